@@ -1,0 +1,92 @@
+"""The tables of a results folder. Every file of a table has the same nullable Arrow schema."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
+
+PLAN = pa.schema(
+    {
+        "trial_id": _TEXT,
+        "curve_id": _TEXT,
+        "dataset": _TEXT,
+        "classes": _WHOLE,
+        "features": _TEXT,
+        "noise": _TEXT,
+        "epsilon": _REAL,
+        "spread": _WHOLE,
+        "method": _TEXT,
+        "model": _TEXT,
+        "seed": _WHOLE,
+        "variant": _TEXT,
+    }
+)
+
+# Measured at each evaluation during training; the last evaluation is the trial's result.
+EPOCH_METRICS = (
+    "clean_accuracy",
+    "balanced_accuracy",
+    "worst_class_recall",
+    "noisy_accuracy",
+    "validation_accuracy",
+    "train_accuracy",
+    "train_loss",
+    "memorized",
+    "corrected",
+)
+
+METRICS = (*EPOCH_METRICS, "noisy_likelihood", "auroc", "selection_precision", "selection_recall")
+
+RESULTS = pa.schema(
+    [
+        *PLAN,
+        ("realized_epsilon", _REAL),
+        ("labels_id", _TEXT),
+        *((name, _REAL) for name in METRICS),
+        ("told_noise", pa.bool_()),
+        ("bayes_accuracy", _REAL),
+        ("mean_posterior", _REAL),
+        ("imbalance", _REAL),
+        ("train_size", _WHOLE),
+        ("test_size", _WHOLE),
+        ("seconds", _REAL),
+        ("pack_size", _WHOLE),
+        ("device", _TEXT),
+        ("node", _TEXT),
+        ("gpu_share", _REAL),
+        ("launch", _WHOLE),
+        ("finished_at", pa.timestamp("ms", tz="UTC")),
+        ("versions", _TEXT),
+        ("spec", _TEXT),
+        ("extra", _TEXT),
+    ]
+)
+
+HISTORY = pa.schema([("trial_id", _TEXT), ("epoch", _WHOLE), *((name, _REAL) for name in EPOCH_METRICS)])
+
+# One row a trial. Both matrices are flattened row by row, and their rows are true classes.
+MATRICES = pa.schema(
+    {
+        "trial_id": _TEXT,
+        "class_names": pa.list_(_TEXT),
+        "transition": pa.list_(pa.int32()),
+        "confusion": pa.list_(pa.float32()),
+    }
+)
+
+POINTS = pa.schema(
+    {
+        "trial_id": _TEXT,
+        "x": pa.list_(pa.float32()),
+        "y": pa.list_(pa.float32()),
+        "clean_label": pa.list_(pa.int16()),
+        "noisy_label": pa.list_(pa.int16()),
+    }
+)
+
+FAILURES = pa.schema([*PLAN, ("cause", _TEXT), ("traceback", _TEXT), ("node", _TEXT), ("launch", _WHOLE)])
+
+# These describe finished trials: a file of theirs counts once the results file of the same name exists.
+SIDE_TABLES = {"history": HISTORY, "matrices": MATRICES, "points": POINTS}
+TABLES = {"results": RESULTS, **SIDE_TABLES, "failures": FAILURES}
