@@ -1,0 +1,102 @@
+"""Where one curve of a metric against ε falls to a fraction of its first value. Arrays in, numbers out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from lnray_analysis.seeds import CONFIDENCE, mean_interval, resampled_means
+
+__all__ = ["Crossing", "crossing"]
+
+# A value that equals the target but for rounding has reached it.
+_ROUNDING = 1e-9
+# A rise counts once it regains this share of the curve's first value.
+_CLEAR_RISE = 0.1
+
+
+class Crossing(NamedTuple):
+    """The ε of a crossing and the two grid values around it. All are None if the curve never gets there."""
+
+    estimate: float | None = None
+    below: float | None = None
+    above: float | None = None
+
+
+def crossing(epsilon: np.ndarray, values: np.ndarray, fraction: float) -> Crossing:
+    """Where `values` [level] first fall to `fraction` of their value at the smallest of the sorted `epsilon` [level].
+
+    The crossing is interpolated on a non-increasing fit up to the curve's lowest point. A fraction of 0.5 gives the
+    tipping point and 0.95 the tolerance. Levels whose value is NaN are left out.
+    """
+    epsilon, values = np.asarray(epsilon, dtype=float), np.asarray(values, dtype=float)
+    if not 0 < fraction < 1:
+        raise ValueError(f"fraction must lie between 0 and 1, not {fraction}")
+    if epsilon.ndim != 1 or epsilon.shape != values.shape or not np.all(np.diff(epsilon) > 0):
+        raise ValueError("epsilon must be strictly increasing, with one value for each of its levels")
+    known = np.isfinite(values)
+    epsilon, values = epsilon[known], values[known]
+    if len(epsilon) < 2:
+        return Crossing()
+    (estimate,), (after,) = _crossings(epsilon, values[None], fraction)
+    if np.isinf(estimate):
+        return Crossing()
+    return Crossing(float(estimate), float(epsilon[after - 1]), float(epsilon[after]))
+
+
+def crossing_interval(
+    epsilon: np.ndarray, values: np.ndarray, fraction: float, resamples: int, generator: np.random.Generator
+) -> tuple[float, float]:
+    """The 95% interval of the seed mean's crossing, from `values` [seed, level] with NaN for missing trials.
+
+    The upper end is infinite if it lies beyond the grid. Both ends are NaN if the interval would rest on a level that
+    has a single seed.
+    """
+    curves = resampled_means(values, resamples, generator)
+    estimates, _ = _crossings(epsilon, curves, fraction)
+    # A resample that starts at or below zero has nothing left to lose.
+    estimates[curves[:, 0] <= 0] = epsilon[0]
+    tail = (1 - CONFIDENCE) / 2
+    low, high = np.quantile(estimates, [tail, 1 - tail], method="inverted_cdf")
+    seeds = np.isfinite(values).sum(axis=0)
+    spanned = seeds[max(np.searchsorted(epsilon, low) - 1, 0) : np.searchsorted(epsilon, high) + 1]
+    if min(seeds[0], spanned.min()) < 2:
+        return np.nan, np.nan
+    return float(low), float(high)
+
+
+def rises_again(values: np.ndarray) -> bool:
+    """Whether the seed mean of `values` [seed, level] climbs from an earlier low by more than its seeds explain."""
+    mean = np.nanmean(values, axis=0)
+    regained = mean - np.minimum.accumulate(mean)
+    peak = int(regained.argmax())
+    if regained[peak] <= _CLEAR_RISE * abs(mean[0]):
+        return False
+    rise = mean_interval(values[:, peak] - values[:, mean[:peak].argmin()])
+    # With fewer than three seeds the interval is absent or so wide that it would hide every rise.
+    return rise.seeds < 3 or rise.low > 0
+
+
+def _crossings(epsilon: np.ndarray, curves: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `curves` [curve, level]: its crossing (infinite if none), and the first level at or past it."""
+    fit = _falling_fit(curves)
+    target = fraction * curves[:, 0]
+    reached = fit <= target[:, None] + _ROUNDING
+    after = reached.argmax(axis=1)
+    rows = np.flatnonzero((after > 0) & (target > 0))
+    right = after[rows]
+    upper, lower = fit[rows, right - 1], fit[rows, right]
+    share = np.minimum((upper - target[rows]) / (upper - lower), 1)
+    estimates = np.full(len(curves), np.inf)
+    estimates[rows] = (1 - share) * epsilon[right - 1] + share * epsilon[right]
+    return estimates, after
+
+
+def _falling_fit(curves: np.ndarray) -> np.ndarray:
+    """The least-squares non-increasing fit of each of `curves` [curve, level] up to its lowest point, then flat."""
+    past_lowest = np.arange(curves.shape[1]) > curves.argmin(axis=1)[:, None]
+    held = np.where(past_lowest, curves.min(axis=1, keepdims=True), curves)
+    # Each curve is set wholly below the one before it, so that a single regression fits them all independently.
+    steps = 2 * np.ptp(held) * np.arange(len(held))[:, None]
+    fit = scipy.optimize.isotonic_regression((held - steps).ravel(), increasing=False).x
+    return fit.reshape(held.shape) + steps

@@ -1,0 +1,85 @@
+"""What the analysis knows about the columns of a results table."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+GRID = ["dataset", "classes", "features", "noise", "spread", "method", "model", "variant"]
+LABELS = ["dataset_label", "noise_label", "method_label"]
+BASELINE = "ce"
+ORACLE = "bayes"
+LOWER_IS_BETTER = {"train_loss", "memorized", "seconds"}
+# The largest class over the smallest, from which plain accuracy can hide the loss of a class.
+IMBALANCED = 2.0
+
+_REQUIRED = ["curve_id", "epsilon", "seed"]
+_OPTIONAL = [
+    *GRID,
+    *("labels_id", "realized_epsilon", "told_noise", "imbalance", "mean_posterior", "train_size", "test_size", "spec"),
+]
+_METRIC_NAMES = {
+    "auroc": "AUROC",
+    "train_accuracy": "accuracy on noisy training labels",
+    "memorized": "share of flipped labels memorised",
+    "corrected": "share of flipped labels corrected",
+    "minority_recall": "recall of the rarest class",
+}
+
+
+def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+    """`results` with each trial once, `metrics` as floats, and null for the descriptive columns that it lacks."""
+    if results.columns.empty:
+        results = pd.DataFrame(columns=[*_REQUIRED, *metrics], dtype=float)
+    if absent := [name for name in _REQUIRED if name not in results]:
+        raise ValueError(f"the results lack the columns {', '.join(absent)}")
+    for metric in metrics:
+        _check_metric(results, metric)
+    if "trial_id" in results:
+        # Two results folders can hold the same trial, and it must not count as two seeds.
+        results = results.drop_duplicates(["trial_id", *_REQUIRED])
+    if results.duplicated(_REQUIRED).any():
+        raise ValueError("the results hold different trials with the same curve_id, epsilon and seed")
+    results = results.reset_index(drop=True).assign(**{name: np.nan for name in _OPTIONAL if name not in results})
+    return results.astype(dict.fromkeys([*metrics, "epsilon", "classes", "spread", "imbalance"], float))
+
+
+def _check_metric(results: pd.DataFrame, metric: str) -> None:
+    def is_metric(name: str) -> bool:
+        column = results[name]
+        numeric = column.dtype.kind in "fiu" or (column.dtype == object and column.isna().all())
+        return numeric and name not in (*GRID, *_REQUIRED)
+
+    if metric not in results or not is_metric(metric):
+        known = [name for name in results if is_metric(name) and results[name].dtype.kind == "f"]
+        problem = "is not a numeric measurement" if metric in results else "is not a column of the results"
+        raise ValueError(f'metric "{metric}" {problem}. Choose from: {", ".join(known)}')
+
+
+def seed_matrix(epsilon: np.ndarray, seed: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One curve's trials as its sorted levels of ε and a matrix [seed, level], without the trials that lack either."""
+    known = np.isfinite(epsilon) & np.isfinite(values)
+    levels, column = np.unique(epsilon[known], return_inverse=True)
+    seeds, row = np.unique(seed[known], return_inverse=True)
+    matrix = np.full((len(seeds), len(levels)), np.nan)
+    matrix[row, column] = values[known]
+    return levels, matrix
+
+
+def groups(frame: pd.DataFrame, by: str | list[str]) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """Groups in their order of appearance. A null key is a group too: real labels have no ε, uniform no spread."""
+    return iter(frame.groupby(by, sort=False, dropna=False))
+
+
+def first_row(frame: pd.DataFrame, columns: list[str]) -> dict[Hashable, Any]:
+    return {name: frame[name].iloc[0] for name in columns}
+
+
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def direction(metric: str) -> int:
+    """1 if more of the metric is better, −1 if less is."""
+    return -1 if metric in LOWER_IS_BETTER else 1
