@@ -76,6 +76,14 @@ def first_row(frame: pd.DataFrame, columns: list[str]) -> dict[Hashable, Any]:
     return {name: frame[name].iloc[0] for name in columns}
 
 
+def near_epsilon(trials: pd.DataFrame, epsilon: float) -> pd.DataFrame:
+    """The trials at the one level nearest to `epsilon`, with noise if there is any, and all trials on real labels."""
+    levels = np.unique(trials["epsilon"].dropna())
+    levels = levels[levels > 0] if epsilon > 0 and levels.any() else levels
+    nearest = levels[np.abs(levels - epsilon).round(9).argmin()] if len(levels) else np.nan
+    return trials[(trials["epsilon"] == nearest) | trials["epsilon"].isna()]
+
+
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric.replace("_", " "))
 

@@ -54,6 +54,10 @@ def options(spec: Any, part: str) -> Options:
     return _flat(parsed.get(part) or {}) if isinstance(parsed, dict) else {}
 
 
+def is_control(spec: Any) -> bool:
+    return any(options(spec, "noise").get(name) for name in CONTROLS)
+
+
 def differing(all_options: list[Options]) -> list[str]:
     """The names of the options that aren't the same everywhere."""
     names = dict.fromkeys(name for each in all_options for name in each)

@@ -1,0 +1,72 @@
+"""A sweep's tables, and the estimates that several parts of the report share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from lnray_analysis.classes import add_minority_recall
+from lnray_analysis.comparisons import method_ranks
+from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, groups
+from lnray_analysis.labels import is_control
+from lnray_analysis.published import published_differences
+from lnray_analysis.real_labels import real_label_matches
+from lnray_analysis.tipping import tipping_points
+
+
+@dataclass
+class Study:
+    """`results` are labelled."""
+
+    results: pd.DataFrame
+    history: pd.DataFrame
+    matrices: pd.DataFrame
+    points: pd.DataFrame
+    metric: str
+
+    @cached_property
+    def tipping(self) -> pd.DataFrame:
+        return tipping_points(self.results, self.metric)
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        return method_ranks(self.results, self.metric)
+
+    @cached_property
+    def real_labels(self) -> pd.DataFrame:
+        return real_label_matches(self.results, self.metric)
+
+    @cached_property
+    def published(self) -> pd.DataFrame:
+        if "clean_accuracy" not in self.results:
+            return pd.DataFrame()
+        return published_differences(self.results)
+
+    @cached_property
+    def controls(self) -> set[str]:
+        """The curves whose noise is a control for another shape."""
+        curves = self.results.drop_duplicates("curve_id")
+        return {curve_id for curve_id, spec in curves[["curve_id", "spec"]].to_numpy() if is_control(spec)}
+
+    @cached_property
+    def main(self) -> pd.DataFrame:
+        """The trials on which noise shapes are compared: for each dataset and shape one method's, the baseline's if
+        it ran. Most sweeps have one such method for all shapes."""
+        chosen = [self.results.iloc[:0]]
+        for _, dataset in groups(self.results.dropna(subset=self.metric), "dataset_label"):
+            methods = dataset.groupby("method_label", sort=False).agg(
+                name=("method", "first"), shapes=("noise_label", "nunique")
+            )
+            methods = methods.assign(trained=methods["name"] != ORACLE, baseline=methods["name"] == BASELINE)
+            order = methods.sort_values(["trained", "baseline", "shapes"], ascending=False, kind="stable").index
+            place = dataset["method_label"].map({label: place for place, label in enumerate(order)})
+            chosen.append(dataset[place == place.groupby(dataset["noise_label"]).transform("min")])
+        return pd.concat(chosen)
+
+    @cached_property
+    def imbalanced(self) -> pd.DataFrame:
+        """The main trials on imbalanced classes, with the recall of the rarest class."""
+        trials = self.main[self.main["imbalance"] >= IMBALANCED]
+        if trials.empty or self.matrices.empty:
+            return trials.assign(minority_recall=float("nan"), minority_class="")
+        return add_minority_recall(trials, self.matrices[self.matrices["trial_id"].isin(trials["trial_id"])])

@@ -1,0 +1,63 @@
+"""Estimates as the report words them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+
+class Block(NamedTuple):
+    """A headed piece of the page. `table` holds finished text, and `file` names its numbers."""
+
+    heading: str
+    paragraphs: Sequence[str]
+    table: pd.DataFrame | None = None
+    file: str = ""
+
+
+def crossing_text(row: Any, prefix: str) -> str:
+    """A tipping point or tolerance with its interval, such as "0.52 (0.49 to 0.55)"."""
+    estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
+    if pd.isna(low):
+        return estimate or "–"
+    upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{high:.2f}"
+    return f"{estimate} ({low:.2f} to {upper})"
+
+
+def bracket_text(row: Any, prefix: str) -> str:
+    below, above = row[f"{prefix}_below"], row[f"{prefix}_above"]
+    return "–" if pd.isna(below) else f"{below:g} and {above:g}"
+
+
+def difference_text(row: Any, sign: int = 1) -> str:
+    """A paired difference with its interval, such as "+0.120 (+0.080 to +0.160)". A `sign` of −1 turns it round."""
+    if pd.isna(row["difference"]):
+        return "–"
+    if pd.isna(row["low"]):
+        return f"{signed(sign * row['difference'])} (one seed)"
+    low, high = sorted([sign * row["low"], sign * row["high"]])
+    return f"{signed(sign * row['difference'])} ({signed(low)} to {signed(high)})"
+
+
+def span_text(row: Any) -> str:
+    """The levels that a mean covers."""
+    low, high = row["smallest_epsilon"], row["largest_epsilon"]
+    if pd.isna(low):
+        return "the labels as given"
+    return f"ε = {low:g}" if low == high else f"{row['levels']} levels of ε from {low:g} to {high:g}"
+
+
+def signed(value: float) -> str:
+    return f"{round(value, 3) + 0:+.3f}".replace("-", "−")
+
+
+def number_text(value: float, digits: int = 3) -> str:
+    return "–" if pd.isna(value) else f"{value:.{digits}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")

@@ -1,0 +1,86 @@
+"""Options and epochs chosen on the validation split. The test set takes no part in a choice."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lnray_analysis.frames import LABELS, groups
+from lnray_analysis.labels import labelled
+
+_CRITERION = "validation_accuracy"
+_LAST_EPOCH_ONLY = ("noisy_likelihood", "auroc", "selection_precision", "selection_recall")
+
+
+def select_options(results: pd.DataFrame) -> pd.DataFrame:
+    """For each ε and seed, the trial whose method, model and training options did best on the validation split.
+
+    The curves of one method and model on one dataset and noise shape compete, and become one new curve whose contested
+    options read "tuned"; `chosen` names each row's winner. A cell counts once all its candidates have finished.
+    """
+    results = _validated(results)
+    tuned = []
+    for _, rivals in groups(results, ["dataset_label", "noise_label", "method", "model"]):
+        curves = rivals.drop_duplicates("curve_id")
+        cells = rivals.groupby(["epsilon", "seed"], dropna=False)[_CRITERION]
+        winners = rivals.loc[cells.idxmax()[cells.size() == len(curves)]]
+        winners = winners.assign(chosen=winners["method_label"], candidates=len(curves))
+        if len(curves) > 1:
+            specs = [_parsed(spec) for spec in curves["spec"]]
+            common = {part: _common([spec.get(part) for spec in specs]) for part in ("method", "model", "train")}
+            winners = winners.assign(
+                curve_id=_digest(*sorted(curves["curve_id"])),
+                spec=[json.dumps(_parsed(spec) | common) for spec in winners["spec"]],
+                variant="options chosen on validation",
+            )
+        tuned.append(winners)
+    return _as_new_curves(pd.concat(tuned))
+
+
+def select_epoch(results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+    """Each trial at its recorded epoch of best validation accuracy, the earliest of equals, as a new curve.
+
+    `epoch` is the chosen one. Metrics that the history doesn't hold become null.
+    """
+    results = _validated(results)
+    history = history.reindex(columns=history.columns.union(["trial_id", "epoch", _CRITERION], sort=False))
+    history = history[history["trial_id"].isin(results["trial_id"])].dropna(subset=_CRITERION)
+    if history.empty:
+        raise ValueError("the history holds no validation accuracy for these trials")
+    best = history.sort_values([_CRITERION, "epoch"], ascending=[False, True]).drop_duplicates("trial_id")
+    results = results.assign(**{name: np.nan for name in _LAST_EPOCH_ONLY if name in results})
+    stopped = results.drop(columns=best.columns.drop("trial_id"), errors="ignore").merge(best, on="trial_id")
+    specs = [_parsed(spec) for spec in stopped["spec"]]
+    stopped = stopped.assign(
+        curve_id=[_digest(curve_id, "stopped") for curve_id in stopped["curve_id"]],
+        spec=[json.dumps(spec | {"train": (spec.get("train") or {}) | {"stop": "validation"}}) for spec in specs],
+    )
+    return _as_new_curves(stopped)
+
+
+def _validated(results: pd.DataFrame) -> pd.DataFrame:
+    results = labelled(results, _CRITERION).dropna(subset=_CRITERION)
+    if results.empty:
+        raise ValueError("no trial has a validation accuracy: give the dataset a validation_size")
+    return results
+
+
+def _as_new_curves(results: pd.DataFrame) -> pd.DataFrame:
+    return results.drop(columns=LABELS).reset_index(drop=True)
+
+
+def _parsed(spec: Any) -> dict[str, Any]:
+    return json.loads(spec) if isinstance(spec, str) else {}
+
+
+def _common(values: list[Any]) -> Any:
+    if all(isinstance(value, dict) for value in values):
+        names = dict.fromkeys(name for value in values for name in value)
+        return {name: _common([value.get(name) for value in values]) for name in names}
+    return values[0] if all(value == values[0] for value in values) else "tuned"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]

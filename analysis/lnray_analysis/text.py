@@ -1,0 +1,64 @@
+"""Users' names, made safe for each format so that they stay text."""
+
+import re
+import unicodedata
+
+import pandas as pd
+
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: "{" + sign + "}" for sign in "[]*`"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r'\texttt{"}',
+    "†": r"\dag{}",
+    "±": r"$\pm$",
+    "ε": r"$\varepsilon$",
+    "−": "$-$",
+    "–": "--",
+    "ß": r"\ss{}",
+}
+# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: the accents of LaTeX's default font encoding.
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def latex(text: str) -> str:
+    """Text that pdflatex sets without any package. A character that it can't set appears as its code point."""
+    return "".join(_latex_character(character) for character in unicodedata.normalize("NFC", _one_line(text)))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$~#&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+def csv(table: pd.DataFrame) -> str:
+    """`table` as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def guarded(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
+
+    texts = {name: table[name].map(guarded) for name in table if table[name].dtype.kind == "O"}
+    return table.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n")
+
+
+def file_stem(text: str) -> str:
+    """A short name that every file system takes. Different texts may share one."""
+    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "-", ascii_text.lower())[:70].strip("-")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or " " <= character <= "~":
+        return _LATEX.get(character, character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"
