@@ -21,9 +21,9 @@ _OPTIONAL = [
 ]
 _METRIC_NAMES = {
     "auroc": "AUROC",
-    "train_accuracy": "accuracy on noisy training labels",
-    "memorized": "share of flipped labels memorised",
-    "corrected": "share of flipped labels corrected",
+    "train_accuracy": "training accuracy (noisy labels)",
+    "memorized": "flipped labels memorised",
+    "corrected": "flipped labels corrected",
     "minority_recall": "recall of the rarest class",
 }
 
@@ -42,7 +42,10 @@ def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     if results.duplicated(_REQUIRED).any():
         raise ValueError("the results hold different trials with the same curve_id, epsilon and seed")
     results = results.reset_index(drop=True).assign(**{name: np.nan for name in _OPTIONAL if name not in results})
-    return results.astype(dict.fromkeys([*metrics, "epsilon", "classes", "spread", "imbalance"], float))
+    results["told_noise"] = results["told_noise"].isin([True]).astype(bool)
+    return results.astype(
+        dict.fromkeys([*metrics, "epsilon", "realized_epsilon", "classes", "spread", "imbalance"], float)
+    )
 
 
 def _check_metric(results: pd.DataFrame, metric: str) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from lnray_analysis.frames import GRID, LABELS, checked
 
 TOLD_MARK = "†"
-TOLD_NOTE = f"{TOLD_MARK} is told the true noise, which a practitioner would not know."
+TOLD_NOTE = f"{TOLD_MARK} marks a method that is told the true noise, which a practitioner would not know."
 NOISE_ORDER = (
     *("uniform", "class", "feature", "uniform_x", "resampling", "inverse_resampling", "gap_min", "gap_max"),
     *("matrix", "part_dependent", "labels"),
@@ -22,6 +22,8 @@ METHOD_ORDER = (
 )
 # These turn a noise model into a control, so they are named even where no other curve differs in them.
 CONTROLS = ("balance", "shuffle")
+# The value of an option that was chosen on the validation split. It is always named too.
+TUNED = "tuned"
 
 Options = dict[str, Any]
 Curve = dict[Hashable, Any]
@@ -42,7 +44,7 @@ def labelled(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     if not _has_labels(results):
         results = results.drop(columns=LABELS, errors="ignore")
         curves = results.drop_duplicates("curve_id").sort_values("curve_id")[["curve_id", *GRID, "spec"]]
-        told = results.loc[results["told_noise"].fillna(False).astype(bool), "curve_id"]
+        told = results.loc[results["told_noise"], "curve_id"]
         names = _names(curves.to_dict("records"), set(told))
         results = results.assign(**{name: results["curve_id"].map(names[name]) for name in LABELS})
     return _in_order(results)
@@ -128,7 +130,8 @@ def _add_name(curves: list[Curve], label: str, column: str) -> None:
 def _add_differences(curves: list[Curve], label: str, part: str, namesake: Callable[[Curve], Hashable]) -> None:
     for group in _grouped(curves, namesake):
         all_options = [options(curve["spec"], part) for curve in group]
-        shown = dict.fromkeys([*differing(all_options), *(CONTROLS if part == "noise" else ())])
+        tuned = [name for own in all_options for name, value in own.items() if value == TUNED]
+        shown = dict.fromkeys([*differing(all_options), *tuned, *(CONTROLS if part == "noise" else ())])
         for curve, own in zip(group, all_options, strict=True):
             for name in shown:
                 value = own.get(name)

@@ -19,7 +19,7 @@ def real_label_matches(results: pd.DataFrame, metric: str = "clean_accuracy") ->
     `difference` is real minus synthetic, paired by seed, and the nearest shape comes first. A curve is interpolated
     between the realised rates `below` and `above`; one that doesn't span the real rate is left out.
     """
-    results = labelled(results, metric, "realized_epsilon").dropna(subset=[metric, "realized_epsilon"])
+    results = labelled(results, metric).dropna(subset=[metric, "realized_epsilon"])
     results = results[results["dataset_label"].isin(results.loc[results["epsilon"].isna(), "dataset_label"])]
     rows = []
     for _, setting in groups(results, ["dataset_label", "method_label"]):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lnray_analysis.frames import LABELS, groups
-from lnray_analysis.labels import labelled
+from lnray_analysis.labels import TUNED, labelled
 
 _CRITERION = "validation_accuracy"
 _LAST_EPOCH_ONLY = ("noisy_likelihood", "auroc", "selection_precision", "selection_recall")
@@ -55,7 +55,7 @@ def select_epoch(results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     specs = [_parsed(spec) for spec in stopped["spec"]]
     stopped = stopped.assign(
         curve_id=[_digest(curve_id, "stopped") for curve_id in stopped["curve_id"]],
-        spec=[json.dumps(spec | {"train": (spec.get("train") or {}) | {"stop": "validation"}}) for spec in specs],
+        spec=[json.dumps(spec | {"train": (spec.get("train") or {}) | {"epochs": TUNED}}) for spec in specs],
     )
     return _as_new_curves(stopped)
 
@@ -79,7 +79,7 @@ def _common(values: list[Any]) -> Any:
     if all(isinstance(value, dict) for value in values):
         names = dict.fromkeys(name for value in values for name in value)
         return {name: _common([value.get(name) for value in values]) for name in names}
-    return values[0] if all(value == values[0] for value in values) else "tuned"
+    return values[0] if all(value == values[0] for value in values) else TUNED
 
 
 def _digest(*parts: str) -> str:

@@ -35,7 +35,7 @@ def summary(results: pd.DataFrame, metric: str = "clean_accuracy") -> pd.DataFra
     results = labelled(results, metric).dropna(subset=metric)
     cells = results.groupby(["curve_id", "epsilon"], sort=False, dropna=False)[metric]
     cells = cells.agg(mean="mean", std="std", seeds="count").reset_index()
-    cells = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS]].merge(cells, on="curve_id")
+    cells = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "told_noise"]].merge(cells, on="curve_id")
     cells["score"] = (direction(metric) * cells["mean"]).where(cells["method"] != ORACLE).round(9)
     rivals = cells.groupby(["dataset_label", "noise_label", "epsilon"], dropna=False)["score"]
     best = (cells["score"] == rivals.transform("max")) & (rivals.transform("count") > 1)

@@ -39,7 +39,7 @@ def tipping_points(
     results = labelled(results, metric)
     trials = [results[name].to_numpy() for name in ("epsilon", "seed", metric)]
     positions = results.groupby("curve_id", sort=False).indices
-    told = results["told_noise"].fillna(False).to_numpy(dtype=bool)
+    told = results["told_noise"].to_numpy()
     rows = []
     for curve in results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance"]].to_dict("records"):
         own = positions[curve["curve_id"]]

@@ -42,7 +42,7 @@ def plot_curves(
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
     if against is not None and lines == "method":
         raise ValueError('with lines="method" every method has its own line: leave out `against`')
-    results = labelled(results, *metrics, "realized_epsilon").dropna(subset=metrics, how="all")
+    results = labelled(results, *metrics).dropna(subset=metrics, how="all")
     realised = bool(results["epsilon"].isna().any())
     results["x"] = results["realized_epsilon" if realised else "epsilon"]
     curves = results.drop_duplicates("curve_id").to_dict("records")
@@ -54,6 +54,9 @@ def plot_curves(
     tipping = tipping_points(shown, metrics[0]).dropna(subset="tipping_point").set_index("curve_id")
 
     theory = theory and bool(set(metrics) & set(_NOISY_METRICS)) and bool(shown["mean_posterior"].notna().any())
+    if theory and metrics[0] in _NOISY_METRICS:
+        # The theory's tipping point is the bottom of these curves, not where they halve.
+        tipping = tipping.iloc[:0]
     styles = _styles(shown, lines, overlaid=theory or against is not None)
     keys = {f"{against}, same noise": _REFERENCE} if against else {}
     keys |= {"Eqs. 6 and 10": _THEORY} if theory else {}
@@ -64,9 +67,7 @@ def plot_curves(
         columns=len(metrics) if len(metrics) > 1 else None,
         heading=heading,
         legend=styles | {label: {"color": _KEY} | style for label, style in keys.items()},
-        footnote="Seed means; bands: ± 1 standard deviation; level bars: 95% intervals."
-        if several_seeds
-        else "One seed.",
+        footnote="Seed means; bands: ± 1 standard deviation; bars: 95% intervals." if several_seeds else "One seed.",
     )
 
     cells = {metric: _cells(results, metric) for metric in metrics}

@@ -23,6 +23,8 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "grid.color": "#E8E8E8",
     "legend.fontsize": 8,
     "legend.frameon": False,
@@ -105,7 +107,7 @@ def split_panels(results: pd.DataFrame, lines: str) -> tuple[str, list[tuple[str
 
 def label_axes(axes: Axes, x: str, y: str, *, share: bool = False) -> None:
     """Name both axes. `share` says that y runs from 0 to 1."""
-    axes.set(xlabel=plain(x), ylabel=plain(y, 30))
+    axes.set(xlabel=plain(x), ylabel=plain(y, 32))
     axes.grid(True)
     if share:
         axes.set_ylim(-0.03, 1.03)

@@ -35,7 +35,7 @@ METHODS = {
     "cl_pbnr": ("#332288", "h"),
     "cl_conf_joint": ("#0077BB", "s"),
     "mixup": ("#117733", "^"),
-    "sce": ("#DDCC77", "v"),
+    "sce": ("#DDAA33", "v"),
     "coteaching": ("#CC3311", "X"),
     "gce": ("#999933", "P"),
     "nce_rce": ("#AA4499", "d"),

@@ -91,9 +91,12 @@ def _write_figures(study: Study, folder: Path) -> Iterator[tuple[Any, list[dict[
             number += 1
             stem = f"figures/{number:02}-{text.file_stem(f'{section.heading} {exhibit.name}')}"
             figure = exhibit.draw()
+            # Laid out once and for all: otherwise each file would draw the figure twice.
+            if layout := figure.get_layout_engine():
+                layout.execute(figure)
+            figure.set_layout_engine(None)
             figure.savefig(folder / f"{stem}.png", dpi=_DPI)
-            # The layout is settled, and journals refuse Type 3 fonts.
-            figure.set_layout_engine("none")
+            # Journals refuse the default Type 3 fonts.
             with matplotlib.rc_context({"pdf.fonttype": 42}):
                 figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
             png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()

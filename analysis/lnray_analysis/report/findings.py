@@ -1,7 +1,7 @@
 """What a sweep found, in sentences. A large sweep gets a tally and a table instead of a sentence for each case."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from lnray_analysis.report.wording import (
     crossing_text,
     difference_text,
     listed,
+    signed,
     span_text,
 )
 
@@ -92,19 +93,19 @@ def _first(curves: pd.DataFrame, prefix: str) -> tuple[str, str]:
     return curves["noise_label"].iloc[0], crossing_text(curves.iloc[0], prefix)
 
 
-def _tally(names: pd.Series) -> str:
+def _tally(names: Iterable[str]) -> str:
     return listed([f"{name} in {count}" for name, count in Counter(names).most_common()])
 
 
 def _methods(study: Study) -> Iterator[Block]:
     if study.ranks.empty:
         return
-    told = study.results["told_noise"].fillna(False).astype(bool)
+    told = study.results["told_noise"]
     untold = dict(groups(method_ranks(study.results[~told], study.metric), LABELS[:2])) if told.any() else {}
-    sentences, rows = [], []
+    sentences, rows, leaders, gains = [], [], [], []
     for (dataset, noise), ranks in groups(study.ranks, LABELS[:2]):
         contests = [ranks]
-        if ranks["told_noise"].fillna(False).iloc[0] and (dataset, noise) in untold:
+        if ranks["told_noise"].iloc[0] and (dataset, noise) in untold:
             contests.append(untold[dataset, noise])
         for place, contest in enumerate(contests):
             leader, rival = contest.iloc[0], _rival(contest)
@@ -115,15 +116,19 @@ def _methods(study: Study) -> Iterator[Block]:
                 f"{rival['method_label']} by {lead}, over {span_text(rival)}.{f' Note: {doubt}.' if doubt else ''}"
             )
             best = leader["method_label"] + (" (best without †)" if place else "")
-            rows.append([dataset, noise, best, rival["method_label"], lead, span_text(rival), doubt, place])
+            rows.append([dataset, noise, best, rival["method_label"], lead, span_text(rival), doubt])
+        leaders.append(ranks["method_label"].iloc[0])
+        if ranks["method"].iloc[0] != BASELINE and (rival := _rival(ranks))["method"] == BASELINE:
+            gains.append(-rival["difference"])
     columns = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "Over", "Note"]
-    table = pd.DataFrame(rows, columns=[*columns, "second"])
     remark = "Differences are paired by seed and labels, with 95% intervals. The best of many is picked on these same "
     remark += f"results, which flatters its margin.{f' {TOLD_NOTE}' if told.any() else ''}"
     if len(rows) > _MOST_SENTENCES:
-        leaders = table.loc[table["second"] == 0, "Best method"]
         tally = f"Best mean {metric_name(study.metric)}, in {len(leaders)} settings: {_tally(leaders)}."
-        yield Block("Which method helps", [tally, remark], table[columns])
+        if gains:
+            tally += f" Where the best is not {BASELINE}, it differs from {BASELINE} by {signed(min(gains))} to "
+            tally += f"{signed(max(gains))}, with a median of {signed(float(np.median(gains)))}."
+        yield Block("Which method helps", [tally, remark], pd.DataFrame(rows, columns=columns))
     else:
         yield Block("Which method helps", [*sentences, remark])
 
@@ -144,8 +149,8 @@ def _real_labels(study: Study) -> Iterator[Block]:
     sentences = []
     for curve_id, trials in groups(study.main[study.main["epsilon"].isna()], "curve_id"):
         dataset, noise, method = trials[LABELS].iloc[0]
-        text = f"On {dataset} with {method}, {trials['realized_epsilon'].mean():.1%} of the labels of {noise} are "
-        text += f"wrong, and {metric_name(study.metric)} is {trials[study.metric].mean():.3f}."
+        text = f"On {dataset} with {method}, {trials['realized_epsilon'].mean():.1%} of the real labels ({noise}) "
+        text += f"are wrong, and {metric_name(study.metric)} is {trials[study.metric].mean():.3f}."
         if curve_id not in matches:
             sentences.append(f"{text} No synthetic curve of this method and these seeds spans that rate.")
             continue
@@ -154,6 +159,8 @@ def _real_labels(study: Study) -> Iterator[Block]:
         text += f"{difference_text(nearest)}."
         if alike := list(others.loc[(others["low"] <= 0) & (others["high"] >= 0), "synthetic_label"]):
             text += f" The seeds can't tell them from these either: {listed(alike)}."
+        elif nearest["low"] > 0 or nearest["high"] < 0:
+            text += " Each shape differs from them by more than the seeds explain."
         sentences.append(text)
     if sentences:
         yield Block("Which shape the real labels resemble", sentences)

@@ -98,7 +98,11 @@ def _plain(study: Study, trials: pd.DataFrame) -> pd.DataFrame:
 
 def _shapes(study: Study) -> Iterator[Exhibit]:
     for dataset, trials in _datasets(study.main):
-        yield from _curves(dataset, _plain(study, trials), [study.metric, "noisy_accuracy"])
+        trials = _plain(study, trials)
+        for source in list(trials["features"].dropna().unique()) or [None]:
+            # Noise that looks at no features belongs beside every source.
+            own = trials[(trials["features"] == source) | trials["features"].isna()]
+            yield from _curves(dataset, own, [study.metric, "noisy_accuracy"])
 
 
 def _minority(study: Study) -> Iterator[Exhibit]:

@@ -41,7 +41,7 @@ def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame,
             for row in table.to_dict("records")
         ]
         shown = pd.DataFrame(rows, columns=list(_NAMES | columns))
-        told = [TOLD_NOTE] if "told_noise" in table and table["told_noise"].fillna(False).any() else []
+        told = [TOLD_NOTE] if "told_noise" in table and table["told_noise"].any() else []
         yield Block(heading, [*about, *told], shown.loc[:, (shown != "").any()], file), table
 
 

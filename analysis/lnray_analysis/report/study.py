@@ -50,8 +50,7 @@ class Study:
 
     @cached_property
     def main(self) -> pd.DataFrame:
-        """The trials on which noise shapes are compared: for each dataset and shape one method's, the baseline's if
-        it ran. Most sweeps have one such method for all shapes."""
+        """The trials on which shapes are compared: one method's for each dataset and shape, `ce` if it ran."""
         chosen = [self.results.iloc[:0]]
         for _, dataset in groups(self.results.dropna(subset=self.metric), "dataset_label"):
             methods = dataset.groupby("method_label", sort=False).agg(

@@ -1,5 +1,6 @@
 """Estimates as the report words them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ def crossing_text(row: Any, prefix: str) -> str:
     estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
     if pd.isna(low):
         return estimate or "–"
-    upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{high:.2f}"
-    return f"{estimate} ({low:.2f} to {upper})"
+    # Rounded outwards, so that a narrow interval doesn't pass for none.
+    upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{math.ceil(round(100 * high, 6)) / 100:.2f}"
+    return f"{estimate} ({math.floor(round(100 * low, 6)) / 100:.2f} to {upper})"
 
 
 def bracket_text(row: Any, prefix: str) -> str:

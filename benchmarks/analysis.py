@@ -1,0 +1,107 @@
+"""Measure the tipping-point estimator: its coverage, how its cost grows, and optionally a whole report.
+
+python benchmarks/analysis.py [RESULTS_FOLDER]
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from lnray_analysis import tipping_points
+from lnray_analysis.curves import crossing
+
+GRID = np.linspace(0, 1, 11)
+# Logistic curves: the centre, the steepness, how far a seed moves the centre, and each trial's own deviation.
+SHAPES = {
+    "steep": (0.53, 25, 0.02, 0.01),
+    "steep, on a grid value": (0.5, 25, 0.03, 0.01),
+    "gentle": (0.55, 6, 0.0, 0.03),
+    "late cliff": (0.88, 40, 0.015, 0.02),
+    "very noisy": (0.5, 8, 0.08, 0.06),
+}
+# The seeds of a curve, and the share of its trials that are missing.
+DESIGNS = [(5, 0.0), (5, 0.15), (2, 0.0), (3, 0.0), (10, 0.0)]
+ESTIMATES = [("tipping_point", "tipping", 0.5), ("tolerance", "tolerance", 0.95)]
+
+
+def accuracies(shape: str, seeds: int, grid: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    centre, steepness, shift, deviation = SHAPES[shape]
+    centres = centre + shift * generator.standard_normal((seeds, 1))
+    return 0.9 * expit(steepness * (centres - grid)) + deviation * generator.standard_normal((seeds, len(grid)))
+
+
+def simulated(shape: str, curves: int, seeds: int, generator: np.random.Generator) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([range(curves), range(seeds), GRID], names=["curve_id", "seed", "epsilon"])
+    results = index.to_frame(index=False).assign(dataset="simulated", classes=10, noise="uniform", method="ce")
+    return results.assign(
+        clean_accuracy=accuracies(shape, curves * seeds, GRID, generator).ravel(),
+        spec=[json.dumps({"dataset": {"seed": curve}}) for curve in results["curve_id"]],
+        curve_id=results["curve_id"].astype(str),
+    )
+
+
+def coverage(curves: int) -> pd.DataFrame:
+    """The truth is the crossing of the mean of endless seeds: on the sweep's grid, and on a fine one."""
+    generator, fine, rows = np.random.default_rng(0), np.linspace(0, 1, 201), []
+    for shape in SHAPES:
+        mean = accuracies(shape, 100_000, fine, generator).mean(axis=0)
+        for seeds, missing in DESIGNS:
+            results = simulated(shape, curves, seeds, generator)
+            table = tipping_points(results[generator.random(len(results)) >= missing])
+            row = {"seeds": seeds, "missing": missing, "shape": shape}
+            for name, prefix, fraction in ESTIMATES:
+                given = table.dropna(subset=f"{prefix}_low")
+                low, high = given[f"{prefix}_low"], given[f"{prefix}_high"].fillna(np.inf)
+                truth, exact = (crossing(fine[::step], mean[::step], fraction).estimate for step in (20, 1))
+                row[f"{prefix} covered"] = ((low <= truth) & (truth <= high)).mean()
+                row[f"{prefix} covered, fine grid"] = ((low <= exact) & (exact <= high)).mean()
+                row[f"{prefix} bias"] = table[name].mean() - truth
+            rows.append(row)
+    return pd.DataFrame(rows).sort_values(["seeds", "missing"], kind="stable")
+
+
+def cpu_seconds(results: pd.DataFrame) -> float:
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        tipping_points(results)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def growth() -> None:
+    generator = np.random.default_rng(0)
+    small = simulated("steep", 200, 5, generator)
+    base = cpu_seconds(small)
+    print(f"{len(small):,} rows in 200 curves: {base:.2f} CPU s")
+    for name, curves, seeds in (("curves", 2000, 5), ("seeds", 200, 50)):
+        print(
+            f"ten times the {name}: {cpu_seconds(simulated('steep', curves, seeds, generator)) / base:.1f} times that"
+        )
+
+
+def report(folder: Path) -> None:
+    start = time.perf_counter()
+    subprocess.run([Path(sys.executable).with_name("lnray"), "report", folder], check=True)
+    wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"report: {wall:.0f} s, {used.ru_utime + used.ru_stime:.0f} CPU s, {used.ru_maxrss / 1024:.0f} MB at most")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help="time `lnray report` on this folder, and nothing else")
+    parser.add_argument("--curves", type=int, default=1000, help="simulated curves for each row of the coverage table")
+    arguments = parser.parse_args()
+    if arguments.folder:
+        report(arguments.folder)
+    else:
+        print(coverage(arguments.curves).to_string(index=False, float_format="%.3f"))
+        growth()

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from lnray_analysis import method_ranks, paired_differences, real_label_matches
+
+
+def test_differences_are_those_of_a_paired_t_test(curve):
+    base, other = curve(jitter=0.05), curve(method="sce", jitter=0.05)
+    results = pd.concat([base, other]).sample(frac=1, random_state=0)
+    by_level, (mean,) = paired_differences(results), paired_differences(results, average=True).itertuples()
+
+    ours, theirs = (each.pivot(index="seed", columns="epsilon", values="clean_accuracy") for each in (other, base))
+    np.testing.assert_allclose(by_level[["low", "high"]].T, stats.ttest_rel(ours, theirs).confidence_interval())
+    noisy = (each.drop(columns=0).mean(axis=1) for each in (ours, theirs))
+    assert (mean.low, mean.high) == pytest.approx(tuple(stats.ttest_rel(*noisy).confidence_interval()))
+    assert (mean.levels, mean.smallest_epsilon, mean.largest_epsilon) == (10, 0.1, 1)
+
+
+def test_trials_on_other_labels_are_not_paired(curve):
+    assert paired_differences(pd.concat([curve(), curve(method="sce", labels_id="other")])).empty
+
+
+def test_one_seed_has_no_interval(curve):
+    table = paired_differences(pd.concat([curve(), curve(lambda _: 1, method="sce", seeds=[2])]), average=True)
+    assert table["difference"].item() == pytest.approx(1 - 0.9 * 0.45)
+    assert table[["low", "high"]].isna().all(axis=None)
+
+
+def test_the_baseline_with_the_nearest_recipe_is_taken_and_what_remains_is_flagged(curve):
+    results = pd.concat(
+        [
+            curve(lambda _: 0.5),
+            curve(lambda _: 0.6, options={"train": {"lr": 0.1}}),
+            curve(lambda _: 0.7, method="sce", options={"train": {"lr": 0.1}}),
+            curve(lambda _: 0.9, method="gce", options={"train": {"epochs": 99}}),
+        ]
+    )
+    table = paired_differences(results, average=True)
+    assert list(table["difference"]) == pytest.approx([0.1, 0.4])
+    assert list(table["recipe_difference"]) == ["", "epochs: 99 against 20"]
+
+
+def test_unfinished_hard_trials_do_not_flatter_a_method(curve):
+    better = curve(lambda epsilon: 0.95 - 0.9 * epsilon, method="elr")
+    partial = curve(lambda epsilon: 0.85 - 0.9 * epsilon, method="sce").query(
+        "epsilon < 0.35 and (seed or epsilon < 0.1)"
+    )
+    ranks = method_ranks(pd.concat([curve(), better, partial, curve(lambda _: 1, method="bayes", model=None)]))
+    assert list(ranks["method"]) == ["elr", "ce", "sce"]
+    np.testing.assert_allclose(ranks["difference"], [np.nan, -0.05, -0.1])
+    assert ranks[["seeds", "levels"]].drop_duplicates().to_numpy().tolist() == [[4, 3]]
+
+
+def test_the_smaller_loss_ranks_first_and_equals_share_a_rank(curve):
+    results = pd.concat([curve(lambda _: 0.5), curve(lambda _: 0.8, method="sce"), curve(lambda _: 0.8, method="gce")])
+    ranks = method_ranks(results, "train_loss")
+    assert dict(zip(ranks["method"], ranks["rank"], strict=True)) == {"sce": 1, "gce": 1, "ce": 3}
+
+
+def test_real_labels_meet_the_curves_at_the_realised_rate(curve):
+    results = pd.concat(
+        [
+            curve(lambda _: 0.52, noise="labels", epsilon=[None], realized_epsilon=0.25),
+            curve(lambda epsilon: 1 - epsilon),
+            curve(lambda epsilon: 1 - epsilon, noise="matrix", realized_epsilon=lambda trial: trial["epsilon"] / 2),
+            curve(noise="gap_max", epsilon=[0, 0.1, 0.2]),
+            curve(lambda _: 0.52, method="sce"),
+        ]
+    )
+    table = real_label_matches(results)
+    assert list(table["synthetic_label"]) == ["matrix", "uniform"]
+    assert list(table["difference"]) == pytest.approx([0.02, -0.23])

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+import pytest
+
+PAGE = Path(__file__).parents[2] / "docs" / "pandas.md"
+
+
+def test_the_page_runs_from_parquet_to_its_plots(curve, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "runs" / "quickstart" / "results"
+    folder.mkdir(parents=True)
+    results = [curve(dataset="digits", jitter=0.01), curve(dataset="digits", noise="class", spread=1), curve()]
+    pd.concat(results).to_parquet(folder / "part.parquet", index=False)
+
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+
+    assert list(names["tipping"]["tipping_point"]) == pytest.approx([0.5] * 3, abs=0.02)
+    assert [line.get_label() for line in names["axes"].lines] == ["uniform, ce", "class s=1, ce"]
+    assert {path.name for path in tmp_path.glob("*.pdf")} == {"digits.pdf", "errors.pdf"}

@@ -1,0 +1,150 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lnray_analysis import label_curves
+from lnray_analysis.report import write_report
+from lnray_analysis.report.findings import findings
+from lnray_analysis.report.gallery import sections
+from lnray_analysis.report.study import Study
+
+AWKWARD = "=<script>&_$x$ 5%"
+NOTHING = pd.DataFrame()
+
+
+def report(folder, results, **given):
+    tables = dict.fromkeys(["history", "matrices", "points", "failures", "plan"], NOTHING)
+    write_report(folder, results, **(tables | {"skipped": {}, "title": "A sweep", "rerun": []} | given))
+    return (folder / "index.html").read_text(encoding="utf-8")
+
+
+def study(*curves, matrices=NOTHING):
+    return Study(label_curves(pd.concat(curves)), NOTHING, matrices, NOTHING, "clean_accuracy")
+
+
+def said(*curves, **tables):
+    return " ".join(paragraph for block in findings(study(*curves, **tables)) for paragraph in block.paragraphs)
+
+
+@pytest.fixture(scope="module")
+def written(curve, side_tables, tmp_path_factory):
+    settings = {"dataset": AWKWARD, "jitter": 0.01, "seeds": range(3), "validation_accuracy": 0.5}
+    plan = pd.concat(
+        [curve(**settings), *(curve(method=AWKWARD, options={"method": {"q": q}}, **settings) for q in (1, 2))]
+    )
+    # The first failure was retried and finished, and the second failed twice.
+    failures = plan.iloc[[10, 0, 0]].assign(cause=f"{AWKWARD} diverged", traceback=f"Traceback {AWKWARD}")
+    folder, results = tmp_path_factory.mktemp("report"), plan.iloc[3:]
+    tables = side_tables(results)
+    tables["history"]["validation_accuracy"] = 0.5
+    given = {"title": AWKWARD, "rerun": [f"lnray run {AWKWARD}"], "skipped": {AWKWARD: 7}, "notes": [AWKWARD]}
+    return folder, report(folder, results, failures=failures, plan=plan, **tables, **given)
+
+
+def test_the_page_stands_alone_and_its_links_lead_to_files(written):
+    folder, page = written
+    assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == ["Findings", "Figures", "Tables", "Missing and failed", "Rerun"]
+    assert {source[:22] for source in re.findall(r'src="([^"]*)', page)} == {"data:image/png;base64,"}
+    linked = set(re.findall(r'<a href="([^"#][^"]*)', page))
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")}
+    assert linked == files - {"index.html"}
+    assert all(re.fullmatch(r"[a-z0-9_/.-]+", name) for name in files)
+    assert {name[:-4] for name in files if ".png" in name} == {name[:-4] for name in files if ".pdf" in name}
+    assert {"tables/chosen_options.csv", "tables/chosen_epochs.csv", "tables/ranks.csv"} <= files
+
+
+def test_names_stay_text(written):
+    folder, page = written
+    assert "<script" not in page
+    assert f"<h1>{html.escape(AWKWARD)}</h1>" in page
+    assert set(pd.read_csv(folder / "tipping_points.csv")["dataset"]) == {f"'{AWKWARD}"}
+
+
+def test_failed_missing_and_skipped_trials_are_counted(written):
+    folder, page = written
+    assert "1 trial failed, and 2 trials missing" in page
+    assert "7 impossible cells" in page
+    table = pd.read_csv(folder / "tipping_points.csv")
+    assert list(table["note"].fillna("").str.contains("3 planned trials unfinished")) == [True, False, False]
+    assert list(table["tipping_point"]) == pytest.approx([0.5] * 3, abs=0.03)
+
+
+def test_a_sweep_without_a_finished_trial_has_a_report(curve, tmp_path):
+    page = report(tmp_path, curve().iloc[:0], plan=curve())
+    assert "No trial has finished yet" in page
+    assert "55 trials missing" in page
+    assert "tipping_point" in pd.read_csv(tmp_path / "tipping_points.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "metric", "reason"),
+    [
+        ({"epsilon": [0.0], "seeds": [0], "noise": "gap_max"}, "clean_accuracy", "only one ε"),
+        ({"epsilon": [None], "shape": lambda _: 0.5, "noise": "labels", "realized_epsilon": 0.2}, "train_loss", "no ε"),
+        ({}, "validation_accuracy", "not measured"),
+    ],
+)
+def test_a_sweep_without_a_curve_says_why(curve, tmp_path, arguments, metric, reason):
+    assert re.search(
+        f"no tipping point to estimate: [^<]*{reason}", report(tmp_path, curve(**arguments), metric=metric)
+    )
+
+
+def test_the_findings_name_the_worst_shape_and_the_best_method(curve):
+    text = said(
+        curve(lambda epsilon: 0.9 if epsilon < 0.75 else 0),
+        curve(lambda epsilon: 0.8 * (1 - epsilon), noise="gap_max"),
+        curve(lambda epsilon: 0.8 * (1 - epsilon) + 0.1, noise="gap_max", method="elr"),
+        curve(lambda epsilon: 0.8 * (1 - epsilon) + 0.2, noise="gap_max", method="forward"),
+    )
+    assert "gap_max hurts soonest: clean accuracy has lost 5% at ε = 0.05" in text
+    assert "last under uniform, at 0.75" in text
+    assert "forward † does best: its clean accuracy differs from that of ce by +0.200" in text
+    assert "not told the noise, elr does best: its clean accuracy differs from that of ce by +0.100" in text
+
+
+def test_the_findings_doubt_what_the_seeds_do_not_settle(curve):
+    longer = {"train": {"epochs": 40}}
+    text = said(
+        curve(jitter=0.03), curve(noise="gap_min", jitter=0.03), curve(method="sce", jitter=0.03, options=longer)
+    )
+    assert "the seeds don't settle their order" in text
+    assert "the interval includes 0; their recipes differ" in text
+
+
+def test_the_findings_place_real_labels(curve):
+    real = curve(lambda _: 0.55, noise="labels", epsilon=[None], realized_epsilon=0.4)
+    text = said(real, curve(lambda _: 0.9), curve(noise="gap_max"))
+    assert "40.0% of the real labels" in text
+    assert "nearest shape is gap_max: the real labels differ from it by +0.010" in text
+
+
+def test_the_collapse_of_a_rare_class_is_told_and_drawn(curve):
+    results = curve(lambda epsilon: 0.99 - 0.1 * epsilon, epsilon=[0, 0.2, 0.4], classes=2, imbalance=19)
+    matrices = results[["trial_id"]].assign(
+        class_names=[["well", "ill"]] * len(results),
+        transition=[np.array([76, 19, 1, 4])] * len(results),
+        confusion=[np.array([950, 0, 10 + 100 * level, 40 - 100 * level]) for level in results["epsilon"]],
+    )
+    expected = "rarest class (ill) falls from 0.80 to 0.00, while clean accuracy goes from 0.99 to 0.95"
+    assert expected in said(results, matrices=matrices)
+    (section,) = (each for each in sections(study(results, matrices=matrices)) if each.heading == "The rarest class")
+    np.testing.assert_allclose(section.exhibits[0].draw().axes[0].lines[0].get_ydata(), [0.8, 0.4, 0], atol=1e-9)
+
+
+def test_500_curves_get_short_findings_and_a_bounded_gallery(curve):
+    small = {"epsilon": [0, 0.5, 1], "seeds": [0]}
+    large = study(
+        *(
+            curve(dataset=f"set {number}", noise=noise, method=method, **small)
+            for number in range(25)
+            for noise in ("uniform", "gap_min", "gap_max", "resampling")
+            for method in ("ce", "sce", "gce", "elr", "mixup")
+        )
+    )
+    assert sum(len(block.paragraphs) for block in findings(large)) <= 6
+    shapes = sections(large)[0]
+    assert shapes.left_out == 25 - len(shapes.exhibits) > 0

@@ -1,0 +1,44 @@
+import pandas as pd
+import pytest
+
+from lnray_analysis import label_curves, select_epoch, select_options, tipping_points
+
+
+@pytest.fixture
+def rivals(curve):
+    """α = 1 is better on the test set throughout, and on the validation split only up to ε = 0.4."""
+    one = curve(lambda _: 0.9, options={"method": {"alpha": 1}}, validation_accuracy=lambda trial: 1 - trial["epsilon"])
+    two = curve(lambda _: 0.2, options={"method": {"alpha": 2}}, validation_accuracy=0.55)
+    return pd.concat([one, two])
+
+
+def test_options_are_chosen_on_validation_and_scored_on_test(rivals):
+    chosen = select_options(rivals)
+    assert list(chosen["clean_accuracy"]) == [0.9 if epsilon < 0.45 else 0.2 for epsilon in chosen["epsilon"]]
+    assert set(chosen["chosen"]) == {"ce, alpha=1", "ce, alpha=2"}
+    together = tipping_points(pd.concat([rivals, chosen]))
+    assert list(together["method_label"]) == ["ce, alpha=1", "ce, alpha=2", "ce, alpha=tuned"]
+    assert together["tipping_below"].iloc[2] == 0.4
+
+
+def test_a_cell_waits_for_all_its_candidates(rivals):
+    assert len(select_options(rivals.iloc[1:])) == 54
+
+
+def test_the_epoch_is_chosen_on_validation_and_no_last_epoch_number_stays(curve):
+    results = curve(epsilon=[0.4], seeds=[0], validation_accuracy=0.5)
+    epochs = {
+        "epoch": [1, 2, 3, 4],
+        "validation_accuracy": [0.4, 0.7, 0.7, 0.5],
+        "clean_accuracy": [0.9, 0.6, 0.8, 0.5],
+    }
+    history = pd.DataFrame(epochs).assign(trial_id=results["trial_id"].item()).iloc[::-1]
+    (chosen,) = label_curves(select_epoch(results, history)).itertuples()
+    assert (chosen.epoch, chosen.clean_accuracy, chosen.method_label) == (2, 0.6, "ce, epochs=tuned")
+    assert pd.isna(chosen.noisy_likelihood)
+    assert chosen.curve_id != results["curve_id"].item()
+
+
+def test_without_a_validation_split_nothing_is_chosen(curve):
+    with pytest.raises(ValueError, match="validation_size"):
+        select_options(curve())

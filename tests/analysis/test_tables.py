@@ -1,0 +1,107 @@
+import io
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+from lnray_analysis import paper_tables, published_differences, published_results, summary
+
+AWKWARD = "=a<b>&c_d $x$ 5% #{1} ~^\\ [é|数]"
+
+
+@pytest.fixture
+def cifar(curve):
+    def run(**changes):
+        settings = {"dataset": "cifar10", "features": "vishash", "noise": "class", "spread": 2, "method": "mixup"}
+        settings |= {"model": "resnet32", "train_size": 50_000, "test_size": 10_000, "epsilon": [0.1, 0.4]}
+        return curve(lambda _: 0.85, **(settings | {"options": {"train": {"epochs": 200}}} | changes))
+
+    return run
+
+
+def test_a_table_has_the_stored_text(curve):
+    cell = {"noise": "class", "epsilon": [0.2, 0.4], "seeds": [0, 1]}
+    results = pd.concat(
+        [
+            curve(spread=1, clean_accuracy=lambda trial: 0.9 - trial["epsilon"] + 0.02 * trial["seed"], **cell),
+            curve(lambda _: 0.6, spread=1, method="forward", **cell),
+            curve(lambda _: 1.0, spread=1, method="bayes", model=None, **cell),
+            curve(lambda _: 0.8, spread=2, **(cell | {"epsilon": [0.2], "seeds": [0]})),
+        ]
+    )
+    caption, _, *rows = paper_tables(results)["toy"].splitlines()
+    assert caption.startswith("toy: clean accuracy (%), mean ± standard deviation of 1 to 2 seeds.")
+    assert rows == [
+        "| Noise | Method | ε = 0.2, s = 1 | ε = 0.2, s = 2 | ε = 0.4, s = 1 |",
+        "| --- | --- | --: | --: | --: |",
+        "| class | ce | **71.00 ± 1.41** | 80.00 | 51.00 ± 1.41 |",
+        "|  | forward † | 60.00 ± 0.00 | – | **60.00 ± 0.00** |",
+        "|  | bayes † | 100.00 ± 0.00 | – | 100.00 ± 0.00 |",
+    ]
+
+
+def test_the_published_figures_give_the_papers_table_2():
+    paper = published_results()
+    assert (len(paper), paper["curve_id"].nunique()) == (768, 192)
+    table_2 = paper.query("table == 'S4' and method in ('cl_conf_joint', 'mixup', 'sce', 'coteaching')")
+    mixup = "| mixup | **90.62** | **90.45** | **90.69** | 77.77 | **86.33** | 85.01 | 12.27 | 64.29 | 76.02 |"
+    assert mixup in paper_tables(table_2)["cifar10"]
+
+
+def test_every_cell_is_in_the_text_and_the_csv_however_the_table_is_split(curve):
+    shapes = [{"noise": "uniform"}, *({"noise": "class", "spread": spread} for spread in (1, 2, 5))]
+    levels = [step / 20 for step in range(21)]
+    results = pd.concat([curve(jitter=0.01, epsilon=levels, shape=lambda _: 0.5, **shape) for shape in shapes])
+    assert paper_tables(results, format="latex")["toy"].count(r" $\pm$ ") == 84 + 8  # and once in each caption
+    table = pd.read_csv(io.StringIO(paper_tables(results, format="csv")["toy"])).set_index("noise")
+    own = results.query("spread == 5 and epsilon == 0.35")["clean_accuracy"]
+    assert table.filter(like="mean").count().sum() == 84
+    assert table.loc["class", "epsilon=0.35 s=5 mean"] == pytest.approx(own.mean())
+    assert table.loc["class", "epsilon=0.35 s=5 std"] == pytest.approx(own.std())
+
+
+def test_the_smallest_loss_is_best(curve):
+    cells = summary(pd.concat([curve(lambda _: 0.5), curve(lambda _: 0.8, method="sce")]), "train_loss")
+    assert set(cells.loc[cells["best"], "method"]) == {"sce"}
+
+
+def test_one_of_the_papers_trials_shows_its_figure(cifar):
+    (row,) = published_differences(cifar()).itertuples()
+    assert (row.published, row.difference, row.table, row.note) == (0.8633, pytest.approx(-0.0133), "S4", "")
+    assert "| mixup: published | – | 86.33 |\n|  | mixup: difference | – | −1.33 |" in paper_tables(cifar())["cifar10"]
+
+
+def test_a_shorter_run_is_flagged(cifar):
+    assert "2 epochs, not the paper's 200" in paper_tables(cifar(options={"train": {"epochs": 2}}))["cifar10"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"train_size": 5000}, {"model": "mlp"}, {"features": "phash"}, {"options": {"noise": {"balance": "class"}}}],
+)
+def test_other_trials_are_not_the_papers(cifar, change):
+    assert published_differences(cifar(**change)).empty
+
+
+def test_names_stay_text_in_csv_and_markdown(curve):
+    results = curve(method=AWKWARD)
+    assert pd.read_csv(io.StringIO(paper_tables(results, format="csv")["toy"]))["method"].item() == f"'{AWKWARD}"
+    assert r"| =a\<b\>\&c_d \$x\$ 5% \#{1} \~^\\ \[é\|数\] |" in paper_tables(results)["toy"]
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and poppler")
+def test_the_latex_compiles_and_names_stay_text(curve, cifar, tmp_path):
+    results = pd.concat([curve(dataset=AWKWARD, noise="[x]", method=AWKWARD), curve(method="forward"), cifar()])
+    tables = [
+        *paper_tables(results, format="latex").values(),
+        *paper_tables(published_results(), format="latex").values(),
+    ]
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), encoding="ascii")
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path)
+    assert b"Overfull" not in log
+    assert b"too large" not in log
+    text = subprocess.check_output(["pdftotext", "all.pdf", "-"], cwd=tmp_path, text=True)
+    assert "=a<b>&c" in text
+    assert "$x$ 5% #{1}" in text
