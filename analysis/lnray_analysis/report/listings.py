@@ -126,7 +126,8 @@ def _chosen(study: Study) -> Iterator[Listing]:
     yield from _listing(
         "Options chosen on validation", [about], "tables/chosen_options.csv", table, columns | {"Chosen": "chosen"}
     )
-    if metric in history and history["validation_accuracy"].notna().any():
+    validated = results.loc[results["validation_accuracy"].notna(), "trial_id"]
+    if metric in history and history.loc[history["trial_id"].isin(validated), "validation_accuracy"].notna().any():
         about = f"{metric_name(metric).capitalize()} at each trial's epoch of best validation accuracy, not its last."
         table = _with_choices(select_epoch(results, history), metric, "epoch")
         yield from _listing(
