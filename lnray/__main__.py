@@ -1,0 +1,3 @@
+from lnray.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""`lnray list`, made from the components' own fields and docstrings."""
+
+import inspect
+from collections.abc import Container, Iterator
+from typing import Any
+
+from lnray.components import Component, Options, Registry
+from lnray.datasets import DATASETS
+from lnray.features import FEATURES
+from lnray.methods import METHODS
+from lnray.models import MODELS
+from lnray.noise import NOISES
+from lnray.sweep.axes import Search
+from lnray.sweep.blocks import Resources
+from lnray.sweep.document import shipped_sweeps
+from lnray.training.options import Schedule, Train
+from lnray.training.trials import shown
+
+
+def _options(options: type[Options], hidden: Container[str] = ()) -> Iterator[str]:
+    for name, field in options.model_fields.items():
+        if name not in hidden:
+            default = " (required)" if field.is_required() else f"={shown(field.default)}"
+            yield f"      {name + default:<26} {' '.join((field.description or '').split())}".rstrip()
+
+
+def _section(title: str, registry: Registry[Any]) -> Iterator[str]:
+    yield f"\n{title}"
+    for name in registry.entries:
+        component = registry.builtin(name)
+        yield f"  {name:<20} {(inspect.getdoc(component) or '').splitlines()[0]}"
+        yield from _options(component, registry.base.model_fields)
+        if recipe := getattr(component, "recipe", None):
+            yield f"      trains with {', '.join(f'{key}={shown(value)}' for key, value in recipe.items())}"
+    if shared := list(_options(registry.base, Component.model_fields)):
+        yield from ("  All of them take:", *shared)
+
+
+def catalogue() -> str:
+    lines = ["Sweeps"]
+    for name, path in shipped_sweeps().items():
+        lines.append(f"  {name:<20} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+    registries: dict[str, Registry[Any]] = {"Datasets": DATASETS, "Feature sources": FEATURES, "Noise models": NOISES}
+    for title, registry in (registries | {"Methods": METHODS, "Models": MODELS}).items():
+        lines += _section(title, registry)
+    for title, options in {
+        "train": Train,
+        "train.schedule": Schedule,
+        "resources": Resources,
+        "epsilon": Search,
+    }.items():
+        lines += [f"\n{title}", *_options(options)]
+    return "\n".join(lines)

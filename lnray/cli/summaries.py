@@ -1,0 +1,79 @@
+"""The text that commands print."""
+
+import shlex
+import textwrap
+from typing import Any
+
+import pandas as pd
+
+from lnray.store.launches import Status
+
+MAX_CURVES = 60
+MAX_CAUSES = 10
+_AXES = ["dataset", "features", "noise", "spread", "method", "model", "variant"]
+
+
+def _counts(counts: dict[str, Any]) -> list[str]:
+    parts = ", ".join(f"{counts[key]:,} {key}" for key in ("done", "failed", "missing", "skipped"))
+    lines = [f"{counts['name']}: {counts['total']:,} trials: {parts}"]
+    lines += [f"  {count:,} skipped: {reason}" for reason, count in counts["skipped_by_reason"].items()]
+    return lines + [f"  damaged: {name}; `lnray resume` runs its trials again" for name in counts["damaged"]]
+
+
+def status(found: Status, tracebacks: int) -> str:
+    """The counts, then the commonest causes of failure, the first few with the end of a traceback."""
+    counts = found.counts()
+    lines, causes = _counts(counts), list(counts["failed_by_cause"].items())
+    for position, (cause, count) in enumerate(causes[:MAX_CAUSES]):
+        first = found.failures[found.failures["cause"] == cause].iloc[0]
+        lines.append(f"  {count:,} failed: {cause}")
+        lines.append(
+            f"    such as {first.dataset}, {first.noise}, ε = {first.epsilon:g}, {first.method}, seed {first.seed}"
+        )
+        if position < tracebacks and not first.traceback.rstrip().rpartition("\n")[2].startswith("lnray."):
+            lines.append(textwrap.indent("\n".join(first.traceback.rstrip().splitlines()[-8:]), "    | "))
+    if len(causes) > MAX_CAUSES:
+        lines.append(f"  and {len(causes) - MAX_CAUSES:,} more causes, which --json lists")
+    return "\n".join(lines)
+
+
+def next_step(found: Status, out: str) -> str:
+    return f"Next: lnray {'resume' if found.done < found.total else 'report'} {shlex.quote(out)}"
+
+
+def dry_run(counts: dict[str, Any]) -> str:
+    lines = _counts(counts)
+    lines.append("  by method: " + ", ".join(f"{name} {count:,}" for name, count in counts["by_method"].items()))
+    for kind in counts["resources"]:
+        shared = kind["cross_validation_packs"]
+        line = f"  resources {kind['request']}: {kind['trials']:,} trials in {kind['packs']:,} packs"
+        lines.append(line + f", after {shared:,} packs of cross-validation" * bool(shared))
+    if counts["search"]:
+        lines.append("  A search adds rounds to these as it goes.")
+    return "\n".join([*lines, "  Default resources and pack sizes are those for this machine."])
+
+
+def tipping_points(results: pd.DataFrame, metric: str) -> str:
+    """One line for each curve. Axes that never vary are left out."""
+    import lnray_analysis
+
+    if results[metric].isna().all():
+        return ""
+    curves = lnray_analysis.tipping_points(results, metric)
+    axes = [axis for axis in _AXES if axis == "noise" or curves[axis].nunique() > 1 or axis == "spread"]
+
+    def text(column: str, style: str = "{}") -> pd.Series:
+        return curves[column].map(lambda value: "" if pd.isna(value) else style.format(value))
+
+    table = pd.DataFrame({axis: text(axis, "{:g}" if axis == "spread" else "{}") for axis in axes})
+    table["tipping point"] = curves["tipping_text"]
+    table["95% interval"] = (text("tipping_low", "{:.2f}") + "–" + text("tipping_high", "{:.2f}")).replace("–", "")
+    table["theory"], table["tolerance"] = text("theory", "{:.2f}"), text("tolerance", "{:.2f}")
+    rows = [list(table.columns), *table.head(MAX_CURVES).to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if len(table) > MAX_CURVES:
+        lines.append(f"and {len(table) - MAX_CURVES:,} more curves, which the report lists")
+    return (
+        f"\nThe ε at which {metric} has halved (tipping point) and lost 5% (tolerance):\n\n" + "\n".join(lines) + "\n\n"
+    )

@@ -1,0 +1,58 @@
+"""The errors that reach users without a traceback."""
+
+import difflib
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Something that the user supplied is wrong. The message names it and the mend."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put a file or field name in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def blaming(component: str) -> Iterator[None]:
+    """Like `within`, around code that may be a user's: any exception is reported with the line that raised it."""
+    try:
+        with within(component):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"{component}: {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+        ) from error
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever a library's reader raises into an InputError. Parsers of damaged files raise all sorts."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"cannot be read as {what}: {str(error).strip() or type(error).__name__}") from None
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    names = [str(item) for item in items]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def unknown(name: object, known: Iterable[str]) -> str:
+    """Say that a name is unknown, with the likeliest one meant or else the choices."""
+    choices = {choice.casefold(): choice for choice in known}
+    close = difflib.get_close_matches(str(name).casefold(), choices, n=1)
+    hint = f'Did you mean "{choices[close[0]]}"?' if close else f"Choose from: {listing(choices.values(), 20)}."
+    return f'unknown "{name}". {hint}'

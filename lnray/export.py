@@ -1,0 +1,150 @@
+"""Datasets and noisy labels for use outside a sweep."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lnray.datasets import DATASETS
+from lnray.datasets.base import check_numbers, check_size
+from lnray.datasets.data import Data, Split, standardise
+from lnray.datasets.labels import decode, encode
+from lnray.errors import InputError, blaming, within
+from lnray.features import DEFAULT_FEATURES, FEATURES
+from lnray.features.cache import embed_cached
+from lnray.features.direct import check_probabilities
+from lnray.features.scores import ClassScores, from_centres, from_means, from_probabilities
+from lnray.noise import NOISES
+from lnray.noise.base import Noise, Setting
+from lnray.noise.drawing import NoisyLabels, draw
+from lnray.sweep import axes
+
+Entry = str | Mapping[str, Any]
+
+
+def _entry(entry: Entry, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {**(entry if isinstance(entry, Mapping) else {"name": entry}), **options}
+
+
+def load_dataset(dataset: Entry, *, trial_seed: int = 0, **options: Any) -> Data:
+    """The splits that a trial gets, before scaling: `data.train.inputs`, `data.train.labels`, `data.class_names`, ...
+
+    `dataset` is written as in a sweep file; options may also be keywords. `trial_seed` matters under `resplit` only.
+    """
+    with within("dataset"):
+        component = DATASETS.resolve(_entry(dataset, options))
+    with blaming(f"dataset: {component.name}"):
+        return component.split(component.load(), trial_seed)
+
+
+def _setting(noise: Noise, classes: int, epsilon: float | None, spread: int, seed: int) -> Setting:
+    with within("epsilon"):
+        if noise.uses_epsilon == (epsilon is None):
+            raise InputError("is required" if noise.uses_epsilon else f"{noise.name} has a rate of its own")
+        rate = axes.epsilons(epsilon or 0)[0]  # type: ignore[index]
+    with within("spread"):
+        if noise.uses_spread and axes.whole_numbers(spread, 1)[0] >= classes:
+            raise InputError(f"a spread of {spread} needs more than {classes} classes")
+    with within("seed"):
+        return Setting(rate, int(spread), axes.whole_numbers(seed, 0)[0], "train")
+
+
+def _draw(noise: Noise, data: Data, scores: ClassScores, setting: Setting) -> NoisyLabels:
+    with blaming(f"noise: {noise.name}"):
+        bound = noise.bind(data)
+        if reason := bound.obstacle(setting.epsilon):
+            raise InputError(reason)
+        return draw(bound, scores, setting)
+
+
+def add_noise(
+    labels: Any,
+    noise: Entry = "uniform",
+    epsilon: float | None = None,
+    *,
+    spread: int = 1,
+    seed: int = 0,
+    inputs: Any = None,
+    embeddings: Any = None,
+    probabilities: Any = None,
+    means: Any = None,
+) -> np.ndarray:
+    """Noisy copies of `labels`, in their own values: those of the trial with this seed, given its training split.
+
+    Noise that looks at features needs one of `inputs` (standardised, as by `raw`), `embeddings` (used as they are) and
+    `probabilities` (a column for each class, in sorted order). `inputs` with the true `means` give `posterior`.
+    """
+    with within("noise"):
+        model = NOISES.resolve(noise)
+    codes, names = encode(labels)
+    check_size(len(codes), 1, classes=len(names))
+    setting = _setting(model, len(names), epsilon, spread, seed)
+    scores = ClassScores(codes, len(names))
+    if model.uses_features:
+        given = {"inputs": inputs, "embeddings": embeddings, "probabilities": probabilities}
+        scores = _scores({kind: array for kind, array in given.items() if array is not None}, means, scores)
+    whole = Split(np.empty((len(codes), 0)), codes, np.arange(len(codes)))
+    noisy = _draw(model, Data(whole, whole, None, names, codes), scores, setting).labels
+    return np.asarray(labels)[np.unique(codes, return_index=True)[1]][noisy]
+
+
+def _scores(given: dict[str, Any], means: Any, bare: ClassScores) -> ClassScores:
+    if len(given) != 1:
+        raise InputError("this noise looks at features: give exactly one of inputs, embeddings and probabilities")
+    ((kind, values),) = given.items()
+    array, labels = np.asarray(values), {"train": bare.labels}
+    check_numbers(array, kind)
+    if array.shape[:1] != bare.labels.shape:
+        raise InputError(f"{kind} must have a row for each of {len(bare.labels):,} labels, not shape {array.shape}")
+    vectors = {"train": array.reshape(len(array), -1)}
+    if kind == "probabilities":
+        check_probabilities(array, bare.classes)
+        return from_probabilities(vectors, labels, bare.classes)["train"]
+    if means is None:
+        return from_centres(standardise(vectors) if kind == "inputs" else vectors, labels, bare.classes)["train"]
+    if np.shape(means) != (expected := (bare.classes, vectors["train"].shape[1])):
+        raise InputError(f"means must have shape {expected}, not {np.shape(means)}")
+    return from_means(vectors, labels, np.asarray(means))["train"]
+
+
+def noisy_table(
+    dataset: Entry, noise: Entry, features: Entry | None, epsilon: float | None, spread: int, seed: int
+) -> pd.DataFrame:
+    """The training labels of one trial, under the dataset's own class names."""
+    with within("noise"):
+        model = NOISES.resolve(noise)
+    with within("features"):
+        source = None if features is None else FEATURES.resolve(features)
+    data = load_dataset(dataset, trial_seed=max(seed, 0))
+    setting = _setting(model, data.classes, epsilon, spread, seed)
+    scores = ClassScores(data.train.labels, data.classes)
+    if model.uses_features:
+        source = source or FEATURES.resolve(DEFAULT_FEATURES[data.kind])
+        with blaming(f"features: {source.name}"):
+            if data.kind not in source.accepts:
+                raise InputError(f"it does not work on {data.kind}")
+            scores = source.scores(data, embed_cached)["train"]
+    drawn = _draw(model, data, scores, setting)
+    return pd.DataFrame(
+        {
+            "index": data.train.index,
+            "clean_label": decode(data.train.labels, data.class_names),
+            "noisy_label": decode(drawn.labels, data.class_names),
+            "flip_probability": drawn.flip_probability,
+        }
+    )
+
+
+def check_destination(path: Path, entries: list[Any]) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out: {path.name} must end in .csv or .parquet")
+    sources = [value for entry in entries if isinstance(entry, Mapping) for value in entry.values()]
+    if path.exists() and any(isinstance(name, str) and Path(name).exists() and path.samefile(name) for name in sources):
+        raise InputError(f"--out: {path} is one of the inputs, and would be written over")
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (table.to_csv if path.suffix.lower() == ".csv" else table.to_parquet)(path, index=False)

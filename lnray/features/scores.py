@@ -1,0 +1,114 @@
+"""How likely each class is for each sample, from class centres or from given probabilities."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
+
+from lnray.datasets.data import chunks
+
+PROBABILITY_FLOOR = 1e-12
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """One split as a noise model sees it. One that uses no features gets only `labels` and `classes`.
+
+    labels [n]: the true classes. log_posterior [n, c]: log p(k|x). log_prior [c]: the prior within it.
+    class_distance [c, c]: smaller for nearer classes. vectors [n, d]: the features, for models that ask for them.
+    """
+
+    labels: np.ndarray
+    classes: int
+    log_posterior: np.ndarray = None  # type: ignore[assignment]
+    log_prior: np.ndarray = None  # type: ignore[assignment]
+    class_distance: np.ndarray = None  # type: ignore[assignment]
+    vectors: np.ndarray | None = None
+
+    @property
+    def is_true(self) -> np.ndarray:
+        """[n, c]: True at each sample's own class."""
+        return self.labels[:, None] == np.arange(self.classes)
+
+    @property
+    def log_true(self) -> np.ndarray:
+        """[n]: log p of the true class."""
+        return self.log_posterior[np.arange(len(self.labels)), self.labels]
+
+    @property
+    def log_others(self) -> np.ndarray:
+        """[n, c]: log p(j|x), and -inf at the true class."""
+        return np.where(self.is_true, -np.inf, self.log_posterior)
+
+    @property
+    def log_gap(self) -> np.ndarray:
+        """[n]: log p/q, where q belongs to the runner-up."""
+        return self.log_true - self.log_others.max(axis=1)
+
+    @property
+    def runner_up(self) -> np.ndarray:
+        """[n, c]: True at the most likely other class."""
+        return self.log_others.argmax(axis=1)[:, None] == np.arange(self.classes)
+
+    @property
+    def other_posterior(self) -> np.ndarray:
+        """[n, c]: proportional to p(j|x) over the other classes."""
+        others = self.log_others
+        return np.exp(others - others.max(axis=1, keepdims=True))
+
+
+Arrays = Mapping[str, np.ndarray]
+Scores = dict[str, ClassScores]
+
+
+def _squared_distances(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.concatenate([cdist(vectors[part], centres, "sqeuclidean") for part in chunks(vectors)])
+
+
+def from_means(vectors: Arrays, labels: Arrays, means: np.ndarray) -> Scores:
+    """The exact posterior of equally likely Gaussian classes with unit variance (Eq. 2)."""
+    classes, between = len(means), cdist(means, means)
+    return {
+        name: ClassScores(
+            labels[name], classes, log_softmax(-_squared_distances(x, means) / 2, axis=1), np.zeros(classes), between, x
+        )
+        for name, x in vectors.items()
+    }
+
+
+def from_centres(vectors: Arrays, labels: Arrays, classes: int) -> Scores:
+    """A Gaussian posterior around the training split's class means, with one pooled variance."""
+    train, own = vectors["train"], labels["train"]
+    counts = np.bincount(own, minlength=classes)
+    centres = np.stack([train[own == k].mean(axis=0, dtype=np.float64) for k in range(classes)])
+    squared = {name: _squared_distances(x, centres) for name, x in vectors.items()}
+    at_own = (np.arange(len(own)), own)
+    variance = squared["train"][at_own].sum() / (max(len(own) - classes, 1) * train.shape[1])
+    # Classes without any spread would divide by zero.
+    variance = max(variance, 1e-12 * squared["train"].mean(), np.finfo(np.float32).tiny)
+    squared["train"][at_own] *= (counts / np.maximum(counts - 1, 1))[own] ** 2  # leave the sample out of its centre
+    log_prior, between = np.log(counts / counts.sum()), cdist(centres, centres)
+    return {
+        name: ClassScores(
+            labels[name],
+            classes,
+            log_softmax(log_prior - squared[name] / (2 * variance), axis=1),
+            log_prior,
+            between,
+            x,
+        )
+        for name, x in vectors.items()
+    }
+
+
+def from_probabilities(probabilities: Arrays, labels: Arrays, classes: int) -> Scores:
+    """A user's class probabilities. A class is near another when its samples give that one a high probability."""
+    train = probabilities["train"]
+    between = -np.stack([train[labels["train"] == k].mean(axis=0, dtype=np.float64) for k in range(classes)])
+    logs = {name: np.log(np.maximum(p.astype(np.float64), PROBABILITY_FLOOR)) for name, p in probabilities.items()}
+    return {
+        name: ClassScores(labels[name], classes, log_softmax(logs[name], axis=1), np.zeros(classes), between, p)
+        for name, p in probabilities.items()
+    }

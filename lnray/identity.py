@@ -1,0 +1,43 @@
+"""Hashes of specifications, files and arrays, and the random streams that hang on a seed."""
+
+import hashlib
+import json
+import zlib
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def digest(*values: Any) -> str:
+    """80 bits of SHA-256 over values that JSON can hold."""
+    return hashlib.sha256(canonical(values).encode()).hexdigest()[:20]
+
+
+def array_digest(*arrays: np.ndarray) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(f"{array.dtype.str}{array.shape}".encode())
+        total.update(np.ascontiguousarray(array).data)
+    return total.hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    status = path.stat()
+    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=256)
+def _file_digest(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def stream(seed: int, *role: str | int) -> np.random.Generator:
+    """The random numbers of one seed for one purpose, such as ("order", epoch). Nothing else moves them."""
+    return np.random.default_rng([seed, *(zlib.crc32(str(part).encode()) for part in role)])

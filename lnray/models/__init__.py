@@ -1,0 +1,15 @@
+"""Models, and the two ways to train many at once: as one stacked computation or as a list of modules."""
+
+from lnray.components import Registry
+from lnray.models.base import Model
+
+MODELS = Registry(
+    Model,  # type: ignore[type-abstract]
+    {
+        "mlp": "lnray.models.mlp:Mlp",
+        "probe": "lnray.models.mlp:Probe",
+        "resnet32": "lnray.models.resnet:ResNet32",
+        "timm": "lnray.models.zoo:TimmClassifier",
+    },
+)
+DEFAULT_MODELS = {"gaussian": "mlp", "vectors": "mlp", "images": "resnet32"}

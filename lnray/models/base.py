@@ -1,0 +1,58 @@
+"""The protocol of a model."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lnray.components import Component
+from lnray.datasets.data import Kind
+
+
+class Networks(nn.Module):
+    """Independent networks. `forward` takes inputs [member, sample, ...] to logits [member, class, sample]."""
+
+    def clip(self, norm: float) -> None:
+        """Limit the norm of each member's gradient."""
+        raise NotImplementedError
+
+
+class Modules(Networks):
+    """Ordinary modules, run one after another."""
+
+    def __init__(self, members: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([member(batch) for member, batch in zip(self.members, inputs, strict=True)]).mT
+
+    def clip(self, norm: float) -> None:
+        for member in self.members:
+            nn.utils.clip_grad_norm_(member.parameters(), norm)
+
+
+class Model(Component):
+    """A classifier. A subclass defines `build`."""
+
+    accepts: ClassVar[tuple[Kind, ...]] = ("gaussian", "vectors", "images")
+    recipe: ClassVar[dict[str, Any]] = {}
+    """Its defaults for the `train` options."""
+
+    @abstractmethod
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        """A module from standardised float inputs [n, *shape] to logits [n, classes]. torch is seeded beforehand.
+
+        `shape` is (3, height, width) for images, and (width,) for anything else.
+        """
+
+    def networks(self, shape: tuple[int, ...], classes: int, randoms: Sequence[np.random.Generator]) -> Networks:
+        """One freshly initialised network for each random stream."""
+        members = []
+        for random in randoms:
+            torch.manual_seed(random.integers(2**63))
+            members.append(self.build(shape, classes))
+        return Modules(members)

@@ -1,0 +1,26 @@
+"""timm's classifiers."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field
+from torch import nn
+
+from lnray.features.pretrained import create, timm_name
+from lnray.models.base import Model
+from lnray.models.resnet import IMAGE_RECIPE
+
+
+class TimmClassifier(Model):
+    """Any timm classifier, from scratch or fine-tuned."""
+
+    model: Annotated[str, AfterValidator(timm_name)]
+    pretrained: bool = False
+    size: int | None = Field(None, ge=16, le=1024)
+    """Enlarge the images to this many pixels a side, on the device."""
+
+    accepts = ("images",)
+    recipe: ClassVar[dict[str, Any]] = IMAGE_RECIPE
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        network = create(self.model, self.size or shape[1], pretrained=self.pretrained, classes=classes)
+        return nn.Sequential(nn.Upsample(self.size, mode="bilinear"), network) if self.size else network

@@ -1,0 +1,21 @@
+"""Noise models: who flips, and where to."""
+
+from lnray.components import Registry
+from lnray.noise.base import Noise
+
+NOISES = Registry(
+    Noise,  # type: ignore[type-abstract]
+    {
+        "uniform": "lnray.noise.shapes:Uniform",
+        "class": "lnray.noise.shapes:ClassDependent",
+        "feature": "lnray.noise.shapes:FeatureDependent",
+        "uniform_x": "lnray.noise.shapes:UniformX",
+        "resampling": "lnray.noise.shapes:Resampling",
+        "inverse_resampling": "lnray.noise.shapes:InverseResampling",
+        "gap_min": "lnray.noise.shapes:GapMin",
+        "gap_max": "lnray.noise.shapes:GapMax",
+        "part_dependent": "lnray.noise.part_dependent:PartDependent",
+        "matrix": "lnray.noise.matrix:Matrix",
+        "labels": "lnray.noise.real:RealLabels",
+    },
+)

@@ -1,0 +1,1 @@
+"""The results folder. It alone knows what is done."""

@@ -1,0 +1,143 @@
+"""Open a results folder, and read and write its tables."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lnray.errors import InputError, listing
+from lnray.store.files import Files
+from lnray.store.schema import FORMAT_VERSION, SIDE_TABLES, TABLES
+
+MARKER = "lnray.json"
+EMPTY = "000000-schema.parquet"
+PATIENCE_SECONDS = 300
+_OWN_FOLDERS = (*TABLES, "launches", "staging", "shared", "checkpoints", "report", "damaged")
+
+
+def patiently(write: Callable[..., Any], *arguments: Any) -> None:
+    """Repeat a write that the store refuses, for up to five minutes."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            write(*arguments)
+            return
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(2)
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
+
+
+def from_parquet(content: bytes, schema: pa.Schema) -> pa.Table | None:
+    """None if the content is damaged."""
+    try:
+        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
+    except (OSError, pa.ArrowException, UnicodeError):
+        return None
+    return table if table.schema.equals(schema) else None
+
+
+def among(table: pa.Table, trial_ids: Any) -> pa.ChunkedArray:
+    return pc.is_in(table["trial_id"], value_set=pa.array(trial_ids, pa.string()))
+
+
+@dataclass(frozen=True)
+class Scan:
+    rows: pa.Table
+    damaged: list[str]
+
+
+class Store:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.files = Files(location)
+
+    def __str__(self) -> str:
+        return self.files.location
+
+    def exists(self) -> bool:
+        """Whether this is a results folder already. One in a newer format is refused."""
+        try:
+            version = json.loads(self.files.read(MARKER))["format"]
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise InputError(f"{self} cannot be read: {error}") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f'{self}/{MARKER} is damaged. It should hold {{"format": {FORMAT_VERSION}}}') from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self} is in format {version}, which needs a newer lnray than this one")
+        return True
+
+    def require(self) -> "Store":
+        if not self.exists():
+            raise InputError(f"{self} is not a results folder of lnray: it has no {MARKER}")
+        return self
+
+    def create(self) -> None:
+        try:
+            if not self.exists():
+                if taken := [name for name in _OWN_FOLDERS if self.files.names(name, recursive=True)]:
+                    raise InputError(f"{self} already has its own {listing(taken)}, which lnray would write over")
+                self.files.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
+            for table, schema in TABLES.items():  # so that pandas can read each table before it has a row
+                if not self.files.exists(f"{table}/{EMPTY}"):
+                    self.files.write(f"{table}/{EMPTY}", to_parquet(schema.empty_table()))
+        except OSError as error:
+            raise InputError(f"{self} cannot be written: {error}") from None
+
+    def parts(self, table: str) -> list[str]:
+        return [name for name in self.files.names(table) if name.endswith(".parquet")]
+
+    def scan(self, table: str, columns: Sequence[str] | None = None) -> Scan:
+        """A table's rows, and the names of its damaged files. Every page is checked, whatever the columns."""
+        names, schema = self.parts(table), TABLES[table]
+        if table in SIDE_TABLES:
+            names = sorted(set(names).intersection(self.parts("results")))
+
+        def read(name: str) -> pa.Table | None:
+            try:
+                rows = from_parquet(self.files.read(f"{table}/{name}"), schema)
+            except FileNotFoundError:  # a launcher has just set it aside
+                rows = schema.empty_table()
+            return None if rows is None else rows.select(columns or schema.names)
+
+        with ThreadPoolExecutor(2 if self.files.on_disk else 16) as pool:
+            found = dict(zip(names, pool.map(read, names), strict=True))
+        empty = schema.empty_table().select(columns or schema.names)
+        rows = pa.concat_tables([empty, *(rows for rows in found.values() if rows is not None)])
+        return Scan(rows, [f"{table}/{name}" for name, rows in found.items() if rows is None])
+
+    def read(self, table: str) -> pa.Table:
+        scan = self.scan(table)
+        if scan.damaged:
+            raise InputError(
+                f"{self} has damaged files: {listing(scan.damaged)}. `lnray resume` sets them aside and runs their "
+                "trials again"
+            )
+        return scan.rows
+
+    def write_sealed(self, name: str, content: bytes) -> None:
+        """Write a file with its own checksum in front."""
+        self.files.write(name, hashlib.sha256(content).digest() + content)
+
+    def read_sealed(self, name: str) -> bytes | None:
+        """None if the file is missing or damaged."""
+        try:
+            content = self.files.read(name)
+        except FileNotFoundError:
+            return None
+        return content[32:] if hashlib.sha256(content[32:]).digest() == content[:32] else None

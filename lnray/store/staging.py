@@ -1,0 +1,142 @@
+"""Workers stage finished work; the launcher alone publishes it, once."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lnray.store.folder import MARKER, Store, among, from_parquet, patiently, to_parquet
+from lnray.store.schema import SIDE_TABLES, TABLES
+
+_BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()})
+
+
+def bundle(rows: Mapping[str, Sequence[dict[str, Any]]]) -> bytes:
+    """A pack's rows for all tables as one file, so that they arrive together or not at all."""
+    names = [table for table in TABLES if rows.get(table)]
+    parts = [pa.RecordBatch.from_pylist(rows[table], TABLES[table]).serialize().to_pybytes() for table in names]
+    return to_parquet(pa.table([names, parts], schema=_BUNDLE))
+
+
+def _unbundle(content: bytes) -> dict[str, pa.Table]:
+    """Nothing comes of a damaged bundle, so its trials stay missing."""
+    parts = from_parquet(content, _BUNDLE)
+    return {
+        part["table"]: pa.Table.from_batches(
+            [pa.ipc.read_record_batch(pa.py_buffer(part["rows"]), TABLES[part["table"]])]
+        )
+        for part in ([] if parts is None else parts.to_pylist())
+    }
+
+
+def stage(store: Store, content: bytes) -> None:
+    if not store.files.exists(MARKER):  # a node with a disk of its own at this path
+        raise FileNotFoundError(f"this node does not see {store}")
+    store.write_sealed(f"staging/{uuid.uuid4().hex}", content)
+
+
+Done = dict[str, tuple[str, float | None, int, float | None]]
+"""Finished trials by id: their curve, ε, seed and the sweep's metric."""
+_KEYS = ["trial_id", "curve_id", "epsilon", "seed"]
+
+
+def _by_id(results: pa.Table, metric: str) -> Done:
+    ids, *rest = (results[name].to_pylist() for name in (*_KEYS, metric))
+    return dict(zip(ids, zip(*rest, strict=True), strict=True))
+
+
+def finished_trials(store: Store, metric: str) -> Done:
+    return _by_id(store.scan("results", [*_KEYS, metric]).rows, metric)
+
+
+class Publisher:
+    """Use it only while holding the folder's lock. `failed` has the trials that failed since it was made."""
+
+    def __init__(self, store: Store, metric: str, say: Callable[[str], None]) -> None:
+        self.store, self.metric, self.say = store, metric, say
+        self.done: Done = {}
+        self.failed: set[str] = set()
+        self._held: list[bytes] = []
+        self._writes: dict[str, bytes] = {}
+        self._spent: list[str] = []
+        self._refused = False
+        self._recover()
+
+    def _recover(self) -> None:
+        """Tidy up after a launcher that died, and set damaged files aside so that their trials run again."""
+        files = self.store.files
+        for table in TABLES:
+            for path in self.store.scan(table, ["trial_id"]).damaged:
+                self.say(f"{path} is damaged. It moves to damaged/, and its trials run again.")
+                batch = path.partition("/")[2]
+                for name in {path, path if table == "failures" else f"results/{batch}"}:
+                    if files.exists(name):
+                        files.write(f"damaged/{name}", files.read(name))
+                        files.remove(name)
+        self.store.create()
+        published = set(self.store.parts("results"))
+        for table in SIDE_TABLES:
+            for orphan in set(self.store.parts(table)) - published:
+                files.remove(f"{table}/{orphan}")
+        files.clear("drafts")
+        self.done = finished_trials(self.store, self.metric)
+        self.settle()
+        self.failed.clear()
+
+    def hold(self, content: bytes) -> None:
+        """Take a bundle that never reached the staging area."""
+        self._held.append(content)
+
+    def publish(self) -> None:
+        """Publish all that is staged or held. If the store refuses, a later call goes on from there."""
+        with suppress(OSError):
+            self._publish()
+
+    def settle(self) -> None:
+        """Publish, and wait out a store that refuses. Raises its OSError if that lasts."""
+        patiently(self._publish)
+
+    def _publish(self) -> None:
+        try:
+            self._flush()
+            self._gather()
+            self._flush()
+        except OSError as error:
+            if not self._refused:
+                self.say(f"The store refuses writes ({error}). Finished work is kept, and written when it can be.")
+            self._refused = True
+            raise
+        if self._refused:
+            self.say("The store takes writes again.")
+        self._refused = False
+
+    def _gather(self) -> None:
+        staged = [f"staging/{name}" for name in self.store.files.names("staging")]
+        contents = [*self._held, *filter(None, map(self.store.read_sealed, staged))]
+        self._held, self._spent = [], staged
+        tables: dict[str, list[pa.Table]] = {table: [] for table in (*SIDE_TABLES, "results", "failures")}
+        for parts in map(_unbundle, contents):
+            repeated = [id for rows in parts.values() for id in set(rows["trial_id"].to_pylist()) if id in self.done]
+            for table, rows in parts.items():
+                tables[table].append(rows.filter(pc.invert(among(rows, repeated))) if repeated else rows)
+            if "results" in parts:
+                self.done |= _by_id(tables["results"][-1], self.metric)
+            if "failures" in parts:
+                self.failed.update(tables["failures"][-1]["trial_id"].to_pylist())
+        self.failed = {id for id in self.failed if id not in self.done}
+        batch = f"{uuid.uuid4().hex}.parquet"
+        # In this order: a batch's side tables count only once its results are there.
+        for table, found in tables.items():
+            if sum(map(len, found)):
+                self._writes[f"{table}/{batch}"] = to_parquet(pa.concat_tables(found))
+
+    def _flush(self) -> None:
+        for name in list(self._writes):
+            self.store.files.write(name, self._writes[name])
+            del self._writes[name]
+        while self._spent:
+            self.store.files.remove(self._spent[-1])
+            self._spent.pop()

@@ -1,0 +1,178 @@
+"""A sweep with every name and option checked, before any data is read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from lnray.components import C, OneOrMore, Options, Registry
+from lnray.datasets import DATASETS
+from lnray.errors import InputError, within
+from lnray.features import FEATURES
+from lnray.methods import METHODS
+from lnray.models import MODELS
+from lnray.models.base import Model
+from lnray.noise import NOISES
+from lnray.reporting import check_metric
+from lnray.sweep import axes
+from lnray.sweep.document import Document, assign
+from lnray.training.options import Train
+
+
+def _whole_above_one(amount: float) -> float:
+    if amount > 1 and not amount.is_integer():
+        raise ValueError("an amount above 1 must be a whole number")
+    return amount
+
+
+class Resources(Options):
+    """What each pack asks of the cluster. None of it changes a trial's id."""
+
+    cpu: Annotated[NonNegativeFloat, AfterValidator(_whole_above_one)] | None = None
+    """Default: 1, or up to 4 for an image network on the CPU."""
+    gpu: float | None = Field(None, ge=0, le=1)
+    """Default where there are GPUs: 0.25 for a pack of MLPs, and 1 for any other network."""
+    accelerator: str | None = None
+    """A kind of GPU, as Ray names it: A100, H100, T4."""
+    pack: Literal["auto"] | PositiveInt = "auto"
+    """How many trials train as one computation."""
+    retries: NonNegativeInt = 2
+    """How often a pack is started again after its worker is lost."""
+    wait: bool = False
+    """Wait for a node that fits, where lnray cannot see that one will come: under KubeRay, or while workers join."""
+
+
+class _File(Options):
+    name: str | None = None
+    grid: Annotated[list[dict[str, Any]], OneOrMore, Field(min_length=1)]
+    train: dict[str, Any] | None = None
+    resources: dict[str, Any] | None = None
+    metric: Annotated[str, AfterValidator(check_metric)] = "clean_accuracy"
+
+
+class _Axes(Options):
+    dataset: Any
+    features: Any = None
+    noise: Any
+    epsilon: Any = None
+    spread: Any = 1
+    method: Any = "ce"
+    model: Any = None
+    seed: Any = 0
+    train: dict[str, Any] | None = None
+    resources: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Generic[C]):
+    """One value of an axis. A method's comes with its own training options."""
+
+    component: C
+    train: dict[str, Any] | None = None
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        return self.component.spec()
+
+    @cached_property
+    def changes(self) -> dict[str, Any]:
+        return self.component.changes()
+
+
+def _choices(registry: Registry[C], axis: Any, base: Path) -> list[Choice[C]]:
+    entries = axes.entries(axis)
+    if len(entries) > axes.MAX_VARIANTS:
+        raise InputError(f"it has {len(entries):,} values; the limit is {axes.MAX_VARIANTS:,}")
+    choices = []
+    for entry in entries:
+        train = entry.pop("train", None) if registry is METHODS and isinstance(entry, dict) else None  # type: ignore[comparison-overlap]
+        if not isinstance(train, dict | None):
+            raise InputError(f"train: expected a mapping of options, not {train!r:.80}")
+        choices.append(Choice(registry.resolve(entry, base), train))
+    return choices
+
+
+class Block:
+    """One block of the grid. `features` and `models` are None where they depend on the dataset."""
+
+    def __init__(self, content: dict[str, Any], place: str, file: _File, document: Document) -> None:
+        with within(place):
+            given = _Axes.parse(content)
+        self.place, self._sets = place, document.sets
+
+        def axis(name: str, read: Any, *arguments: Any) -> Any:
+            with within(f"{place}.{name}"):
+                return read(*arguments)
+
+        def components(name: str, registry: Registry[C]) -> list[Choice[C]]:
+            return axis(name, _choices, registry, getattr(given, name), document.base)
+
+        self.datasets, self.noises = components("dataset", DATASETS), components("noise", NOISES)
+        self.methods = components("method", METHODS)
+        self.features = None if given.features is None else components("features", FEATURES)
+        self.models = None if given.model is None else components("model", MODELS)
+        self.spreads: list[int] = axis("spread", axes.whole_numbers, given.spread, 1)
+        self.seeds: list[int] = axis("seed", axes.whole_numbers, given.seed, 0)
+        self.epsilons: list[float] | axes.Search = []
+        if given.epsilon is not None:
+            self.epsilons = axis("epsilon", axes.epsilons, given.epsilon)
+        elif any(noise.component.uses_epsilon for noise in self.noises):
+            raise InputError(f"{place}.epsilon: is required, such as epsilon: {{start: 0, stop: 1, step: 0.1}}")
+        self._train = [file.train or {}, given.train or {}]
+        with within("resources"):
+            self.resources = Resources.parse(self._merged("resources", [file.resources, given.resources]))
+            if self.resources.cpu == 0 and not self.resources.gpu:
+                raise InputError("cpu: 0 needs a share of a GPU")
+        for method in self.methods:
+            self.trains(None, method)
+
+    def _merged(self, section: str, layers: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
+        """Later layers win, and `--set` wins over all. Whichever of epochs and steps comes last sets the length."""
+        merged: dict[str, Any] = {}
+
+        def update(layer: dict[str, Any]) -> None:
+            if layer.get("epochs") and not layer.get("steps"):
+                merged.pop("steps", None)
+            merged.update(layer)
+
+        for layer in layers:
+            update(layer or {})
+        for key, value in self._sets:
+            first, *path = key.split(".")
+            if first == section and path:
+                update({path[0]: assign(merged.get(path[0]), path[1:], value)})
+            elif first == section:
+                update(value or {})
+        return merged
+
+    def trains(self, model: Model | None, method: Choice[Any]) -> list[Train]:
+        with within("train"):
+            merged = self._merged("train", [model and model.recipe, *self._train, method.train])  # type: ignore[list-item]
+            return [Train.parse(options) for options in axes.variants(merged)]
+
+    def size(self) -> int:
+        """The number of cells, counted without making them. A search counts as ten values of ε."""
+        rates = 10 if isinstance(self.epsilons, axes.Search) else len(self.epsilons)
+        shapes = sum(
+            (len(self.features or [None]) if noise.uses_features else 1)
+            * (len(self.spreads) if noise.uses_spread else 1)
+            * (rates if noise.uses_epsilon else 1)
+            for noise in (choice.component for choice in self.noises)
+        )
+        recipes = sum(len(self.trains(None, method)) for method in self.methods) * len(self.models or [None])
+        return len(self.datasets) * shapes * recipes * len(self.seeds)
+
+
+class Sweep:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        with within(document.origin):
+            file = _File.parse(document.applied())
+            places = ["grid"] if len(file.grid) == 1 else [f"grid.{number}" for number in range(len(file.grid))]
+            self.blocks = [Block(block, place, file, document) for block, place in zip(file.grid, places, strict=True)]
+            if (size := sum(block.size() for block in self.blocks)) > axes.MAX_CELLS:
+                raise InputError(f"grid: it has {size:,} cells; the limit is {axes.MAX_CELLS:,}. Split the sweep")
+        self.name, self.metric = file.name or Path(document.origin).stem, file.metric

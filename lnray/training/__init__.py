@@ -1,0 +1,1 @@
+"""From a pack of trials to their results, with no Ray in sight."""
