@@ -187,7 +187,8 @@ def _html(part: _Part) -> str:
     spans, spreads = _header(part)
     head = "<tr><th>Noise<th>Method" + "".join(f'<th colspan="{span}">{level}' for level, span in spans)
     head += "<tr><th><th>" + "".join(f"<th>{spread}" for spread in spreads) if spreads else ""
-    blocks = _body(part, html.escape, "<b>%s</b>")
+    # In a narrow window the deviation moves below its mean.
+    blocks = _body(part, lambda cell: html.escape(cell).replace("± ", "±&nbsp;"), "<b>%s</b>")
     body = "".join("<tbody>" + "".join("<tr><td>" + "<td>".join(row) for row in block) for block in blocks)
     return f'<table class="paper"><caption>{html.escape(part.caption)}</caption><thead>{head}</thead>{body}</table>'
 

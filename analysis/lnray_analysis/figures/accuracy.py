@@ -61,13 +61,13 @@ def plot_curves(
     keys = {f"{against}, same noise": _REFERENCE} if against else {}
     keys |= {"Eqs. 6 and 10": _THEORY} if theory else {}
     keys |= {"tipping point": _TIPPING} if len(tipping) else {}
-    several_seeds = shown.duplicated(["curve_id", "epsilon"]).any()
+    about = "Seed means; bands: ± 1 standard deviation" + ("; bars: 95% intervals." if len(tipping) else ".")
     figure, axes = panel_grid(
         [title for title, _ in panels for _ in metrics],
         columns=len(metrics) if len(metrics) > 1 else None,
         heading=heading,
         legend=styles | {label: {"color": _KEY} | style for label, style in keys.items()},
-        footnote="Seed means; bands: ± 1 standard deviation; bars: 95% intervals." if several_seeds else "One seed.",
+        footnote=about if shown.duplicated(["curve_id", "epsilon"]).any() else "One seed.",
     )
 
     cells = {metric: _cells(results, metric) for metric in metrics}

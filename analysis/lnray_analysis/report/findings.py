@@ -46,13 +46,14 @@ def _shapes(study: Study) -> Iterator[Block]:
         hurt = curves.dropna(subset="tolerance").sort_values("tolerance", kind="stable")
         tipped = curves.dropna(subset="tipping_point").sort_values("tipping_point", kind="stable")
         sentences.append(f"On {dataset} with {method}, {_shape_sentence(curves, hurt, tipped, metric)}")
-        rows.append([dataset, method, *_first(hurt, "tolerance"), *_first(tipped, "tipping")])
-    columns = ["Dataset", "Method", "Loses 5% first", "at ε", "Halves first", "at ε "]
+        soonest = (*_first(hurt, "tolerance"), _close_second(hurt, "tolerance"))
+        rows.append([dataset, method, *soonest, *_first(tipped, "tipping"), _close_second(tipped, "tipping")])
+    columns = ["Dataset", "Method", "Loses 5% first", "at ε", "Or perhaps", "Halves first", "at ε ", "Or perhaps "]
     table = pd.DataFrame(rows, columns=columns)
     if len(rows) > _MOST_SENTENCES:
         tally = [
             f"First to cost 5% of {metric}, in {len(rows)} settings: {_tally(table[columns[2]])}.",
-            f"First to halve it: {_tally(table[columns[4]])}. Brackets hold 95% intervals over seeds.",
+            f"First to halve it: {_tally(table[columns[5]])}. Brackets hold 95% intervals over seeds.",
         ]
         yield Block("Which shape hurts soonest", tally, table)
     elif rows:
@@ -73,14 +74,15 @@ def _shape_sentence(curves: pd.DataFrame, hurt: pd.DataFrame, tipped: pd.DataFra
     text += f", between the grid's {bracket_text(first, 'tolerance')}."
     if len(hurt) > 1:
         second = hurt.iloc[1]
-        settled = first["tolerance_high"] < second["tolerance_low"]
         text += f" Next is {second['noise_label']} at {crossing_text(second, 'tolerance')}"
-        text += "." if settled else "; the seeds don't settle their order."
+        text += "; the seeds don't settle their order." if _close_second(hurt, "tolerance") else "."
     if tipped.empty:
         return f"{text} It has not halved by ε = {end:g}."
     if len(curves) == 1:
         return f"{text} It has halved at {crossing_text(tipped.iloc[0], 'tipping')}."
     text += " It halves first under {}, at {}".format(*_first(tipped, "tipping"))
+    if rival := _close_second(tipped, "tipping"):
+        text += f", though not clearly before {rival}"
     if len(tipped) < len(curves):
         spared = curves.loc[curves["tipping_point"].isna(), "noise_label"]
         return f"{text}, and not within the grid under {listed(list(spared))}."
@@ -91,6 +93,13 @@ def _first(curves: pd.DataFrame, prefix: str) -> tuple[str, str]:
     if curves.empty:
         return "none", "–"
     return curves["noise_label"].iloc[0], crossing_text(curves.iloc[0], prefix)
+
+
+def _close_second(curves: pd.DataFrame, prefix: str) -> str:
+    """The second of the sorted `curves`, unless its interval lies wholly after the first's."""
+    if len(curves) < 2 or curves[f"{prefix}_high"].iloc[0] < curves[f"{prefix}_low"].iloc[1]:
+        return ""
+    return curves["noise_label"].iloc[1]
 
 
 def _tally(names: Iterable[str]) -> str:
@@ -215,7 +224,7 @@ def _cautions(study: Study) -> Iterator[Block]:
             for case in uneven.itertuples()
         ]
         sentences.append(
-            f"Flips fall unevenly on the classes, so some harm comes from whom the noise hits and not from its shape: "
+            f"Flips fall unevenly on the classes, so harm may come from which class is hit, not from the shape: "
             f"{listed(cases, 3)}. For synthetic noise, the options balance: class and shuffle: true separate the two."
         )
     rising = study.tipping.loc[study.tipping["rises_again"], LABELS]
