@@ -16,11 +16,11 @@ class EarlyLearning(Method):
     """λ."""
 
     def start(self, run: Run) -> State:
-        return {"targets": torch.zeros(run.members, run.classes, run.samples, device=run.device)}
+        return {"targets": torch.zeros(run.members, run.samples, run.classes, device=run.device)}
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         probabilities = torch.nn.functional.hardtanh(batch.log_probabilities.exp(), 1e-4, 1 - 1e-4)  # a faster clamp
-        index = batch.index.unsqueeze(1).expand_as(probabilities)
-        targets = state["targets"].gather(2, index).lerp_(probabilities.detach(), 1 - self.beta)
-        state["targets"].scatter_(2, index, targets)
+        index = batch.index.unsqueeze(2).expand(-1, -1, batch.run.classes)
+        targets = state["targets"].gather(1, index).mT.contiguous().lerp_(probabilities.detach(), 1 - self.beta)
+        state["targets"].scatter_(1, index, targets.mT)
         return self.lam * (1 - (targets * probabilities).sum(dim=1)).log() - batch.log_p

@@ -1,52 +1,20 @@
-"""The paper's MLP, stacked so that hundreds train as one batched computation."""
+"""The paper's MLP, and the same network as a head on frozen features."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-import torch
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
-from torch import Tensor, nn
+from torch import nn
 
 from lnray.components import OneOrMore
 from lnray.features import FEATURES
 from lnray.features.base import FeatureSource
 from lnray.models.base import Model, Networks
+from lnray.models.stack import Stack
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], OneOrMore]
-
-
-class Stack(Networks):
-    """MLPs of one shape. Row m of `weights` holds all of member m's parameters: each layer's matrix, then its bias.
-
-    Activations are [member, unit, sample], so every elementwise kernel runs along the long, contiguous sample axis.
-    """
-
-    def __init__(self, widths: Sequence[int], activation: str, randoms: Sequence[np.random.Generator]) -> None:
-        super().__init__()
-        self.activate = {"tanh": torch.tanh_, "relu": torch.relu_}[activation]
-        self.sizes = [size for fan_in, fan_out in pairwise(widths) for size in (fan_out * fan_in, fan_out)]
-        # nn.Linear's initialisation: uniform within ±1/√fan_in.
-        bounds = np.repeat(np.repeat(widths[:-1], 2) ** -0.5, self.sizes)
-        self.weights = nn.Parameter(torch.tensor(np.stack([r.uniform(-bounds, bounds) for r in randoms])).float())
-
-    def layers(self) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's weights [member, out, in] and bias [member, out, 1]."""
-        parts = self.weights.split_with_sizes(self.sizes, dim=1)
-        return [(w.view(*b.shape, -1), b.unsqueeze(2)) for w, b in zip(parts[::2], parts[1::2], strict=True)]
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        *hidden, (last_weight, last_bias) = self.layers()
-        units = inputs.mT
-        for weight, bias in hidden:
-            units = self.activate(torch.baddbmm(bias, weight, units))
-        return torch.baddbmm(last_bias, last_weight, units)
-
-    def clip(self, norm: float) -> None:
-        gradient = self.weights.grad
-        assert gradient is not None
-        gradient.mul_((norm / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1))
 
 
 class Mlp(Model):

@@ -11,7 +11,7 @@ from lnray.sweep.blocks import Resources
 from lnray.training.trials import Curve, Trial
 
 PACK_BYTES = {"cpu": 200 * 2**20, "gpu": 2 * 2**30}
-PACK_MEMBERS = {"cpu": 192, "gpu": 2048}
+PACK_MEMBERS = {"cpu": 256, "gpu": 2048}
 # A node has one unit of its accelerator type, however many cards it holds.
 _ACCELERATOR_SHARE = 0.001
 

@@ -134,17 +134,16 @@ class Trainer:
             by_class = self.class_weights.gather(1, batch.labels)
             weights = by_class if weights is None else by_class * weights
         if weights is None:
-            means = losses.mean(dim=1)
+            shares = torch.full_like(losses, 1 / losses.shape[1])
         else:
-            weights = weights.to(losses.dtype)
-            means = (losses * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-12)
-        # Members share no weights, so the gradient of the sum is each member's own.
-        means.sum().backward()
+            shares = weights / weights.sum(dim=1, keepdim=True, dtype=losses.dtype).clamp(min=1e-12)
+        # Members share no weights, so this gives each the gradient of its own weighted mean.
+        losses.backward(shares)
         if self.options.clip_norm:
             self.networks.clip(self.options.clip_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return means.detach()
+        return (losses.detach() * shares).sum(dim=1)
 
     def _forward(self, inputs: Tensor) -> Tensor:
         networks = self.training_networks if self.networks.training else self.networks

@@ -1,0 +1,79 @@
+"""Many small MLPs as one batched computation. Alone, one spends nearly all its time in Python."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lnray.models.base import Networks
+
+
+class Stack(Networks):
+    """MLPs of one shape. Row m of `weights` holds all of member m's parameters: each layer's matrix, then its bias.
+
+    Activations are [member, unit, sample], so every elementwise kernel runs along the long, contiguous sample axis.
+    """
+
+    def __init__(self, widths: Sequence[int], activation: str, randoms: Sequence[np.random.Generator]) -> None:
+        super().__init__()
+        self.activation = activation
+        self.sizes = [size for fan_in, fan_out in pairwise(widths) for size in (fan_out * fan_in, fan_out)]
+        # nn.Linear's initialisation: uniform within ±1/√fan_in.
+        bounds = np.repeat(np.repeat(widths[:-1], 2) ** -0.5, self.sizes)
+        self.weights = nn.Parameter(torch.tensor(np.stack([r.uniform(-bounds, bounds) for r in randoms])).float())
+
+    def layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's matrix [member, out, in] and bias [member, out, 1], as views."""
+        parts = weights.split_with_sizes(self.sizes, dim=1)
+        return [(w.view(*b.shape, -1), b.unsqueeze(2)) for w, b in zip(parts[::2], parts[1::2], strict=True)]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        weights, units, device = self.weights, inputs.mT, inputs.device.type
+        if torch.is_autocast_enabled(device):
+            return _Pass.apply(self, *(tensor.to(torch.get_autocast_dtype(device)) for tensor in (weights, units)))
+        # Narrow inputs multiply faster laid out like the activations; wide ones are not worth the copy.
+        return _Pass.apply(self, weights, units.contiguous() if units.shape[1] <= 8 else units)
+
+    def clip(self, norm: float) -> None:
+        gradient = self.weights.grad
+        assert gradient is not None
+        gradient.mul_((norm / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1))
+
+
+def _hidden(activation: str, matrix: Tensor, bias: Tensor, units: Tensor) -> Tensor:
+    if activation == "tanh" and units.is_cpu and units.dtype == torch.float32:
+        # tanh x = 2·sigmoid(2x) − 1, and torch's CPU sigmoid is several times faster than its tanh.
+        half = torch.baddbmm(bias, matrix, units, beta=2, alpha=2).sigmoid_()
+        return half.add_(half).sub_(1)
+    total = torch.baddbmm(bias, matrix, units)
+    return total.tanh_() if activation == "tanh" else total.relu_()
+
+
+class _Pass(torch.autograd.Function):
+    """The whole network as one node of the graph. Backpropagation is written out, which saves buffers and calls."""
+
+    @staticmethod
+    def forward(ctx: Any, stack: Stack, weights: Tensor, inputs: Tensor) -> Tensor:
+        *hidden, (matrix, bias) = ctx.layers = stack.layers(weights)
+        ctx.activation, ctx.units = stack.activation, [inputs]
+        for layer in hidden:
+            ctx.units.append(_hidden(stack.activation, *layer, ctx.units[-1]))
+        return torch.baddbmm(bias, matrix, ctx.units[-1])
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor | None]:
+        parts: list[Tensor] = []
+        for depth in reversed(range(len(ctx.layers))):
+            units = ctx.units[depth]
+            parts[:0] = torch.bmm(gradient, units.mT).flatten(1), gradient.sum(dim=2)
+            if depth or ctx.needs_input_grad[2]:
+                gradient = torch.bmm(ctx.layers[depth][0].mT, gradient)
+            if depth and ctx.activation == "tanh":
+                torch.ops.aten.tanh_backward(gradient, units, grad_input=gradient)
+            elif depth:
+                torch.ops.aten.threshold_backward(gradient, units, 0, grad_input=gradient)
+        return None, torch.cat(parts, dim=1), gradient if ctx.needs_input_grad[2] else None

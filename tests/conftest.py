@@ -1,0 +1,10 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_data_folder(tmp_path_factory):
+    """No test reads or fills the developer's own cache, or joins their cluster."""
+    os.environ["LNRAY_DATA"] = str(tmp_path_factory.mktemp("data"))
+    os.environ.pop("RAY_ADDRESS", None)
