@@ -61,9 +61,11 @@ def _paper_epochs(method: str, dataset: str) -> int:
 
 def _departures(trial: Any) -> str:
     notes = []
-    epochs, expected = options(trial["spec"], "train").get("epochs"), _paper_epochs(trial["method"], trial["dataset"])
-    if epochs not in (None, expected):
-        notes.append(f"{epochs} epochs, not the paper's {expected}")
+    train, expected = options(trial["spec"], "train"), _paper_epochs(trial["method"], trial["dataset"])
+    if train.get("steps"):
+        notes.append(f"{train['steps']} steps in place of the paper's {expected} epochs")
+    elif train.get("epochs") not in (None, expected):
+        notes.append(f"{train['epochs']} epochs, not the paper's {expected}")
     if trial["test_size"] < _TEST_SIZE:
         notes.append(f"{trial['test_size']:g} test images, not {_TEST_SIZE}")
     return "; ".join(notes)

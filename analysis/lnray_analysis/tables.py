@@ -164,14 +164,20 @@ def _markdown(part: _Part) -> str:
     return text.markdown(part.caption) + "\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def _latex_cell(cell: str) -> str:
+    """A small deviation keeps twelve columns legible."""
+    mean, sign, deviation = map(text.latex, cell.partition("±"))
+    return rf"{mean}{{\scriptsize{sign}{deviation}}}" if sign else mean
+
+
 def _latex(part: _Part) -> str:
     spans, spreads = _header(part)
     head = [["Noise", "Method", *(rf"\multicolumn{{{span}}}{{c}}{{{text.latex(level)}}}" for level, span in spans)]]
     head += [["", "", *spreads]] if spreads else []
-    blocks = [head, *_body(part, text.latex, r"\textbf{%s}")]
+    blocks = [head, *_body(part, _latex_cell, r"\textbf{%s}")]
     lines = [
         r"\begin{table}[htbp]",
-        r"\centering",
+        r"\centering\setlength{\tabcolsep}{3pt}\setlength{\belowcaptionskip}{4pt}",
         rf"\caption{{{text.latex(part.caption)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{ll{'c' * len(part.columns)}}}",
