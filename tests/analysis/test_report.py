@@ -112,7 +112,7 @@ def test_the_findings_doubt_what_the_seeds_do_not_settle(curve):
         curve(jitter=0.03), curve(noise="gap_min", jitter=0.03), curve(method="sce", jitter=0.03, options=longer)
     )
     assert "the seeds don't settle their order" in text
-    assert "the interval includes 0; their recipes differ" in text
+    assert "their recipes differ; it is not clearly ahead of" in text
 
 
 def test_the_findings_place_real_labels(curve):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -118,7 +117,7 @@ def _methods(study: Study) -> Iterator[Block]:
             contests.append(untold[dataset, noise])
         for place, contest in enumerate(contests):
             leader, rival = contest.iloc[0], _rival(contest)
-            lead, doubt = difference_text(rival, -1), _doubt(rival)
+            lead, doubt = difference_text(rival, -1), _doubt(contest, rival)
             opening = "Of the methods not told the noise," if place else f"On {dataset} under {noise},"
             sentences.append(
                 f"{opening} {leader['method_label']} does best: its {metric_name(study.metric)} differs from that of "
@@ -148,9 +147,10 @@ def _rival(ranks: pd.DataFrame) -> pd.Series:
     return ranks.iloc[1] if baselines.empty or ranks["method"].iloc[0] == BASELINE else baselines.iloc[0]
 
 
-def _doubt(row: Any) -> str:
-    doubts = ["the interval includes 0"] if row["low"] <= 0 <= row["high"] else []
-    return "; ".join(doubts + (["their recipes differ"] if row["recipe_difference"] else []))
+def _doubt(ranks: pd.DataFrame, rival: pd.Series) -> str:
+    level = list(ranks.loc[(ranks["low"] <= 0) & (ranks["high"] >= 0), "method_label"])
+    doubts = ["their recipes differ"] if rival["recipe_difference"] else []
+    return "; ".join(doubts + ([f"it is not clearly ahead of {listed(level, 3)}"] if level else []))
 
 
 def _real_labels(study: Study) -> Iterator[Block]:

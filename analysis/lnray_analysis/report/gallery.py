@@ -42,8 +42,8 @@ def sections(study: Study) -> list[Section]:
         (_controls, "Controls", "balance=class flips every class at ε; shuffle flips random samples.", "plot_curves"),
         (_classes, "Number of classes", "The paper's Figs. 4, 5 and S8.", "plot_curves"),
         (_mitigation, "Mitigation against the baseline", "The paper's Figs. 7, S10 and S11.", "plot_curves"),
-        (_methods, "Methods", f"{ORACLE}, where it ran, shows what unlimited data would give.", "plot_curves"),
-        (_theory, "Theory", "Eqs. 6 and 10 describe the likelihood of the noisy label, not argmax.", "plot_curves"),
+        (_methods, "Methods", f"All on the same labels. The oracle, {ORACLE}, has unlimited data.", "plot_curves"),
+        (_theory, "Theory", "Eqs. 6 and 10 hold for noisy likelihood rather than noisy accuracy.", "plot_curves"),
         (_learning, "Learning curves", "A network that fits its flipped labels loses clean accuracy.", "plot_learning"),
         (_labels, "Noisy labels in feature space", "The paper's Fig. 2.", "plot_labels"),
         (_transitions, "Transition matrices", "Where the training labels really went.", "plot_transitions"),
@@ -132,6 +132,8 @@ def _mitigation(study: Study) -> Iterator[Exhibit]:
         others = trials[
             ~trials["method"].isin([BASELINE, ORACLE]) & trials["noise_label"].isin(baseline["noise_label"])
         ]
+        if others["noise_label"].nunique() < 2:
+            continue  # the section on methods shows it all in one panel
         for some, _ in _pages(others, ["noise_label"], _MOST_LINES // 2):
             for page, panels in _pages(some, ["method_label"], _MOST_PANELS):
                 both = pd.concat([baseline[baseline["noise_label"].isin(page["noise_label"])], page])
@@ -146,11 +148,11 @@ def _methods(study: Study) -> Iterator[Exhibit]:
 
 def _theory(study: Study) -> Iterator[Exhibit]:
     predicted = study.tipping.dropna(subset="theory")
-    if predicted["tipping_point"].notna().any():
-        for page, _ in _pages(predicted, ["noise_label"], _MOST_LINES):
-            if page["tipping_point"].notna().any():
-                panels = min(page["method_label"].nunique(), _MOST_PANELS)
-                yield Exhibit("tipping points", panels, partial(figures.plot_tipping_points, page))
+    predicted = predicted[predicted["curve_id"].isin(study.main["curve_id"]) | (predicted["method"] == ORACLE)]
+    for page, _ in _pages(predicted, ["noise_label"], _MOST_LINES):
+        if page["tipping_point"].notna().any():
+            panels = min(page["method_label"].nunique(), _MOST_PANELS)
+            yield Exhibit("tipping points", panels, partial(figures.plot_tipping_points, page))
     covered = study.main[study.main["noise"].isin(["uniform", "class"])]
     if not covered.empty:
         yield Exhibit("equations", 2, figures.plot_theory)
