@@ -89,7 +89,7 @@ class Component(Options):
         options = self.model_dump(mode="json")
         if self._code is None:
             return {"name": self.name, **options}
-        return {"name": ":" + self.name.rpartition(":")[2], **options, "source": self._code}
+        return {"name": ":" + self.name.rpartition(":")[2], **options, "_source": self._code}
 
     def changes(self) -> dict[str, Any]:
         """The options that differ from their defaults."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lnray.errors import InputError
+from lnray.interrupts import exit_on_signals
 
 if TYPE_CHECKING:
     from lnray.sweep.blocks import Sweep
@@ -142,6 +143,8 @@ def list_all() -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if sys.argv[1:2] in (["run"], ["resume"]):
+        exit_on_signals()
     try:
         app(prog_name="lnray")
     except (InputError, OSError) as error:

@@ -16,6 +16,20 @@ from lnray.sweep.document import shipped_sweeps
 from lnray.training.options import Schedule, Train
 from lnray.training.trials import shown
 
+_REGISTRIES: dict[str, Registry[Any]] = {
+    "Datasets": DATASETS,
+    "Feature sources": FEATURES,
+    "Noise models": NOISES,
+    "Methods": METHODS,
+    "Models": MODELS,
+}
+_SETTINGS: dict[str, type[Options]] = {
+    "train": Train,
+    "train.schedule": Schedule,
+    "resources": Resources,
+    "epsilon (a search)": Search,
+}
+
 
 def _options(options: type[Options], hidden: Container[str] = ()) -> Iterator[str]:
     for name, field in options.model_fields.items():
@@ -40,14 +54,8 @@ def catalogue() -> str:
     lines = ["Sweeps"]
     for name, path in shipped_sweeps().items():
         lines.append(f"  {name:<20} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
-    registries: dict[str, Registry[Any]] = {"Datasets": DATASETS, "Feature sources": FEATURES, "Noise models": NOISES}
-    for title, registry in (registries | {"Methods": METHODS, "Models": MODELS}).items():
+    for title, registry in _REGISTRIES.items():
         lines += _section(title, registry)
-    for title, options in {
-        "train": Train,
-        "train.schedule": Schedule,
-        "resources": Resources,
-        "epsilon": Search,
-    }.items():
+    for title, options in _SETTINGS.items():
         lines += [f"\n{title}", *_options(options)]
     return "\n".join(lines)

@@ -47,7 +47,7 @@ class Arrays(Dataset):
             has_test = any("test" in key.casefold() for key in arrays)
             test_inputs, test_labels = (pick(arrays, (key,), required=has_test) for key in ("x_test", "y_test"))
             groups = pick(arrays, ("groups",), required=False)
-            if groups is not None and groups.shape != np.shape(labels)[:1]:
+            if groups is not None and groups.shape != np.asarray(labels).shape[:1]:
                 raise InputError(f"groups must hold one value for each label, not shape {groups.shape}")
         return Samples(inputs, _flat(labels), test_inputs, _flat(test_labels), groups)
 

@@ -90,9 +90,13 @@ def _workbook(path: Path, options: SheetOptions, text: Collection[str]) -> pd.Da
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise InputError(f"sheet: {unknown(options.sheet, book.sheet_names)}")
         sheet = options.sheet or 0
-        top = book.parse(sheet, header=None, skiprows=options.skip_rows, nrows=1, dtype=str, keep_default_na=False)
+        top = pd.read_excel(
+            book, sheet, header=None, skiprows=options.skip_rows, nrows=1, dtype=str, keep_default_na=False
+        )
         names = _names(top.iloc[0] if len(top) else [], text, "If the header is not in the first row, set skip_rows")
-        frame = book.parse(sheet, header=None, skiprows=options.skip_rows + 1, names=names, **_parsing(options, text))
+        frame = pd.read_excel(
+            book, sheet, header=None, skiprows=options.skip_rows + 1, names=names, **_parsing(options, text)
+        )
     if not isinstance(frame.index, pd.RangeIndex):
         raise InputError("some rows have cells to the right of the header. Give those columns a name")
     return frame

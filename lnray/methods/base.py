@@ -94,11 +94,8 @@ class Method(Component):
 
     networks: ClassVar[int] = 1
     """Networks for each trial. They have different weights and the same batches. Their scores are averaged."""
-
-    @property
-    def told_noise(self) -> bool:
-        """Whether it uses facts about the noise that a practitioner would not have."""
-        return False
+    told_noise: ClassVar[bool] = False
+    """Whether it uses facts about the noise that a practitioner would not have."""
 
     def start(self, run: Run) -> State:
         """The tensors that the method keeps between steps. Checkpoints hold them."""

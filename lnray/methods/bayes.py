@@ -8,9 +8,7 @@ from lnray.methods.losses import CrossEntropy
 class Bayes(CrossEntropy):
     """The oracle for Gaussian data: the argmax of Eq. 3, which cross-entropy reaches with endless data. Not trained."""
 
-    @property
-    def told_noise(self) -> bool:
-        return True
+    told_noise = True
 
     @staticmethod
     def credit(noisy_posterior: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class CoTeaching(Method):
     networks = 2
 
     @property
-    def told_noise(self) -> bool:
+    def told_noise(self) -> bool:  # type: ignore[override]
         return self.forget_rate is None
 
     def loss(self, batch: Batch, state: State) -> Tensor:

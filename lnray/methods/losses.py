@@ -55,9 +55,7 @@ class NormalisedPlusReverse(Method):
 class Forward(Method):
     """Forward correction (Patrini et al. 2017), told the realised transition matrix T: −log (probabilities·T)."""
 
-    @property
-    def told_noise(self) -> bool:
-        return True
+    told_noise = True
 
     def start(self, run: Run) -> State:
         return {"log_transition": run.transition.log()}

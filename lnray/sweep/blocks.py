@@ -88,7 +88,7 @@ def _choices(registry: Registry[C], axis: Any, base: Path) -> list[Choice[C]]:
         raise InputError(f"it has {len(entries):,} values; the limit is {axes.MAX_VARIANTS:,}")
     choices = []
     for entry in entries:
-        train = entry.pop("train", None) if registry is METHODS and isinstance(entry, dict) else None  # type: ignore[comparison-overlap]
+        train = entry.pop("train", None) if registry is METHODS and isinstance(entry, dict) else None
         if not isinstance(train, dict | None):
             raise InputError(f"train: expected a mapping of options, not {train!r:.80}")
         choices.append(Choice(registry.resolve(entry, base), train))

@@ -13,6 +13,7 @@ import yaml
 from lnray.errors import InputError, reading, unknown, within
 
 MAX_SWEEP_BYTES = 2 * 2**20
+_BOOLEANS = {"true": True, "false": False}
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "sweeps" if (_PACKAGE / "sweeps").is_dir() else _PACKAGE.parent / "sweeps"
 
@@ -35,7 +36,6 @@ class _Loader(yaml.SafeLoader):
 # As in YAML 1.2: no and off are text, so they can be class names, and 010 and 1:30 are not 8 and 90.
 _Loader.add_constructor("tag:yaml.org,2002:bool", lambda _, node: _BOOLEANS.get(node.value.lower(), node.value))
 _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _whole(node.value))
-_BOOLEANS = {"true": True, "false": False}
 
 
 def _whole(text: str) -> int | str:
@@ -88,6 +88,11 @@ def assign(target: Any, path: list[str], value: Any) -> Any:
     return mapping | {key: assign(mapping.get(key), rest, value)}
 
 
+def is_job_copy(path: str | Path) -> bool:
+    """Whether a path lies in a Ray job's copy of its working directory, which is a snapshot and is soon deleted."""
+    return "/runtime_resources/working_dir_files/" in Path(os.path.normpath(path)).as_posix()
+
+
 @dataclass(frozen=True)
 class Document:
     """A sweep as written. `base` is the folder that its paths start from, and `sets` are applied in order."""
@@ -129,7 +134,7 @@ class Document:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Document":
-        """Where the sweep's folder is gone, as a Ray job's is, it is sought from the present one."""
+        """A folder that is gone, or was an earlier Ray job's copy, is sought from the present working directory."""
         absolute, relative = map(Path, record["base"])
-        base = absolute if absolute.is_dir() else relative.absolute()
+        base = absolute if absolute.is_dir() and not is_job_copy(absolute) else relative.absolute()
         return cls(record["sweep"], record["origin"], base, tuple((key, value) for key, value in record["set"]))

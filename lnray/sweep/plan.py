@@ -127,7 +127,7 @@ def _recipes(block: Block, model: Choice[Any] | None, method: Choice[Any]) -> li
         return [(None, None, {})]
     usual, recipes = Train.parse(model.component.recipe).spec(), []
     for train in block.trains(model.component, method):
-        spec, defaults = train.spec(), Train().model_dump() | usual
+        spec, defaults = train.spec(), Train.parse({}).model_dump() | usual
         recipes.append((train, spec, {key: getattr(train, key) for key in spec if spec[key] != defaults[key]}))
     return recipes
 

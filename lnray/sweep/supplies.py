@@ -36,11 +36,11 @@ class Source:
         self._samples: Samples | None = None
         self.description: Description = dataset.describe() or dataset.measure(self.samples())
         self.spec = spec
-        if "source" in spec:  # a user's code can read anything, so its data is known by content
+        if "_source" in spec:  # a user's code can read anything, so its data is known by content
             samples = self.samples()
             parts = (samples.inputs, samples.labels, samples.test_inputs, samples.test_labels, samples.groups)
             arrays = [np.asarray(part) for part in parts if part is not None]
-            self.spec = spec | {"content": array_digest(*(a.astype(str) if a.dtype == object else a for a in arrays))}
+            self.spec = spec | {"_content": array_digest(*(a.astype(str) if a.dtype == object else a for a in arrays))}
 
     def samples(self) -> Samples:
         if self._samples is None:
@@ -125,7 +125,7 @@ class Supplies:
             data = self.data(curve.dataset_id, trial.split_seed)
             if not getattr(embedded, "cached", False):
                 self.get(key, trial, keep=not curve.dataset.resplit)
-            if curve.dataset_id not in summaries and ("path" in source.spec or "source" in source.spec):
+            if curve.dataset_id not in summaries and ("path" in source.spec or "_source" in source.spec):
                 summaries[curve.dataset_id] = source.summary(data)
         return [line for lines in summaries.values() for line in lines]
 

@@ -96,7 +96,11 @@ def success_rows(cell: Cell, prepared: Prepared, context: dict[str, Any], with_p
         "transition": cell.transition.ravel().astype(np.int32),
         "confusion": cell.confusion.ravel().astype(np.float32),
     }
-    rows = {"results": [result], "history": [_nulls(row) for row in cell.history], "matrices": [matrices]}
+    rows: dict[str, list[dict]] = {
+        "results": [result],
+        "history": [_nulls(row) for row in cell.history],
+        "matrices": [matrices],
+    }
     if with_points and prepared.plane is not None:
         rows["points"] = [_points(prepared.plane, data, noisy)]
     return {table: [row | {"trial_id": trial.id} for row in found] for table, found in rows.items()}

@@ -45,7 +45,7 @@ class Trainer:
         self.networks = model.networks(feed.shape, feed.classes, randoms).to(device)
         self.alone = isinstance(self.networks, Modules)
         if feed.images:
-            self.networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.networks.to(memory_format=torch.channels_last)
         self.training_networks: Any = self.networks
         if options.compile and self.alone:
             mode = "reduce-overhead" if device.type == "cuda" else None

@@ -59,7 +59,7 @@ class Curve:
         """Equal for curves whose cross-validations can share a pack. Empty for methods that need none."""
         if not isinstance(self.method, ConfidentLearning):
             return ""
-        shared = [self.spec["method"].get(key) for key in ("folds", "revision", "source")]
+        shared = [self.spec["method"].get(key) for key in ("folds", "revision", "_source")]
         return digest(shared, *(self.spec[part] for part in ("dataset", "model", "train")))
 
     @cached_property
