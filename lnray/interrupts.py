@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 INSIST_SECONDS = 2
 
@@ -40,8 +39,12 @@ def _restoring() -> Iterator[bool]:
 @contextmanager
 def keeping_handlers() -> Iterator[None]:
     """Around a library call that would set handlers of its own."""
-    with _restoring(), patch("signal.signal"):
-        yield
+    with _restoring():
+        real, signal.signal = signal.signal, lambda number, _: signal.getsignal(number)  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            signal.signal = real
 
 
 class Interrupts:
@@ -71,13 +74,12 @@ class Interrupts:
             if ignored.exc_type is not KeyboardInterrupt:
                 report(ignored)
 
-        with patch.object(sys, "unraisablehook", report_others):
-            try:
-                self._allowed = True
-                self.check()
-                yield
-            finally:
-                self._allowed = False
+        try:
+            self._allowed, sys.unraisablehook = True, report_others
+            self.check()
+            yield
+        finally:
+            self._allowed, sys.unraisablehook = False, report
         self.check()
 
 

@@ -2,14 +2,12 @@
 
 import os
 import re
-import signal
-import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from lnray.errors import InputError, listing
+from lnray.interrupts import Interrupts, holding
 from lnray.progress import Display
 from lnray.store.folder import Store, patiently
 from lnray.store.launches import Launch, Status
@@ -17,6 +15,7 @@ from lnray.store.lock import exclusive
 from lnray.store.staging import Publisher, finished_trials
 from lnray.sweep.backlog import Backlog
 from lnray.sweep.blocks import Sweep
+from lnray.sweep.document import is_job_copy
 from lnray.sweep.packing import Hardware, make_packs
 from lnray.sweep.plan import Plan
 from lnray.training.runner import Place
@@ -58,66 +57,81 @@ def launch(sweep: Sweep, store: Store, address: str | None, display: Display) ->
     plan = Plan(sweep)
     if not plan.trials:
         raise InputError(f"{sweep.document.origin}: every cell is impossible: {listing(plan.skipped)}")
+    if store.files.on_disk and is_job_copy(store.files.root):
+        raise InputError(
+            f"{store} is in this Ray job's copy of the working directory, which Ray deletes. Give --out an absolute "
+            "path that all nodes share, or an s3:// URI"
+        )
     if not store.exists():  # bad input should leave no folder behind
         plan.supplies.check(plan.trials.values())
     store.create()
-    with exclusive(store, display.say), _interruptible():
-        publisher = Publisher(store, sweep.metric, display.say)
-        plan.search(publisher.done)
-        missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
-        for line in plan.supplies.check(missing):
-            display.say(line)
+    with holding() as interrupts, ExitStack() as stack:
+        with interrupts.allowed():
+            confirm = stack.enter_context(exclusive(store, display.say))
+            publisher = Publisher(store, sweep.metric, display.say, confirm)
+            plan.search(publisher.done)
+            missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
+            for line in plan.supplies.check(missing):
+                display.say(line)
         curves = {trial.curve.id: trial.curve.spec for trial in plan.trials.values()}
         record = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record()}
         entry = Launch.begin(store, record | {"curves": curves}, [trial.columns() for trial in plan.trials.values()])
         display.say(f"{sweep.name}: {len(missing):,} of {len(plan.trials):,} trials to run, into {store}")
         try:
             if missing:
-                _run(plan, missing, publisher, entry, address, display)
+                _run(plan, missing, publisher, entry, address, display, interrupts)
         except KeyboardInterrupt:
             publisher.publish()
+            display.say("Interrupted. Finished trials are kept, and the same command goes on from here.")
             raise
         _remove_spent_checkpoints(store, publisher)
     return Status.of(store, sweep.name, list(plan.trials), plan.skipped)
 
 
 def _run(
-    plan: Plan, missing: list[Trial], publisher: Publisher, entry: Launch, address: str | None, display: Display
+    plan: Plan,
+    missing: list[Trial],
+    publisher: Publisher,
+    entry: Launch,
+    address: str | None,
+    display: Display,
+    interrupts: Interrupts,
 ) -> None:
     from lnray.cluster.connection import connected
 
     def record(trials: list[Trial]) -> None:
         patiently(entry.add, [trial.columns() for trial in trials])
 
-    started = False
-    try:
-        with connected(address) as local, _interruptible() as check_interrupt:  # Ray has set handlers of its own
+    with ExitStack() as stack:
+        try:
+            interrupts.check()
+            kind = stack.enter_context(connected(address, display.say))
             from lnray.cluster import preflight, shipping, tuning
 
-            hardware = preflight.survey(local)
-            for curve in {trial.curve for trial in missing}:
-                if not (given := plan.resources[curve.id]).wait:
-                    preflight.check_fit(hardware.request(curve, given), hardware)
-            if not local:
-                preflight.check_store(publisher.store)
-            place = Place(launch=entry.number, points_seed=min(trial.seed for trial in plan.trials.values()))
-            shipper = shipping.Shipper(plan.supplies, publisher.store, place, hardware, display)
-            shipper.prepare(missing)
-            backlog, started = Backlog(plan, publisher, hardware, entry.number, record), True
-            with display.counting("trials", len(plan.trials), len(plan.trials) - len(missing)) as update:
+            with interrupts.allowed():
+                hardware = preflight.survey(kind == "local")
+                for curve in dict.fromkeys(trial.curve for trial in missing):
+                    if not (given := plan.resources[curve.id]).wait:
+                        preflight.check_fit(hardware.request(curve, given), hardware)
+                if kind != "local":
+                    preflight.check_nodes(publisher.store)
+                place = Place(launch=entry.number, points_seed=min(trial.seed for trial in plan.trials.values()))
+                shipper = shipping.Shipper(plan.supplies, publisher.store, place, hardware, display, kind == "local")
+                shipper.prepare(missing)
+        except InputError:
+            entry.retract()  # a refused launch must not displace the sweep that `resume` and `report` mean
+            raise
+        backlog = Backlog(plan, publisher, hardware, entry.number, record)
+        with display.counting("trials", len(plan.trials), len(plan.trials) - len(missing)) as update:
 
-                def tick() -> None:
-                    check_interrupt()
-                    done = len(plan.trials.keys() & publisher.done.keys())
-                    update(done, len(plan.trials.keys() & publisher.failed), len(plan.trials))
+            def show() -> None:
+                done = len(plan.trials.keys() & publisher.done.keys())
+                update(done, len(plan.trials.keys() & publisher.failed), len(plan.trials))
 
-                tuning.work_through(backlog, shipper, tick)
+            tuning.work_through(backlog, shipper, interrupts.check, show, borrowed=kind == "borrowed")
+            with interrupts.allowed():
                 publisher.settle()
-                tick()
-    except InputError:
-        if not started:  # a refused launch must not displace the sweep that `resume` and `report` mean
-            entry.retract()
-        raise
+            show()
 
 
 def _remove_spent_checkpoints(store: Store, publisher: Publisher) -> None:
@@ -126,29 +140,3 @@ def _remove_spent_checkpoints(store: Store, publisher: Publisher) -> None:
         if names := store.files.names("checkpoints"):
             for name in set(names) & {*publisher.done, *store.files.names("shared")}:
                 store.files.remove(f"checkpoints/{name}")
-
-
-@contextmanager
-def _interruptible() -> Iterator[Any]:
-    """Make SIGTERM act as Ctrl-C. Yields a function that raises again, in case a library swallowed the first."""
-    interrupted = False
-
-    def check() -> None:
-        if interrupted:
-            raise KeyboardInterrupt
-
-    def handle(*_: Any) -> None:
-        nonlocal interrupted
-        interrupted = True
-        check()
-
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in signals}
-    try:
-        yield check
-    except Exception:
-        check()
-        raise
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -3,42 +3,48 @@
 import logging
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from lnray.errors import InputError
+from lnray.interrupts import keeping_handlers
 
-_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
-_LOCAL = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback, and look up no route
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    # glibc would otherwise return each step's tensors to the system, and fault their pages in again on the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20),
-}
+Kind = Literal["local", "joined", "borrowed"]
+
+_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
+_LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # listen on loopback, and look up no route
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[bool]:
-    """Yields whether Ray is private to this run. A Ray that the caller has started is used, and left running."""
+def connected(address: str | None, say: Callable[[str], None] = print) -> Iterator[Kind]:
+    """Yields how Ray was come by. One that the caller has started is borrowed, and left running."""
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    local = address == "local"
-    with patch.dict(os.environ, _ALWAYS | (_LOCAL if local else {})):
+    with patch.dict(os.environ, _ALWAYS | (_LOCAL if address == "local" else {})), ExitStack() as stack:
         import ray
 
-        if ray.is_initialized():
-            yield False
-            return
+        def relay(message: dict[str, Any], **_: Any) -> None:
+            say("Ray: " + textwrap.shorten(message["lines"][0].partition("\n")[0], 240))
+
+        kind: Kind = "borrowed" if ray.is_initialized() else "local" if address == "local" else "joined"
+        if kind != "borrowed":  # Ray would print pages about each lost node, and into the output of --json
+            stack.enter_context(patch("ray._private.worker.print_to_stdstream", relay))
         try:
-            if local:
-                _start_local()
-            else:
-                _join(address)
-            yield local
+            with keeping_handlers():
+                if kind == "local":
+                    _start_local()
+                elif kind == "joined":
+                    _join(address)
+            yield kind
+        except ray.exceptions.RayError as error:
+            raise InputError(f"Ray failed, and `lnray resume` goes on from here: {error}") from None
         finally:
-            ray.shutdown()
+            if kind != "borrowed":
+                with keeping_handlers():
+                    ray.shutdown(wait_for_processes=True)
 
 
 def _start_local() -> None:
@@ -62,7 +68,9 @@ def _join(address: str) -> None:
     try:
         if address != "auto":  # Ray itself would try for minutes
             parts = urlsplit(f"//{address}")
-            socket.create_connection((parts.hostname, parts.port or 0), timeout=5).close()
+            if not (parts.hostname and parts.port):
+                raise ValueError("expected auto or HOST:PORT")
+            socket.create_connection((parts.hostname, parts.port), timeout=5).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None

@@ -9,9 +9,10 @@ import ray
 import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from lnray.cluster.installation import FINGERPRINT, MISMATCH
 from lnray.errors import InputError, listing
+from lnray.store.files import DRAFTS
 from lnray.store.folder import Store
-from lnray.store.staging import stage
 from lnray.sweep.packing import Hardware, Node, Request
 
 _PATIENCE_SECONDS = 60
@@ -54,51 +55,67 @@ def describe(nodes: Iterable[Node]) -> str:
         kind = next((name.partition(":")[2] for name in node if name.startswith("accelerator_type:")), "GPU")
         return f"{node.get('CPU', 0):g} CPU" + (f" + {node['GPU']:g} {kind}" if node.get("GPU") else "")
 
-    return listing(dict.fromkeys(map(one, nodes)))
+    return listing(sorted(set(map(one, nodes))))
+
+
+def _nearest(request: Request, hardware: Hardware) -> Request:
+    """A request that fits: it gives up the kind of GPU, then the GPU, only if fewer CPUs are not enough."""
+    for gpu, accelerator in ((request.gpu, request.accelerator), (request.gpu, None), (0, None)):
+        nodes = [node for node in hardware.kinds if not gpu or Request(0, gpu, accelerator).slots(node)]
+        if nodes:
+            break
+    return Request(min(request.cpu or float(not gpu), max(node.get("CPU", 0) for node in nodes)), gpu, accelerator)
 
 
 def check_fit(request: Request, hardware: Hardware) -> None:
     if hardware.slots(request):
         return
-    if request.accelerator and hardware.slots(Request(request.cpu, request.gpu)):
-        mend = "--set resources.accelerator=null"
-    else:
-        gpu = request.gpu if any(node.get("GPU") for node in hardware.kinds) else 0
-        cores = max(node.get("CPU", 0) for node in hardware.kinds if node.get("GPU", 0) >= gpu)
-        changes = [f"gpu={gpu:g}"] * (gpu != request.gpu) + [f"cpu={cores:g}"] * (0 < cores < request.cpu)
-        changes += ["accelerator=null"] * bool(
-            request.accelerator and not hardware.slots(Request(0, 0.001, request.accelerator))
-        )
-        mend = " ".join(f"--set resources.{change}" for change in changes) or "a node that has CPUs"
+    nearest = _nearest(request, hardware)
+    changes = {name: value for name, value in vars(nearest).items() if value != getattr(request, name)}
+    sets = [f"--set resources.{name}={'null' if value is None else f'{value:g}'}" for name, value in changes.items()]
+    mend = " ".join(sets) if nearest.cpu + nearest.gpu and hardware.slots(nearest) else "a node that has CPUs"
     raise InputError(
         f"resources: no node can give {request}; the nodes have {describe(hardware.kinds)}. Run with {mend}, "
         "or with --set resources.wait=true if such a node will join"
     )
 
 
-def check_store(store: Store) -> None:
-    """Every live node must see this very folder, and be able to write to it."""
-    name = f"drafts/probe-{uuid.uuid4().hex}"
+def check_nodes(store: Store) -> None:
+    """Every live node must run this very code, see this very folder, and be able to write to it."""
+    name, location, shown = f"{DRAFTS}/probe-{uuid.uuid4().hex}", store.files.location, str(store)
 
-    def probe() -> None:
-        if not store.files.exists(name):
-            raise FileNotFoundError("it does not see the folder that the launcher made")
-        stage(store, b"")
+    def probe() -> str | None:  # it imports what it needs, since the node may lack lnray
+        try:
+            from lnray.cluster import installation
+            from lnray.store import folder, staging
+        except ImportError as error:
+            return f"cannot import lnray ({error}). Install it on every node"
+        if installation.FINGERPRINT != FINGERPRINT:
+            return MISMATCH
+        try:
+            there = folder.Store(location)
+            if not there.files.exists(name):
+                raise FileNotFoundError("it does not see the folder that the launcher made")
+            staging.stage(there, b"")
+        except (OSError, ValueError) as error:
+            return (
+                f"cannot write to {shown}: {error}. Give --out a folder that all nodes share, or an s3:// URI that "
+                "they may write to"
+            )
+        return None
 
     store.files.write(name, b"")
     try:
-        probes = {node["NodeManagerHostname"] + " " + node["NodeID"][:8]: _on(node, probe) for node in _live()}
-        for node, answer in probes.items():
+        probes = {_on(node, probe): f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}" for node in _live()}
+        # A node that is slow, or has just left, is passed over: each pack checks its own node again.
+        for answer in ray.wait(list(probes), num_returns=len(probes), timeout=_PATIENCE_SECONDS)[0]:
             try:
-                ray.get(answer, timeout=_PATIENCE_SECONDS)
-            except ray.exceptions.RayTaskError as error:
-                raise InputError(
-                    f"node {node} cannot write to {store}: {error.cause}. Give --out a folder that all nodes share, "
-                    "or an s3:// URI that they may write to"
-                ) from None
-            except ray.exceptions.RaySystemError as error:
-                raise InputError(f"node {node} cannot run lnray. Is the same version installed? {error}") from None
+                problem = ray.get(answer)
+            except (ray.exceptions.RayTaskError, ray.exceptions.RuntimeEnvSetupError) as error:
+                problem = f"cannot run lnray: {error}"
             except ray.exceptions.RayError:
-                continue  # the node has just left, or is slow; its packs are retried like any lost worker's
+                continue
+            if problem:
+                raise InputError(f"node {probes[answer]} {problem}")
     finally:
         store.files.remove(name)

@@ -8,43 +8,61 @@ import numpy as np
 import ray
 
 from lnray import usercode
+from lnray.cluster.installation import FINGERPRINT
+from lnray.cluster.preflight import live_nodes
+from lnray.cluster.stalls import Stalls
 from lnray.cluster.worker import Ticket, embed_batch
 from lnray.errors import InputError, blaming
 from lnray.features.base import FeatureSource
 from lnray.features.cache import embed_cached
 from lnray.progress import Display
 from lnray.store.folder import Store
-from lnray.sweep.packing import Hardware, Pack
+from lnray.sweep.packing import Hardware, Pack, Request
 from lnray.sweep.supplies import Key, Supplies
 from lnray.training.runner import Place
 from lnray.training.trials import Trial
 
 
+def _vectors(batch: ray.ObjectRef) -> np.ndarray:
+    try:
+        return ray.get(batch)
+    except ray.exceptions.RayTaskError as error:
+        raise InputError(str(error.cause if isinstance(error.cause, InputError) else error)) from None
+    except ray.exceptions.RayError as error:
+        raise InputError(f"its workers keep being lost: {error}") from None
+
+
 class Shipper:
-    def __init__(self, supplies: Supplies, store: Store, place: Place, hardware: Hardware, display: Display) -> None:
+    def __init__(
+        self, supplies: Supplies, store: Store, place: Place, hardware: Hardware, display: Display, local: bool
+    ) -> None:
         self.supplies, self.store, self.place, self.display = supplies, store, place, display
-        self.has_gpus = any(node.get("GPU") for node in hardware.kinds)
+        self.has_gpus = bool(hardware.slots(Request(1, 1)))
+        self.fingerprint = None if local else FINGERPRINT
         self._refs: dict[Key, ray.ObjectRef] = {}
         supplies.embed = partial(embed_cached, compute=self._compute)
 
     def _compute(
         self, source: FeatureSource, inputs: np.ndarray, batches: list[np.ndarray]
     ) -> Iterator[tuple[int, np.ndarray]]:
-        gpu = 1.0 if source.wants_gpu and self.has_gpus else 0.0
-        task, shared = embed_batch.options(num_cpus=1, num_gpus=gpu), (ray.put(usercode.dumps(source)), ray.put(inputs))
-        waiting = {task.remote(*shared, rows, gpu, usercode.folders()): at for at, rows in enumerate(batches)}
-        with self.display.counting(f"{source.name} features", sum(map(len, batches))) as update:
-            done = 0
-            while waiting:
-                for ready in ray.wait(list(waiting), timeout=1)[0]:
-                    position = waiting.pop(ready)
-                    try:
-                        yield position, ray.get(ready)
-                    except ray.exceptions.RayTaskError as error:
-                        own = isinstance(error.cause, InputError)
-                        raise InputError(str(error.cause if own else error)) from None
-                    done += len(batches[position])
-                update(done, 0, None)
+        request = Request(1, float(source.wants_gpu and self.has_gpus))
+        task = embed_batch.options(num_cpus=request.cpu, num_gpus=request.gpu)
+        shared, rest = (ray.put(usercode.dumps(source)), ray.put(inputs)), (usercode.folders(), self.fingerprint)
+        waiting = {task.remote(*shared, rows, request.gpu, *rest): at for at, rows in enumerate(batches)}
+        stalls, done = Stalls(self.display.say), 0
+        try:
+            with self.display.counting(f"{source.name} features", sum(map(len, batches))) as update:
+                while waiting:
+                    ready = ray.wait(list(waiting), timeout=1)[0]
+                    if ready:
+                        position = waiting.pop(ready[0])
+                        yield position, _vectors(ready[0])
+                        done += len(batches[position])
+                    stalls.watch(set() if ready or any(map(request.slots, live_nodes())) else {request})
+                    update(done, 0, None)
+        finally:
+            for batch in waiting:
+                ray.cancel(batch)
 
     def _ref(self, key: Key, trial: Trial) -> ray.ObjectRef:
         if key not in self._refs:
@@ -74,5 +92,6 @@ class Shipper:
             "store": self.store,
             "place": self.place,
             "folders": usercode.folders(),
+            "fingerprint": self.fingerprint,
         }
         return Ticket(ray.put(order), pack.request.amounts())

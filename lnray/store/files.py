@@ -1,14 +1,37 @@
 """Whole files under one root, on disk or behind a URI."""
 
 import os
+import re
 import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from lnray.errors import InputError
+
+DRAFTS = ".lnray-drafts"
+
+T = TypeVar("T")
+
+
+def _shown(uri: str) -> str:
+    """Without options and keys, which do not belong in logs."""
+    return re.sub(r"://[^/@:]*:[^@]*@", "://", uri.partition("?")[0]).rstrip("/")
+
+
+@lru_cache(maxsize=8)
+def _connect(uri: str) -> tuple[fs.FileSystem, str]:
+    try:
+        system, root = fs.FileSystem.from_uri(uri)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{_shown(uri)}: {str(error).replace(uri, _shown(uri))}") from None
+    return system, root.rstrip("/")
 
 
 class Files:
@@ -16,20 +39,24 @@ class Files:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.location = os.fspath(location)
-        if "://" not in self.location:
+        if "://" in self.location:
+            self.system, self.root = _connect(self.location)
+        else:
             self.location = str(Path(self.location).expanduser().absolute())
             self.system, self.root = fs.LocalFileSystem(), self.location
-        else:
-            try:
-                self.system, root = fs.FileSystem.from_uri(self.location)
-            except (OSError, pa.ArrowException) as error:
-                raise InputError(f"{self.location}: {error}") from None
-            self.root = root.rstrip("/")
         self.on_disk = isinstance(self.system, fs.LocalFileSystem)
+
+    def __str__(self) -> str:
+        return self.root if self.on_disk else _shown(self.location)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """Each node connects with its own credentials."""
         return Files, (self.location,)
+
+    def each(self, action: Callable[[str], T], names: Sequence[str]) -> list[T]:
+        """Several at a time, since an object store answers slowly."""
+        with ThreadPoolExecutor(2 if self.on_disk else 16) as pool:
+            return list(pool.map(action, names))
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -53,7 +80,7 @@ class Files:
             with self.system.open_output_stream(self.path(name), compression=None) as stream:
                 stream.write(content)
             return
-        draft, target = Path(self.path(f"drafts/{uuid.uuid4().hex}")), Path(self.path(name))
+        draft, target = Path(self.path(f"{DRAFTS}/{uuid.uuid4().hex}")), Path(self.path(name))
         for folder in (draft.parent, target.parent):
             folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -69,5 +96,7 @@ class Files:
         with suppress(FileNotFoundError):
             self.system.delete_file(self.path(name))
 
-    def clear(self, folder: str) -> None:
-        self.system.delete_dir_contents(self.path(folder), missing_dir_ok=True)
+    def clear_drafts(self) -> None:
+        """Those of writers that died."""
+        for name in self.names(DRAFTS):
+            self.remove(f"{DRAFTS}/{name}")

@@ -5,9 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,14 +21,15 @@ EMPTY = "000000-schema.parquet"
 PATIENCE_SECONDS = 300
 _OWN_FOLDERS = (*TABLES, "launches", "staging", "shared", "checkpoints", "report", "damaged")
 
+T = TypeVar("T")
 
-def patiently(write: Callable[..., Any], *arguments: Any) -> None:
-    """Repeat a write that the store refuses, for up to five minutes."""
+
+def patiently(action: Callable[..., T], *arguments: Any) -> T:
+    """Repeat what the store refuses, for up to five minutes."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            write(*arguments)
-            return
+            return action(*arguments)
         except OSError:
             if time.monotonic() > deadline:
                 raise
@@ -57,7 +57,10 @@ def among(table: pa.Table, trial_ids: Any) -> pa.ChunkedArray:
 
 @dataclass(frozen=True)
 class Scan:
+    """All rows, the same by file name, and the paths of the files that could not be read."""
+
     rows: pa.Table
+    parts: dict[str, pa.Table]
     damaged: list[str]
 
 
@@ -66,7 +69,7 @@ class Store:
         self.files = Files(location)
 
     def __str__(self) -> str:
-        return self.files.location
+        return str(self.files)
 
     def exists(self) -> bool:
         """Whether this is a results folder already. One in a newer format is refused."""
@@ -103,7 +106,7 @@ class Store:
         return [name for name in self.files.names(table) if name.endswith(".parquet")]
 
     def scan(self, table: str, columns: Sequence[str] | None = None) -> Scan:
-        """A table's rows, and the names of its damaged files. Every page is checked, whatever the columns."""
+        """Read a table. Every page is checked, whatever the columns."""
         names, schema = self.parts(table), TABLES[table]
         if table in SIDE_TABLES:
             names = sorted(set(names).intersection(self.parts("results")))
@@ -115,11 +118,10 @@ class Store:
                 rows = schema.empty_table()
             return None if rows is None else rows.select(columns or schema.names)
 
-        with ThreadPoolExecutor(2 if self.files.on_disk else 16) as pool:
-            found = dict(zip(names, pool.map(read, names), strict=True))
-        empty = schema.empty_table().select(columns or schema.names)
-        rows = pa.concat_tables([empty, *(rows for rows in found.values() if rows is not None)])
-        return Scan(rows, [f"{table}/{name}" for name, rows in found.items() if rows is None])
+        found = dict(zip(names, self.files.each(read, names), strict=True))
+        parts = {name: rows for name, rows in found.items() if rows is not None}
+        rows = pa.concat_tables([schema.empty_table().select(columns or schema.names), *parts.values()])
+        return Scan(rows, parts, [f"{table}/{name}" for name in names if name not in parts])
 
     def read(self, table: str) -> pa.Table:
         scan = self.scan(table)
@@ -131,7 +133,9 @@ class Store:
         return scan.rows
 
     def write_sealed(self, name: str, content: bytes) -> None:
-        """Write a file with its own checksum in front."""
+        """Write a file with its own checksum in front, as workers do."""
+        if not self.files.exists(MARKER):  # a node with a disk of its own at this path
+            raise FileNotFoundError(f"this node does not see {self}")
         self.files.write(name, hashlib.sha256(content).digest() + content)
 
     def read_sealed(self, name: str) -> bytes | None:

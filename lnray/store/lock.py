@@ -18,8 +18,11 @@ LEASE = "lease.json"
 RENEW_SECONDS = 3
 EXPIRY_SECONDS = 30
 
+Confirm = Callable[[], None]
+"""Raises InputError if the folder has passed to another launcher."""
 
-def exclusive(store: Store, say: Callable[[str], None]) -> AbstractContextManager[None]:
+
+def exclusive(store: Store, say: Callable[[str], None]) -> AbstractContextManager[Confirm]:
     return _locked(store) if store.files.on_disk else _leased(store, say)
 
 
@@ -28,7 +31,7 @@ def _busy(store: Store) -> InputError:
 
 
 @contextmanager
-def _locked(store: Store) -> Iterator[None]:
+def _locked(store: Store) -> Iterator[Confirm]:
     """The operating system releases the lock when its holder dies."""
     lock = filelock.FileLock(store.files.path("launcher.lock"))
     try:
@@ -36,7 +39,7 @@ def _locked(store: Store) -> Iterator[None]:
     except filelock.Timeout:
         raise _busy(store) from None
     try:
-        yield
+        yield lambda: None
     finally:
         lock.release()
 
@@ -48,7 +51,7 @@ def _read(store: Store) -> bytes:
 
 
 @contextmanager
-def _leased(store: Store, say: Callable[[str], None]) -> Iterator[None]:
+def _leased(store: Store, say: Callable[[str], None]) -> Iterator[Confirm]:
     """A lease is alive while its content keeps changing, so no two clocks are compared. Best effort only."""
     if held := _read(store):
         say(f"{store} is leased. Waiting up to {EXPIRY_SECONDS} s to see whether that launcher is alive.")
@@ -63,21 +66,30 @@ def _leased(store: Store, say: Callable[[str], None]) -> Iterator[None]:
         lease = {"owner": owner, "host": socket.gethostname(), "pid": os.getpid(), "renewed": time.time()}
         store.files.write(LEASE, json.dumps(lease).encode())
 
+    def is_mine() -> bool:
+        return owner.encode() in _read(store)
+
+    def confirm() -> None:
+        if not is_mine():
+            raise InputError(f"another launcher took over {store} while this one was silent, so this one stops")
+
     def keep() -> None:
         while not over.wait(RENEW_SECONDS):
             with suppress(OSError):
-                renew()
+                if is_mine():
+                    renew()
 
-    renew()
-    time.sleep(0.5)  # of two launchers that started together, the later write wins
-    if owner.encode() not in _read(store):
-        raise _busy(store)
     keeper = threading.Thread(target=keep, daemon=True)
     keeper.start()
     try:
-        yield
+        renew()
+        time.sleep(0.5)  # of two launchers that started together, the later write wins
+        if not is_mine():
+            raise _busy(store)
+        yield confirm
     finally:
         over.set()
         keeper.join()
         with suppress(OSError):
-            store.files.remove(LEASE)
+            if is_mine():
+                store.files.remove(LEASE)

@@ -8,7 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lnray.store.folder import MARKER, Store, among, from_parquet, patiently, to_parquet
+from lnray.errors import InputError
+from lnray.store.folder import Store, among, from_parquet, patiently, to_parquet
+from lnray.store.recovery import recover
 from lnray.store.schema import SIDE_TABLES, TABLES
 
 _BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()})
@@ -33,8 +35,6 @@ def _unbundle(content: bytes) -> dict[str, pa.Table]:
 
 
 def stage(store: Store, content: bytes) -> None:
-    if not store.files.exists(MARKER):  # a node with a disk of its own at this path
-        raise FileNotFoundError(f"this node does not see {store}")
     store.write_sealed(f"staging/{uuid.uuid4().hex}", content)
 
 
@@ -53,36 +53,21 @@ def finished_trials(store: Store, metric: str) -> Done:
 
 
 class Publisher:
-    """Use it only while holding the folder's lock. `failed` has the trials that failed since it was made."""
+    """Use it only while holding the folder's lock, which `confirm` checks before anything is published.
 
-    def __init__(self, store: Store, metric: str, say: Callable[[str], None]) -> None:
-        self.store, self.metric, self.say = store, metric, say
-        self.done: Done = {}
+    `failed` has the trials that failed since it was made.
+    """
+
+    def __init__(
+        self, store: Store, metric: str, say: Callable[[str], None], confirm: Callable[[], None] = lambda: None
+    ) -> None:
+        self.store, self.metric, self.say, self.confirm = store, metric, say, confirm
+        self.done: Done = _by_id(recover(store, [*_KEYS, metric], say), metric)
         self.failed: set[str] = set()
         self._held: list[bytes] = []
         self._writes: dict[str, bytes] = {}
         self._spent: list[str] = []
         self._refused = False
-        self._recover()
-
-    def _recover(self) -> None:
-        """Tidy up after a launcher that died, and set damaged files aside so that their trials run again."""
-        files = self.store.files
-        for table in TABLES:
-            for path in self.store.scan(table, ["trial_id"]).damaged:
-                self.say(f"{path} is damaged. It moves to damaged/, and its trials run again.")
-                batch = path.partition("/")[2]
-                for name in {path, path if table == "failures" else f"results/{batch}"}:
-                    if files.exists(name):
-                        files.write(f"damaged/{name}", files.read(name))
-                        files.remove(name)
-        self.store.create()
-        published = set(self.store.parts("results"))
-        for table in SIDE_TABLES:
-            for orphan in set(self.store.parts(table)) - published:
-                files.remove(f"{table}/{orphan}")
-        files.clear("drafts")
-        self.done = finished_trials(self.store, self.metric)
         self.settle()
         self.failed.clear()
 
@@ -96,8 +81,11 @@ class Publisher:
             self._publish()
 
     def settle(self) -> None:
-        """Publish, and wait out a store that refuses. Raises its OSError if that lasts."""
-        patiently(self._publish)
+        """Publish, and wait out a store that refuses."""
+        try:
+            patiently(self._publish)
+        except OSError as error:
+            raise InputError(f"{self.store} still refuses writes ({error}). Mend that, then `lnray resume`") from None
 
     def _publish(self) -> None:
         try:
@@ -115,28 +103,29 @@ class Publisher:
 
     def _gather(self) -> None:
         staged = [f"staging/{name}" for name in self.store.files.names("staging")]
-        contents = [*self._held, *filter(None, map(self.store.read_sealed, staged))]
-        self._held, self._spent = [], staged
+        contents = [*self._held, *filter(None, self.store.files.each(self.store.read_sealed, staged))]
         tables: dict[str, list[pa.Table]] = {table: [] for table in (*SIDE_TABLES, "results", "failures")}
+        done, failed = dict(self.done) if contents else self.done, set(self.failed)
         for parts in map(_unbundle, contents):
-            repeated = [id for rows in parts.values() for id in set(rows["trial_id"].to_pylist()) if id in self.done]
+            repeated = [id for rows in parts.values() for id in set(rows["trial_id"].to_pylist()) if id in done]
             for table, rows in parts.items():
                 tables[table].append(rows.filter(pc.invert(among(rows, repeated))) if repeated else rows)
             if "results" in parts:
-                self.done |= _by_id(tables["results"][-1], self.metric)
+                done |= _by_id(tables["results"][-1], self.metric)
             if "failures" in parts:
-                self.failed.update(tables["failures"][-1]["trial_id"].to_pylist())
-        self.failed = {id for id in self.failed if id not in self.done}
-        batch = f"{uuid.uuid4().hex}.parquet"
+                failed.update(tables["failures"][-1]["trial_id"].to_pylist())
+        failed, batch = {id for id in failed if id not in done}, f"{uuid.uuid4().hex}.parquet"
         # In this order: a batch's side tables count only once its results are there.
-        for table, found in tables.items():
-            if sum(map(len, found)):
-                self._writes[f"{table}/{batch}"] = to_parquet(pa.concat_tables(found))
+        filled = {table: pa.concat_tables(found) for table, found in tables.items() if sum(map(len, found))}
+        writes = {f"{table}/{batch}": to_parquet(rows) for table, rows in filled.items()}
+        # In one step, so that an interruption cannot leave staged files marked as spent and their rows unwritten.
+        self.done, self.failed, self._writes, self._spent, self._held = done, failed, writes, staged, []
 
     def _flush(self) -> None:
+        if self._writes or self._spent:
+            self.confirm()
         for name in list(self._writes):
             self.store.files.write(name, self._writes[name])
             del self._writes[name]
-        while self._spent:
-            self.store.files.remove(self._spent[-1])
-            self._spent.pop()
+        self.store.files.each(self.store.files.remove, self._spent)
+        self._spent = []

@@ -1,0 +1,63 @@
+"""A user's components that let a test hold, watch and break packs while they train."""
+
+import json
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import lnray
+
+
+class Gated(lnray.Method):
+    """Cross-entropy, which first signs in at the folder `gate` and, while that is shut, waits for a pass."""
+
+    gate: str
+
+    def start(self, run):
+        gate = Path(self.gate)
+        if (gate / "shut").exists():
+            _wait(gate, run.members)
+        if (gate / "broken").exists():
+            raise RuntimeError("broken on purpose")
+        if (gate / "cramped").exists() and run.members > 2:
+            raise torch.OutOfMemoryError("as a full GPU does")
+        if (gate / "greedy").exists() and run.members > 2:
+            hoard = []
+            for _ in range(int((gate / "greedy").read_text()) // 2**27):
+                hoard.append(np.ones(2**24))
+                time.sleep(0.1)
+            time.sleep(20)
+        return {}
+
+    def loss(self, batch, state):
+        return -batch.log_p
+
+
+def _wait(gate, members):
+    import ray
+
+    node = ray.get_runtime_context().get_node_id()
+    draft = gate / uuid.uuid4().hex
+    draft.write_text(json.dumps({"pid": os.getpid(), "node": node, "gpus": ray.get_gpu_ids(), "members": members}))
+    sign = draft.rename(draft.with_suffix(".waiting"))
+    while (gate / "shut").exists() and not _take_pass(gate):
+        time.sleep(0.05)
+    sign.rename(sign.with_suffix(".passed"))
+
+
+def _take_pass(gate):
+    for path in gate.glob("*.pass"):
+        with suppress(FileNotFoundError):
+            path.unlink()
+            return True
+    return False
+
+
+class Doubled(lnray.FeatureSource):
+    def embed(self, inputs):
+        return 2 * inputs.reshape(len(inputs), -1).astype(np.float32)

@@ -1,0 +1,34 @@
+import json
+
+import pyarrow.parquet as pq
+
+from lnray.store.folder import Store
+from store.buckets import ENVIRONMENT, bucket
+
+
+def test_a_sweep_fails_resumes_and_reports_on_s3(study, lnray, monkeypatch):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    lnray.env |= ENVIRONMENT
+    study.write(study.block | {"seed": [0, 1], "method": [study.method, "cl_pbc", "cl_both"]})
+    study.gate.set("shut", "broken")
+    with bucket() as uri:
+        out = uri("bucket/my%20sweep")
+        run = lnray("run", study.sweep, "--out", out)
+        run.until(study.gate.waiting, "a pack")
+        assert "another launcher is running" in lnray("resume", out).finish(2)
+        study.gate.set("broken")
+        assert "A worker was lost" not in run.finish(1)
+        status = json.loads(lnray("status", out, "--json").finish())
+        assert (status["done"], status["failed_by_cause"]) == (8, {"RuntimeError: broken on purpose": 4})
+        files = Store(out).files
+        assert pq.read_table(files.path("failures"), filesystem=files.system).num_rows == 4  # none was tried twice
+
+        study.gate.set()
+        output = lnray("resume", out).finish()
+        assert "4 of 12 trials to run" in output
+        assert "leased" not in output
+        study.assert_undisturbed(pq.read_table(files.path("results"), filesystem=files.system).to_pandas())
+        assert len(files.names("shared")) == 4
+        lnray("report", out).finish()
+        assert {"index.html", "tipping_points.csv"} <= set(files.names("report"))
