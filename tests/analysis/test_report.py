@@ -115,6 +115,15 @@ def test_the_findings_doubt_what_the_seeds_do_not_settle(curve):
     assert "their recipes differ; it is not clearly ahead of" in text
 
 
+def test_many_settings_get_a_tally_that_says_how_many_gains_are_clear(curve):
+    shapes = ["uniform", "uniform_x", "resampling", "gap_min", "gap_max"]
+    erratic = curve(noise=shapes[0], method="sce", clean_accuracy=lambda trial: 0.5 + 0.1 * (trial["seed"] == 0))
+    steady = (curve(lambda _: 0.6, noise=noise, method="elr") for noise in shapes[1:])
+    text = said(*(curve(lambda _: 0.5, noise=noise) for noise in shapes), erratic, *steady)
+    assert "in 5 settings: elr in 4; sce in 1" in text
+    assert "by +0.020 to +0.100 (median +0.100), and the interval leaves out 0 in 4 of 5 settings" in text
+
+
 def test_the_findings_place_real_labels(curve):
     real = curve(lambda _: 0.55, noise="labels", epsilon=[None], realized_epsilon=0.4)
     text = said(real, curve(lambda _: 0.9), curve(noise="gap_max"))

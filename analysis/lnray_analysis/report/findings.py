@@ -127,18 +127,26 @@ def _methods(study: Study) -> Iterator[Block]:
             rows.append([dataset, noise, best, rival["method_label"], lead, span_text(rival), doubt])
         leaders.append(ranks["method_label"].iloc[0])
         if ranks["method"].iloc[0] != BASELINE and (rival := _rival(ranks))["method"] == BASELINE:
-            gains.append(-rival["difference"])
+            gains.append(rival)
     columns = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "Over", "Note"]
     remark = "Differences are paired by seed and labels, with 95% intervals. The best of many is picked on these same "
     remark += f"results, which flatters its margin.{f' {TOLD_NOTE}' if told.any() else ''}"
     if len(rows) > _MOST_SENTENCES:
         tally = f"Best mean {metric_name(study.metric)}, in {len(leaders)} settings: {_tally(leaders)}."
-        if gains:
-            tally += f" Where the best is not {BASELINE}, it differs from {BASELINE} by {signed(min(gains))} to "
-            tally += f"{signed(max(gains))}, with a median of {signed(float(np.median(gains)))}."
+        tally += _gains(pd.DataFrame(gains)) if gains else ""
         yield Block("Which method helps", [tally, remark], pd.DataFrame(rows, columns=columns))
     else:
         yield Block("Which method helps", [*sentences, remark])
+
+
+def _gains(baselines: pd.DataFrame) -> str:
+    """From the baseline's rows of the ranks, wherever another method leads."""
+    gains, clear = -baselines["difference"], (baselines["low"] * baselines["high"] > 0).sum()
+    return (
+        f" Where the best is not {BASELINE}, it differs from {BASELINE} by {signed(gains.min())} to "
+        f"{signed(gains.max())} (median {signed(gains.median())}), and the interval leaves out 0 in {clear} of "
+        f"{counted(len(gains), 'setting')}."
+    )
 
 
 def _rival(ranks: pd.DataFrame) -> pd.Series:
