@@ -15,6 +15,7 @@ from pydantic import (
     PrivateAttr,
     ValidationError,
     ValidationInfo,
+    field_validator,
 )
 
 from lnray import usercode
@@ -53,6 +54,14 @@ class Options(BaseModel):
         validate_default=True,
         use_attribute_docstrings=True,
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        declared = str(cls.model_fields[info.field_name or ""].annotation)
+        if isinstance(value, bool) and "bool" not in declared and ("int" in declared or "float" in declared):
+            raise ValueError(f"expected a number, not {str(value).lower()}")
+        return value
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], base: Path = Path()) -> Self:

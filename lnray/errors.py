@@ -50,9 +50,9 @@ def listing(items: Iterable[object], limit: int = 12) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
-def unknown(name: object, known: Iterable[str]) -> str:
+def unknown(name: object, known: Iterable[str], kind: str = "") -> str:
     """Say that a name is unknown, with the likeliest one meant or else the choices."""
     choices = {choice.casefold(): choice for choice in known}
     close = difflib.get_close_matches(str(name).casefold(), choices, n=1)
     hint = f'Did you mean "{choices[close[0]]}"?' if close else f"Choose from: {listing(choices.values(), 20)}."
-    return f'unknown "{name}". {hint}'
+    return f'{f"unknown {kind}".strip()} "{name}". {hint}'

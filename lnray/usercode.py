@@ -3,12 +3,16 @@
 import importlib
 import importlib.util
 import inspect
+import io
+import marshal
 import site
 import sys
 import traceback
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
+
+import cloudpickle
 
 from lnray.errors import InputError, unknown
 from lnray.identity import digest, file_digest
@@ -82,15 +86,22 @@ def _is_users(path: Path) -> bool:
     return path.suffix == ".py" and not any(path.is_relative_to(place) for place in _INSTALLED)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle blanks the file name of code, which the user's tracebacks need."""
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def dumps(value: Any) -> bytes:
     """Pickle a value together with the user's code that it refers to. Installed packages go by name."""
-    import cloudpickle
-
     modules = [module for name, module in list(sys.modules.items()) if _travels(name, module)] if _folders else []
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(value)
+        _Pickler(content := io.BytesIO()).dump(value)
+        return content.getvalue()
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

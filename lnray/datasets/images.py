@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,25 +77,29 @@ class Images(Dataset):
             return Samples(inputs, train.labels, self._decode(test, inputs.shape[1:3]), test.labels, class_names=order)
 
     def _parts(self, path: Path, alone: bool = False) -> tuple[_Listed, _Listed | None]:
+        """The training images and any test images. With `alone`, all that is there counts as one part."""
         files = _files(path)
         if not files:
             raise InputError(f"found no images or Parquet files in {path}")
         parquet = [file for file in files if file.suffix.lower() == ".parquet"]
         parts: dict[str, list[Path]] = {}
         for file in parquet or files:
-            steps = file.relative_to(path).parts
-            words = [step.lower().replace(".", "-").split("-")[0] for step in (steps if parquet else steps[:-1][:1])]
-            parts.setdefault(next((word for word in words if word in ("train", *_TEST_NAMES)), ""), []).append(file)
+            steps = [step.lower() for step in file.relative_to(path).parts]
+            if parquet:  # test-00000-of-00001.parquet, or test/0000.parquet
+                words = [re.split(r"[-._]", step)[0] for step in steps]
+                parts.setdefault(next((word for word in words if word in ("train", *_TEST_NAMES)), ""), []).append(file)
+            elif len(steps) > 2:  # a folder called "train" that holds pictures itself is a class
+                parts.setdefault(steps[0], []).append(file)
 
         def listed(files: list[Path], depth: int) -> _Listed:
             return self._from_parquet(files) if parquet else _from_folders(files, path, depth)
 
-        if "train" not in parts or alone:
-            return listed(parquet or files, 0), None
-        test = next((parts[name] for name in _TEST_NAMES if name in parts), None)
-        if test is None and "" in parts and not parquet:  # a class that happens to be called "train"
-            return listed(files, 0), None
-        return listed(parts["train"], 1), None if test is None else listed(test, 1)
+        if "train" in parts and not alone:
+            test = next((parts[name] for name in _TEST_NAMES if name in parts), None)
+            return listed(parts["train"], 1), None if test is None else listed(test, 1)
+        if any("train" in name for name in parts):
+            raise InputError(f"{listing(parts)} look like splits. Give one as path, and another as test_path")
+        return listed(parquet or files, 0), None
 
     def _from_parquet(self, files: list[Path]) -> _Listed:
         names, sources, labels, class_names = [], [], [], None
@@ -102,7 +107,7 @@ class Images(Dataset):
             with within(file.name), reading("Parquet"):
                 table = pq.read_table(file)
                 if self.label not in table.column_names:
-                    raise InputError(f"label: column {unknown(self.label, table.column_names)}")
+                    raise InputError(f"label: {unknown(self.label, table.column_names, 'column')}")
                 flat = table.flatten()
                 columns = [f.name for f in flat.schema if f.type in (pa.binary(), pa.large_binary())]
                 if len(columns) != 1:

@@ -1,5 +1,6 @@
 """Turn a user's labels into class numbers, refusing what cannot be classes."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,11 @@ from lnray.errors import InputError, listing
 def class_name(label: Any) -> str:
     """3, 3.0 and "3" are one class."""
     return str(int(label)) if isinstance(label, float | np.floating) and float(label).is_integer() else str(label)
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same: no stray or no-break spaces, and one form of each accent."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
 def _distinct(labels: Any) -> tuple[np.ndarray, list[str]]:
@@ -44,9 +50,9 @@ def encode(labels: Any) -> tuple[np.ndarray, tuple[str, ...]]:
         raise InputError(f"the labels hold {len(distinct):,} classes; the limit is {MAX_CLASSES:,} classes")
     seen: dict[object, str] = {}
     for name, number in zip(distinct, numbers, strict=True):
-        other = seen.setdefault(number if numeric else "".join(name.casefold().split()), name)
+        other = seen.setdefault(number if numeric else tidy(name).casefold().replace(" ", ""), name)
         if other != name:
-            cause = "how the number is written" if numeric else "case or spaces"
+            cause = "how the number is written" if numeric else "case or spaces, or by how a letter is encoded"
             raise InputError(f'the labels "{other}" and "{name}" differ only by {cause}. Spell each class one way')
     if len(distinct) < 2:
         raise InputError(f"at least two classes are needed, but the labels hold only {distinct}")

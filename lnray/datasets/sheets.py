@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -33,8 +33,11 @@ class SheetOptions(Options):
     """What marks a missing value, besides an empty cell."""
 
 
-def read_sheet(path: Path, options: SheetOptions, text: Collection[str]) -> pd.DataFrame:
-    """Rows are numbered from 0, without blank ones. The columns named in `text` must exist, and stay as written."""
+def read_sheet(path: Path, options: SheetOptions, text: Mapping[str, str]) -> pd.DataFrame:
+    """Rows are numbered from 0, without blank ones.
+
+    `text` maps columns to the options that name them. They must exist, and stay as written.
+    """
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"the file is past the limit of {MAX_FILE_BYTES // 2**30} GiB")
     suffix = path.suffix.lower()
@@ -53,17 +56,17 @@ def read_sheet(path: Path, options: SheetOptions, text: Collection[str]) -> pd.D
     return frame.reset_index(drop=True)
 
 
-def _names(header: Collection[Any], required: Collection[str], hint: str = "") -> list[str]:
+def _names(header: Collection[Any], required: Mapping[str, str], hint: str = "") -> list[str]:
     names = [str(name).strip() or f"Unnamed: {position}" for position, name in enumerate(header)]
-    for name in required:
+    for name, option in required.items():
         if name not in names:
-            raise InputError(f"column {unknown(name, names)} {hint}".strip())
+            raise InputError(f"{option}: {unknown(name, names, 'column')} {hint}".strip())
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise InputError(f"more than one column is named {listing(twice)}. Give each its own name")
     return names
 
 
-def _parsing(options: SheetOptions, text: Collection[str]) -> dict[str, Any]:
+def _parsing(options: SheetOptions, text: Mapping[str, str]) -> dict[str, Any]:
     return {
         "dtype": dict.fromkeys(text, str),
         "decimal": options.decimal,
@@ -73,7 +76,7 @@ def _parsing(options: SheetOptions, text: Collection[str]) -> dict[str, Any]:
     }
 
 
-def _parquet(path: Path, text: Collection[str]) -> pd.DataFrame:
+def _parquet(path: Path, text: Mapping[str, str]) -> pd.DataFrame:
     with reading("Parquet"):
         metadata = pq.read_metadata(path)
         check_size(metadata.num_rows, metadata.num_columns)
@@ -83,7 +86,7 @@ def _parquet(path: Path, text: Collection[str]) -> pd.DataFrame:
     return frame.set_axis(_names(frame.columns, text), axis=1)
 
 
-def _workbook(path: Path, options: SheetOptions, text: Collection[str]) -> pd.DataFrame:
+def _workbook(path: Path, options: SheetOptions, text: Mapping[str, str]) -> pd.DataFrame:
     with reading("an Excel workbook"), pd.ExcelFile(path, engine="openpyxl") as book:
         if options.sheet is None and len(book.sheet_names) > 1:
             raise InputError(f"the workbook has several sheets ({listing(book.sheet_names)}). Choose one with sheet")
@@ -102,7 +105,7 @@ def _workbook(path: Path, options: SheetOptions, text: Collection[str]) -> pd.Da
     return frame
 
 
-def _delimited(path: Path, options: SheetOptions, text: Collection[str]) -> pd.DataFrame:
+def _delimited(path: Path, options: SheetOptions, text: Mapping[str, str]) -> pd.DataFrame:
     with reading("CSV (its options are separator, skip_rows and encoding)"):
         try:
             with path.open(encoding=options.encoding, newline="") as file:

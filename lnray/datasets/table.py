@@ -1,6 +1,7 @@
 """A user's table: which columns are inputs, and how they become numbers."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from lnray.components import File, OneOrMore
 from lnray.datasets.base import Dataset, check_size
 from lnray.datasets.data import Samples
-from lnray.datasets.labels import class_name
+from lnray.datasets.labels import class_name, tidy
 from lnray.datasets.sheets import SheetOptions, read_sheet
 from lnray.errors import InputError, listing, within
 
@@ -42,14 +43,14 @@ class Table(Dataset, SheetOptions):
 
     def read(self) -> Samples:
         with within(self.path.name):
-            inputs, labels, groups = self._read(self.path, [*self.ignore, *filter(None, [self.group])])
+            inputs, labels, groups = self._read(self.path)
             inputs = inputs.dropna(axis=1, how="all")
             if inputs.columns.empty:
                 raise InputError("no column is left to learn from")
         test_inputs = test_labels = None
         if self.test_path:
             with within(self.test_path.name):
-                test_inputs, test_labels, test_groups = self._read(self.test_path, list(inputs.columns), inputs)
+                test_inputs, test_labels, test_groups = self._read(self.test_path, inputs)
                 if groups is not None and test_groups is not None and (both := set(groups) & set(test_groups)):
                     raise InputError(f'"{self.group}" has values that are also in training: {listing(sorted(both), 5)}')
         for frame in (inputs, test_inputs):
@@ -58,19 +59,22 @@ class Table(Dataset, SheetOptions):
         codes = None if groups is None else pd.factorize(groups)[0]
         return Samples(inputs, labels, test_inputs, test_labels, codes, notes=_notes(inputs))
 
-    def _read(self, path: Any, required: list[str], like: pd.DataFrame | None = None) -> tuple[pd.DataFrame, Any, Any]:
+    def _read(self, path: Path, like: pd.DataFrame | None = None) -> tuple[pd.DataFrame, Any, Any]:
         """Inputs as float or text columns, labels and groups. A test file takes its columns' kinds from `like`."""
-        text = [*self.categorical, *([] if like is None else _text_columns(like))]
-        frame = read_sheet(path, self, [self.label, *text, *(required if like is None else [])])
-        if absent := [name for name in required if name not in frame]:
-            raise InputError(f"it lacks the columns {listing(absent)}")
+        text = list(self.categorical) if like is None else _text_columns(like)
+        named = {self.label: "label"} | dict.fromkeys(text, "categorical" if like is None else "test_path")
+        if like is None:
+            named |= dict.fromkeys(self.ignore, "ignore") | ({self.group: "group"} if self.group else {})
+        frame = read_sheet(path, self, named)
+        if like is not None and (absent := [name for name in like if name not in frame]):
+            raise InputError(f"it lacks the training file's columns {listing(absent)}")
         groups = None
         if self.group in frame:
             if frame[self.group].isna().any():
                 raise InputError(f'the group column "{self.group}" has missing values')
             groups = _as_text(frame[self.group])
         unused = {self.label, self.group, *self.ignore}
-        names = [name for name in frame if name not in unused] if like is None else required
+        names = [name for name in frame if name not in unused] if like is None else list(like)
         inputs = pd.DataFrame({name: _column(frame[name], name in text) for name in names}, copy=False)
         if like is not None and (changed := [name for name in _text_columns(inputs) if name not in text]):
             raise InputError(f"{listing(changed)} holds text here, but numbers in the training file")
@@ -106,7 +110,7 @@ def _text_columns(frame: pd.DataFrame) -> list[str]:
 
 def _as_text(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
-    return pd.Series(np.array([*(class_name(value).strip() or None for value in values), None])[codes], dtype=object)
+    return pd.Series(np.array([*(tidy(class_name(value)) or None for value in values), None])[codes], dtype=object)
 
 
 def _column(column: pd.Series, categorical: bool) -> pd.Series:
@@ -148,4 +152,6 @@ def _notes(inputs: pd.DataFrame) -> tuple[str, ...]:
             notes.append(f'Warning: column "{name}" looks like an id. If it is one, list it under ignore')
         elif name in text and column.nunique() > MAX_CATEGORIES:
             notes.append(f'Warning: column "{name}" has over {MAX_CATEGORIES} categories; the rarest are merged')
+        elif name in text and column.dropna().drop_duplicates().str.casefold().duplicated().any():
+            notes.append(f'Warning: column "{name}" has categories that differ only by case, and are kept apart')
     return tuple(notes)

@@ -80,7 +80,9 @@ def check_probabilities(array: np.ndarray, classes: int) -> None:
 
 def _check_rows(array: np.ndarray, rows: int, owner: str) -> None:
     if len(array) != rows:
-        raise InputError(f"it has {len(array):,} rows, but {owner} has {rows:,}. Give one for each, in the same order")
+        raise InputError(
+            f"it has {len(array):,} rows, but {owner} has {rows:,}. Give one for each, in order, below any header"
+        )
 
 
 def _read(path: Path, data: Data) -> tuple[np.ndarray, np.ndarray | None]:
@@ -97,7 +99,7 @@ def _read(path: Path, data: Data) -> tuple[np.ndarray, np.ndarray | None]:
 def _from_sheet(path: Path, data: Data) -> np.ndarray:
     from lnray.datasets.sheets import SheetOptions, read_sheet
 
-    frame = read_sheet(path, SheetOptions(), ())
+    frame = read_sheet(path, SheetOptions(), {}).dropna(axis=1, how="all")
     if set(frame.columns) == set(data.class_names):
         frame = frame[list(data.class_names)]
     if odd := [name for name in frame if frame[name].dtype.kind not in "iuf" or name in ("Unnamed: 0", "index", "id")]:

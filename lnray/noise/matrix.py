@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import PrivateAttr, model_validator
 
 from lnray.components import File
@@ -59,10 +60,10 @@ class Matrix(Noise):
             matrix = np.zeros((data.classes, data.classes))
             matrix[ends[0], ends[1]] = 1
             return matrix
-        with reading("a square matrix of numbers (a CSV file has commas between them, and no header or row names)"):
+        with reading("a square matrix of numbers (a CSV file has decimal points, and no header or row names)"):
             matrix = np.array(_read(self.path) if self.path else self.matrix, np.float64)
         if matrix.shape != (data.classes, data.classes):
-            raise InputError(f"the data has {data.classes} classes, but the matrix has shape {matrix.shape}")
+            raise InputError(f"the data has {data.classes} classes, but the matrix, headers and all, is {matrix.shape}")
         sums = matrix.sum(axis=1)
         if len(wrong := np.flatnonzero(~(np.abs(sums - 1) <= 0.011) | (matrix < 0).any(axis=1))):
             raise InputError(
@@ -86,4 +87,5 @@ def _read(path: Path) -> np.ndarray:
     if path.suffix.lower() in (".npy", ".npz"):
         (matrix,) = read_arrays(path).values()
         return matrix
-    return np.loadtxt(path, delimiter=",", encoding="utf-8-sig")
+    cells = pd.read_csv(path, header=None, sep=None, engine="python", encoding="utf-8-sig")
+    return cells.dropna(how="all").dropna(axis=1, how="all").to_numpy()

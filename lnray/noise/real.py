@@ -57,9 +57,11 @@ class RealLabels(Noise, SheetOptions):
             return read_arrays(self.path)
         if suffix in (".pt", ".pth"):
             return _read_torch(self.path)
-        named = [name for name in (self.column, self.clean_column) if name]
+        named = {name: option for option in ("column", "clean_column") if (name := getattr(self, option))}
         present = read_sheet(self.path, self, named).columns
-        return dict(read_sheet(self.path, self, present.drop("index", errors="ignore")).items())
+        return dict(
+            read_sheet(self.path, self, dict.fromkeys(present.drop("index", errors="ignore"), "column")).items()
+        )
 
     def _by_row(self, columns: dict[str, Any], data: Data) -> np.ndarray:
         """The noisy label of each row of the dataset's file, or -1."""
@@ -68,7 +70,7 @@ class RealLabels(Noise, SheetOptions):
             raise InputError(f"say which column holds the noisy labels. The file has: {listing(columns)}")
         for name in filter(None, (column, self.clean_column)):
             if name not in columns:
-                raise InputError(f"column {unknown(name, columns)}")
+                raise InputError(unknown(name, columns, "column"))
         noisy, rows = match_classes(columns[column], data.class_names), len(data.source_labels)
         index = np.asarray(columns["index"]) if "index" in columns else np.arange(len(noisy))
         if "index" not in columns and len(noisy) != rows:

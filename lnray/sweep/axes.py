@@ -3,24 +3,15 @@
 import itertools
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from lnray.components import Options
 from lnray.errors import InputError
 
 MAX_CELLS = 1_000_000
 MAX_VARIANTS = 10_000
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"expected a number, not {str(value).lower()}")
-    return value
-
-
-Rate = Annotated[float, BeforeValidator(_number)]
 
 
 def exact(epsilon: float) -> float:
@@ -51,8 +42,8 @@ def entries(axis: Any) -> list[Any]:
 
 
 class _Range(Options):
-    start: Rate = 0
-    stop: Rate
+    start: float = 0
+    stop: float
     step: PositiveFloat = 1
 
     def values(self) -> list[float]:
@@ -74,8 +65,8 @@ def _numbers(axis: Any) -> list[float]:
                 raise InputError(f"it has more values than the limit of {MAX_CELLS:,} cells")
             continue
         try:
-            found.append(entry if type(entry) is int else float(_number(entry)))
-        except (TypeError, ValueError):
+            found.append(entry if type(entry) is int else float(str(entry)))
+        except ValueError:
             raise InputError(f"expected a number, or a range with start, stop and step, not {entry!r:.80}") from None
     return found
 

@@ -14,7 +14,6 @@ from lnray.errors import InputError, within
 from lnray.features import FEATURES
 from lnray.methods import METHODS
 from lnray.models import MODELS
-from lnray.models.base import Model
 from lnray.noise import NOISES
 from lnray.reporting import check_metric
 from lnray.sweep import axes
@@ -126,8 +125,6 @@ class Block:
             self.resources = Resources.parse(self._merged("resources", [file.resources, given.resources]))
             if self.resources.cpu == 0 and not self.resources.gpu:
                 raise InputError("cpu: 0 needs a share of a GPU")
-        for method in self.methods:
-            self.trains(None, method)
 
     def _merged(self, section: str, layers: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
         """Later layers win, and `--set` wins over all. Whichever of epochs and steps comes last sets the length."""
@@ -148,10 +145,15 @@ class Block:
                 update(value or {})
         return merged
 
-    def trains(self, model: Model | None, method: Choice[Any]) -> list[Train]:
+    def _trains(self, recipe: dict[str, Any], method: Choice[Any]) -> list[dict[str, Any]]:
         with within("train"):
-            merged = self._merged("train", [model and model.recipe, *self._train, method.train])  # type: ignore[list-item]
-            return [Train.parse(options) for options in axes.variants(merged)]
+            return axes.variants(self._merged("train", [recipe, *self._train, method.train]))
+
+    def trains(self, recipe: dict[str, Any], method: Choice[Any]) -> list[Train]:
+        """A method's training options, on top of a model's recipe. There are several where one is swept."""
+        found = self._trains(recipe, method)
+        with within("train"):
+            return [Train.parse(options) for options in found]
 
     def size(self) -> int:
         """The number of cells, counted without making them. A search counts as ten values of ε."""
@@ -162,7 +164,7 @@ class Block:
             * (rates if noise.uses_epsilon else 1)
             for noise in (choice.component for choice in self.noises)
         )
-        recipes = sum(len(self.trains(None, method)) for method in self.methods) * len(self.models or [None])
+        recipes = sum(len(self._trains({}, method)) for method in self.methods) * len(self.models or [None])
         return len(self.datasets) * shapes * recipes * len(self.seeds)
 
 

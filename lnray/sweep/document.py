@@ -107,6 +107,7 @@ class Document:
         if isinstance(sweep, Mapping):
             return cls(plain(dict(sweep)), "sweep", Path.cwd())
         path = Path(sweep).expanduser()
+        base = path.absolute().parent if path.is_file() else Path.cwd()
         if not path.is_file():
             if os.fspath(sweep) not in (shipped := shipped_sweeps()):
                 raise InputError(f"there is no file {path}, and as a shipped sweep it is {unknown(sweep, shipped)}")
@@ -114,7 +115,7 @@ class Document:
         with within(path.name), reading("YAML"):
             if path.stat().st_size > MAX_SWEEP_BYTES:
                 raise InputError(f"it is past the limit of {MAX_SWEEP_BYTES // 2**20} MiB")
-            return cls(parse_yaml(path.read_bytes()), path.name, path.absolute().parent)
+            return cls(parse_yaml(path.read_bytes()), path.name, base)
 
     def with_sets(self, sets: Iterable[tuple[str, Any]]) -> "Document":
         return replace(self, sets=(*self.sets, *((key, plain(value)) for key, value in sets)))
@@ -124,6 +125,8 @@ class Document:
             raise InputError("expected a mapping with a grid, such as grid: {dataset: digits, noise: uniform, ...}")
         content = self.content
         for key, value in self.sets:
+            if key.startswith(("train.", "resources.")):
+                continue  # each block applies these last, to its own merged options
             with within(f"--set {key}"):
                 content = assign(content, key.split("."), value)
         return content

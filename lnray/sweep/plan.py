@@ -124,9 +124,10 @@ class Plan:
 def _recipes(block: Block, model: Choice[Any] | None, method: Choice[Any]) -> list[tuple[Any, Any, dict[str, Any]]]:
     """Each set of training options, with its specification and what differs from the model's own recipe."""
     if model is None:
+        block.trains({}, method)  # unused by the oracle, but a mistake in them is still one
         return [(None, None, {})]
     usual, recipes = Train.parse(model.component.recipe).spec(), []
-    for train in block.trains(model.component, method):
+    for train in block.trains(model.component.recipe, method):
         spec, defaults = train.spec(), Train.parse({}).model_dump() | usual
         recipes.append((train, spec, {key: getattr(train, key) for key in spec if spec[key] != defaults[key]}))
     return recipes

@@ -102,7 +102,7 @@ def test_python_runs_an_image_sweep_with_features_from_the_cluster(tmp_path, mon
     ("arguments", "message"),
     [
         (["run", "quickstrat"], 'Did you mean "quickstart"'),
-        (["run", ROOT / "data/example/wine.yaml", "--set", "grid.dataset.label=kind"], 'column unknown "kind"'),
+        (["run", ROOT / "data/example/wine.yaml", "--set", "grid.dataset.label=kind"], 'label: unknown column "kind"'),
         (["run", "quickstart", "--set", "grid.noise=class", "--set", "grid.spread=10"], "every cell is impossible"),
         (["status", "."], "not a results folder"),
         (["report", "absent"], "not a results folder"),

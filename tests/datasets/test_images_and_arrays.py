@@ -45,6 +45,16 @@ def test_class_folders_with_and_without_splits(tmp_path):
         assert_colours_match_labels(data)
 
 
+def test_splits_are_never_taken_for_classes(tmp_path):
+    folders(tmp_path / "a/training"), folders(tmp_path / "a/testing")
+    with pytest.raises(lnray.InputError, match="testing, training look like splits"):
+        lnray.load_dataset("images", path=tmp_path / "a")
+    (tmp_path / "a/training").rename(tmp_path / "a/train")
+    assert_colours_match_labels(lnray.load_dataset("images", path=tmp_path / "a"))
+    (folders(tmp_path / "b") / "red").rename(tmp_path / "b/train")
+    assert lnray.load_dataset("images", path=tmp_path / "b").class_names == ("green", "train")
+
+
 def test_stray_files_change_neither_the_data_nor_its_id(tmp_path):
     before = DATASETS.resolve({"name": "images", "path": folders(tmp_path)}).spec()
     for stray in (".DS_Store", "red/._0.png", "red/Thumbs.db", "README.txt", "__MACOSX/red/0.png"):

@@ -133,7 +133,13 @@ def test_none_is_a_class_name(tmp_path):
 
 
 def test_encoders_learn_from_the_training_split_alone(tmp_path):
-    train = pd.DataFrame({"size": [1, 2, 9, None], "colour": ["red", " red", "blue", None], "cultivar": list("aabb")})
+    train = pd.DataFrame(
+        {
+            "size": [1, 2, 9, None],
+            "colour": ["ros\u00e9 red", " rose\u0301\u00a0red", "blue", None],
+            "cultivar": list("aabb"),
+        }
+    )
     test = pd.DataFrame({"cultivar": list("ab"), "colour": ["green", "blue"], "size": [None, 1000]})
     test.to_csv(tmp_path / "test.csv", index=False)
     data = load(tmp_path / "train.csv", train, test_path=tmp_path / "test.csv")

@@ -34,7 +34,7 @@ MATRIX = [[0.9, 0.1, 0, 0], [0.15, 0.7, 0.15, 0], [0, 0, 1, 0], [0, 0, 0.2, 0.8]
     ],
 )
 def test_a_matrix_is_scaled_to_epsilon(tmp_path, options, epsilon, rates):
-    np.savetxt(tmp_path / "matrix.csv", MATRIX, delimiter=",")
+    np.savetxt(tmp_path / "matrix.csv", MATRIX, delimiter=";")
     np.save(tmp_path / "matrix.npy", MATRIX)
     sources = [{"matrix": MATRIX}, {"path": tmp_path / "matrix.csv"}, {"path": tmp_path / "matrix.npy"}]
     first, *rest = (lnray.add_noise(ANIMALS, {"name": "matrix", **source, **options}, epsilon) for source in sources)

@@ -36,6 +36,7 @@ def curves(plan):
         ("trian.epochs=1", 'unknown "trian". Did you mean "train"?'),
         ("train.epoch=1", 'train: unknown "epoch"'),
         ("train.epochs=0", "train: epochs: Input should be greater than 0"),
+        ("train.clip_norm=true", "train: clip_norm: expected a number, not true"),
         ("train.lr=.nan", "train: lr: Input should be a finite number"),
         ("train.augment=crop", "augment: crop is for image networks"),
         ("train.class_weights=[1, 2]", "class_weights: 2 are given for 10 classes"),
@@ -236,6 +237,14 @@ def test_training_options_come_from_the_nearest_place(plan):
     assert recipes() == [(2, 0.2, 20, 0.1), (3, 0.2, 30, 0.3), (3, 0.2, 40, 0.3)]
     assert recipes("train.epochs=5", "train.batch_size=7") == [(5, 0.2, 7, 0.1), (5, 0.2, 7, 0.3)]
     assert {trial.seed for trial in plan(text, "grid.seed=[4]", "grid.1.seed=5").trials.values()} == {4, 5}
+
+
+def test_set_reaches_into_a_models_own_recipe_and_paths_of_shipped_sweeps_are_local(plan, monkeypatch):
+    (curve,) = curves(plan(BASE, "grid.dataset=cifar10", "train.schedule.factor=0.2"))
+    assert curve.variant == "schedule=step(factor=0.2)"
+    monkeypatch.chdir(ROOT / "data/example")
+    found = plan_of("methods", **{"grid.dataset": {"name": "table", "path": "wine.csv", "label": "cultivar"}})
+    assert curves(found)[0].columns["dataset"] == "wine"
 
 
 def test_yes_and_no_can_name_classes(plan, tmp_path):

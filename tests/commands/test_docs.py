@@ -1,0 +1,42 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+
+import pytest
+
+from support import ROOT, plan_of, run_here
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/sweeps.md"])
+def test_the_example_sweeps_plan(tmp_path, page):
+    (tmp_path / "sweep.yaml").write_text(blocks(page, "yaml")[0])
+    assert len(plan_of(tmp_path / "sweep.yaml").trials) > 100
+
+
+def test_the_guide_shows_the_example_as_it_is(tmp_path):
+    assert (ROOT / "data/example/wine.yaml").read_text().endswith(blocks("docs/guide.md", "yaml")[0])
+    assert run_here(ROOT / "data/example/wine.yaml", tmp_path, **{"grid.epsilon": 0}).clean_accuracy.mean() > 0.9
+
+
+def test_the_components_of_the_extending_page_run(tmp_path):
+    own = tmp_path / "own.py"
+    own.write_text(blocks("docs/extending.md", "python")[-1])
+    grid = {"dataset": f"{own}:Moons", "features": f"{own}:Brightness", "model": f"{own}:Wide"}
+    results = run_here({"grid": grid | {"noise": "gap_min", "epsilon": [0, 1]}}, tmp_path / "out")
+    assert results.clean_accuracy[0] > 0.8 > 0.2 > results.clean_accuracy[1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
