@@ -31,10 +31,11 @@ setup_commands:
 
 # Each node takes the address at which SSH reached it, which settles the choice on a machine that has several.
 # Jobs inherit the head's variables: a lasting folder for downloads and features, and time to stop cleanly.
+# Ray's newer autoscaler never starts the workers of a local provider.
 head_start_ray_commands:
   - ray stop
   - >-
-    LNRAY_DATA=~/lnray-data RAY_JOB_STOP_WAIT_TIME_S=30
+    LNRAY_DATA=~/lnray-data RAY_JOB_STOP_WAIT_TIME_S=30 RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3) --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

@@ -26,8 +26,8 @@ COMMAND = "from lnray.cli import main; main()"
 LOAD = "import lnray; assert len(lnray.load_results(sys.argv[1])) == int(sys.argv[2])"
 
 
-def measure(title: str, code: str, *arguments: object) -> float:
-    """Print a row for a new process, start-up included, and return its CPU seconds."""
+def measure(title: str, code: str, *arguments: object) -> tuple[float, float]:
+    """Print a row for a new process, start-up included, and return its CPU seconds and its peak bytes."""
     started = time.perf_counter()
     command = [sys.executable, "-c", MEASURED.format(code), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -35,7 +35,7 @@ def measure(title: str, code: str, *arguments: object) -> float:
         sys.exit(done.stderr)
     seconds, (cpu, peak) = time.perf_counter() - started, json.loads(done.stdout.splitlines()[-1])
     print(f"{title:<45} {seconds:7.1f} s {cpu:7.1f} s of CPU {peak / 1e9:5.2f} GB", flush=True)
-    return cpu
+    return cpu, peak
 
 
 def write_sweep(folder: Path, cells: int, pack: int | str) -> Path:
@@ -64,7 +64,7 @@ def grid_of(cells: int) -> None:
         measure(f"{cells:,} cells: load_results", LOAD, out, cells)
 
 
-def packs_of_one(packs: int) -> float:
+def packs_of_one(packs: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         sweep = write_sweep(Path(folder), packs, 1)
         return measure(f"{packs:,} packs of one trial: run", COMMAND, "run", sweep, "--out", Path(folder, "out"))
@@ -79,8 +79,8 @@ def main() -> None:
         grid_of(cells)
     if options.packs:
         few, many = options.packs
-        cost = (packs_of_one(many) - packs_of_one(few)) / (many - few)
-        print(f"Each further pack costs the launcher {cost * 1000:.1f} ms of CPU.")
+        cost, size = ((b - a) / (many - few) for a, b in zip(packs_of_one(few), packs_of_one(many), strict=True))
+        print(f"Each further pack costs the launcher {cost * 1000:.1f} ms of CPU and {size / 1000:.0f} kB.")
         print(f"That keeps up with {60 / cost:,.0f} workers whose packs take a minute.")
 
 

@@ -14,16 +14,12 @@ import lnray
 
 
 class Gated(lnray.Method):
-    """Cross-entropy, which first signs in at the folder `gate` and, while that is shut, waits for a pass."""
+    """Cross-entropy. While the folder `gate` is shut, it signs in there after the first epoch and waits for a pass."""
 
     gate: str
 
     def start(self, run):
         gate = Path(self.gate)
-        if (gate / "shut").exists():
-            _wait(gate, run.members)
-        if (gate / "broken").exists():
-            raise RuntimeError("broken on purpose")
         if (gate / "cramped").exists() and run.members > 2:
             raise torch.OutOfMemoryError("as a full GPU does")
         if (gate / "greedy").exists() and run.members > 2:
@@ -33,6 +29,18 @@ class Gated(lnray.Method):
                 time.sleep(0.1)
             time.sleep(20)
         return {}
+
+    def begin_epoch(self, run, epoch, state):
+        gate = Path(self.gate)
+        if epoch == 0:
+            run.began_here = True
+            return
+        if not hasattr(run, "began_here"):
+            (gate / "went on from a checkpoint").touch()
+        if (gate / "shut").exists():
+            _wait(gate, run.members)
+        if (gate / "broken").exists():
+            raise RuntimeError("broken on purpose")
 
     def loss(self, batch, state):
         return -batch.log_p

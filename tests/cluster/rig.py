@@ -20,7 +20,7 @@ from lnray.store.schema import METRICS
 from support import lnray_command, run_here, write_sweep
 
 HERE = Path(__file__).parent
-PATIENCE = int(os.environ.get("P", 300))
+PATIENCE = 300
 
 
 def until(condition, what, patience=PATIENCE):
@@ -76,7 +76,8 @@ class Study:
 
     def write(self, grid, **resources):
         """Write the sweep, and work out what an undisturbed run gives."""
-        sweep = {"name": "study", "grid": grid, "train": {"epochs": 2}, "resources": resources}
+        train = {"epochs": 2, "checkpoint_seconds": 0}
+        sweep = {"name": "study", "grid": grid, "train": train, "resources": resources}
         self.sweep = write_sweep(self.folder / "study.yaml", sweep)
         self.expected = run_here(self.sweep, self.folder.parent / "undisturbed", **{"resources.pack": "auto"})
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import psutil
 import pytest
@@ -45,6 +46,8 @@ def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, l
     study.assert_undisturbed()
     assert study.rows()["launch"].value_counts().to_dict() == {1: 6, 2: 6}
     assert study.rows("failures").empty
+    assert (gate.folder / "went on from a checkpoint").exists()
+    assert not list(study.out.glob("checkpoints/*"))
 
     damaged = max(study.out.glob("results/*"))
     damaged.write_bytes(damaged.read_bytes()[:-100])
@@ -52,6 +55,38 @@ def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, l
     assert damaged.name in lnray("report", study.out).finish(2)
     assert damaged.name in lnray("resume", study.out).finish()
     study.assert_undisturbed()
+
+
+CALLER = """
+import sys, time
+import lnray, ray
+from ray.tune.execution.tune_controller import TuneController
+
+def break_once(controller, real=TuneController.on_step_end):
+    TuneController.on_step_end = real
+    raise KeyError("a race inside Tune")
+
+TuneController.on_step_end = break_once
+ray.init(sys.argv[3])
+try:
+    lnray.run(sys.argv[1], sys.argv[2])
+except KeyboardInterrupt:
+    while ray.available_resources().get("CPU") != 1:
+        time.sleep(0.1)
+    print("Ray is still mine, and free")
+"""
+
+
+def test_a_callers_own_ray_is_given_back_free_after_tune_breaks_and_a_signal_comes(study, cluster, lnray):
+    cluster.add(cpus=1)
+    study.write(study.block, pack=1)
+    study.gate.set("shut")
+    study.gate.allow(1)
+    run = lnray.command(sys.executable, "-c", CALLER, study.sweep, study.out, cluster.address)
+    run.until_said("Ray Tune stopped with KeyError, and starts again")
+    run.until(lambda: len(study.rows()) == 1 and study.gate.waiting(), "the second pack")
+    run.process.terminate()
+    assert "Ray is still mine, and free" in run.finish()
 
 
 HOARD = 6 * 2**30

@@ -1,7 +1,6 @@
 import json
 import shutil
 import socket
-import sys
 from pathlib import Path
 
 import pytest
@@ -65,29 +64,6 @@ def test_a_cluster_that_cannot_run_the_sweep_is_refused_before_training(study, c
     study.assert_undisturbed()
     assert status_of(study.out)["total"] == 2
     assert set(study.rows()["launch"]) == {1}  # the refused launches left no record
-
-
-BORROWER = """
-import sys, time
-import lnray, ray
-ray.init(sys.argv[3])
-try:
-    lnray.run(sys.argv[1], sys.argv[2])
-except KeyboardInterrupt:
-    while ray.available_resources().get("CPU") != 1:
-        time.sleep(0.1)
-    print("Ray is still mine, and free")
-"""
-
-
-def test_an_interrupted_run_gives_a_callers_own_ray_back(study, cluster, lnray):
-    cluster.add(cpus=1)
-    study.write(study.block)
-    study.gate.set("shut")
-    run = lnray.command(sys.executable, "-c", BORROWER, study.sweep, study.out, cluster.address)
-    run.until(study.gate.waiting, "a pack")
-    run.process.terminate()
-    assert "Ray is still mine, and free" in run.finish()
 
 
 def test_an_address_that_is_no_cluster_is_bad_input():

@@ -1,4 +1,4 @@
-"""The steps of docs/clusters.md with cluster-lab.yaml, from a laptop to two hosts. It needs root, and ten minutes."""
+"""The steps of docs/clusters.md with cluster-lab.yaml, from a laptop to two hosts. It needs root."""
 
 import os
 import shutil
@@ -61,7 +61,8 @@ def test_up_submit_stop_resume_report_and_down(lab):
         return laptop.run("ray", *arguments, cwd="/tmp/checkout")
 
     def job(action, *arguments, check=True):
-        return laptop.run("ray", "job", action, "--address", DASHBOARD, *arguments, cwd="/tmp/project", check=check)
+        address = f"RAY_API_SERVER_ADDRESS={DASHBOARD}"
+        return laptop.run("env", address, "ray", "job", action, *arguments, cwd="/tmp/project", check=check)
 
     def submit(*arguments, check=True):
         return job("submit", "--working-dir", ".", *arguments, check=check)
