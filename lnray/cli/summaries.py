@@ -54,13 +54,17 @@ def dry_run(counts: dict[str, Any]) -> str:
 
 
 def tipping_points(results: pd.DataFrame, metric: str) -> str:
-    """One line for each curve. Axes that never vary are left out."""
+    """One line for each curve. Axes and options that never vary are left out."""
     import lnray_analysis
 
     if results[metric].isna().all():
         return ""
     curves = lnray_analysis.tipping_points(results, metric)
-    axes = [axis for axis in _AXES if axis == "noise" or curves[axis].nunique() > 1 or axis == "spread"]
+    options = curves["variant"].str.split(", ")
+    common = set.intersection(*map(set, options))
+    curves["variant"] = options.map(lambda own: ", ".join(option for option in own if option not in common))
+    varied = {"noise", *(axis for axis in _AXES if curves[axis].nunique() > (axis != "spread"))}
+    axes = [axis for axis in _AXES if axis in varied]
 
     def text(column: str, style: str = "{}") -> pd.Series:
         return curves[column].map(lambda value: "" if pd.isna(value) else style.format(value))
