@@ -122,6 +122,8 @@ def _run(
             entry.retract()  # a refused launch must not displace the sweep that `resume` and `report` mean
             raise
         backlog = Backlog(plan, publisher, hardware, entry.number, record)
+        if shared := backlog.cross_validations():
+            display.say(f"{shared:,} cross-validations are run too. The count below is of trials alone.")
         with display.counting("trials", len(plan.trials), len(plan.trials) - len(missing)) as update:
 
             def show() -> None:

@@ -1,5 +1,6 @@
 """The tipping point and the tolerance of every curve of a results table."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -54,6 +55,16 @@ def tipping_points(
         rows.append(row | found | {"note": "; ".join([*notes, *_cautions(row | found)])})
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table.astype(dict.fromkeys(_NUMBERS, float) | {"classes": "Int64", "spread": "Int64"})
+
+
+def crossing_text(row: Any, prefix: str) -> str:
+    """A tipping point or tolerance with its interval, such as "0.52 (0.49 to 0.55)"."""
+    estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
+    if pd.isna(low):
+        return estimate or "–"
+    # Rounded outwards, so that a narrow interval doesn't pass for none.
+    upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{math.ceil(round(100 * high, 6)) / 100:.2f}"
+    return f"{estimate} ({math.floor(round(100 * low, 6)) / 100:.2f} to {upper})"
 
 
 def theory_spread(curve: Any) -> float | None:

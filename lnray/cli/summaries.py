@@ -10,7 +10,6 @@ from lnray.store.launches import Status
 
 MAX_CURVES = 60
 MAX_CAUSES = 10
-_AXES = ["dataset", "features", "noise", "spread", "method", "model", "variant"]
 
 
 def _counts(counts: dict[str, Any]) -> list[str]:
@@ -54,30 +53,29 @@ def dry_run(counts: dict[str, Any]) -> str:
 
 
 def tipping_points(results: pd.DataFrame, metric: str) -> str:
-    """One line for each curve. Axes and options that never vary are left out."""
+    """One line for each curve, worded as in the report. What all curves share is said once."""
     import lnray_analysis
+    from lnray_analysis.labels import TOLD_NOTE
+    from lnray_analysis.tipping import crossing_text
 
     if results[metric].isna().all():
         return ""
     curves = lnray_analysis.tipping_points(results, metric)
-    options = curves["variant"].str.split(", ")
-    common = set.intersection(*map(set, options))
-    curves["variant"] = options.map(lambda own: ", ".join(option for option in own if option not in common))
-    varied = {"noise", *(axis for axis in _AXES if curves[axis].nunique() > (axis != "spread"))}
-    axes = [axis for axis in _AXES if axis in varied]
-
-    def text(column: str, style: str = "{}") -> pd.Series:
-        return curves[column].map(lambda value: "" if pd.isna(value) else style.format(value))
-
-    table = pd.DataFrame({axis: text(axis, "{:g}" if axis == "spread" else "{}") for axis in axes})
-    table["tipping point"] = curves["tipping_text"]
-    table["95% interval"] = (text("tipping_low", "{:.2f}") + "–" + text("tipping_high", "{:.2f}")).replace("–", "")
-    table["theory"], table["tolerance"] = text("theory", "{:.2f}"), text("tolerance", "{:.2f}")
+    labels = {axis: curves[f"{axis}_label"] for axis in ("dataset", "noise", "method")}
+    table = pd.DataFrame({axis: names for axis, names in labels.items() if axis == "noise" or names.nunique() > 1})
+    table["tipping point"] = curves.apply(crossing_text, axis=1, prefix="tipping")
+    table["theory"] = curves["theory"].map(lambda value: "–" if pd.isna(value) else f"{value:.2f}")
+    table["tolerance"] = curves.apply(crossing_text, axis=1, prefix="tolerance")
+    notes = [note.split("; ") for note in curves["note"]]
+    common = [note for note in notes[0] if note and all(note in own for own in notes)]
+    table[""] = ["; ".join(note for note in own if note not in common) for own in notes]
     rows = [list(table.columns), *table.head(MAX_CURVES).to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(table) > MAX_CURVES:
         lines.append(f"and {len(table) - MAX_CURVES:,} more curves, which the report lists")
-    return (
-        f"\nThe ε at which {metric} has halved (tipping point) and lost 5% (tolerance):\n\n" + "\n".join(lines) + "\n\n"
-    )
+    lines += [f"Note: {note}." for note in common]
+    if "method" in table and curves["told_noise"].any():
+        lines.append(TOLD_NOTE)
+    heading = f"The ε at which {metric} has halved (tipping point) and lost 5% (tolerance), with 95% intervals:"
+    return "\n".join(["", heading, "", *lines, "", ""])

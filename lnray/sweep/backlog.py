@@ -43,6 +43,11 @@ class Backlog:
             self.queues[pack.request].append(pack)
             self._folding += pack.folds and pack.trials[0].curve.stacked
 
+    def cross_validations(self) -> int:
+        """How many are queued."""
+        packs = [pack for queue in self.queues.values() for pack in queue if pack.folds]
+        return len({trial.folds_id for pack in packs for trial in pack.trials})
+
     def take(self) -> Pack | None:
         """The next pack to hand over, if its queue has room. GPU packs go first, so that they find CPUs free."""
         waiting = [request for request, queue in self.queues.items() if queue]

@@ -15,12 +15,12 @@ from lnray_analysis.report.wording import (
     Block,
     bracket_text,
     counted,
-    crossing_text,
     difference_text,
     listed,
     signed,
     span_text,
 )
+from lnray_analysis.tipping import crossing_text
 
 _MOST_SENTENCES = 4
 

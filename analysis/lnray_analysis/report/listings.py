@@ -12,7 +12,6 @@ from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import (
     Block,
     bracket_text,
-    crossing_text,
     difference_text,
     number_text,
     signed,
@@ -20,6 +19,7 @@ from lnray_analysis.report.wording import (
 )
 from lnray_analysis.selection import select_epoch, select_options
 from lnray_analysis.tables import summary
+from lnray_analysis.tipping import crossing_text
 
 Columns = dict[str, str | Callable[[Any], str]]
 Listing = tuple[Block, pd.DataFrame]

@@ -1,6 +1,5 @@
 """Estimates as the report words them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,16 +13,6 @@ class Block(NamedTuple):
     paragraphs: Sequence[str]
     table: pd.DataFrame | None = None
     file: str = ""
-
-
-def crossing_text(row: Any, prefix: str) -> str:
-    """A tipping point or tolerance with its interval, such as "0.52 (0.49 to 0.55)"."""
-    estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
-    if pd.isna(low):
-        return estimate or "–"
-    # Rounded outwards, so that a narrow interval doesn't pass for none.
-    upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{math.ceil(round(100 * high, 6)) / 100:.2f}"
-    return f"{estimate} ({math.floor(round(100 * low, 6)) / 100:.2f} to {upper})"
 
 
 def bracket_text(row: Any, prefix: str) -> str:
