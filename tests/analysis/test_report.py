@@ -106,6 +106,16 @@ def test_the_findings_name_the_worst_shape_and_the_best_method(curve):
     assert "not told the noise, elr does best: its clean accuracy differs from that of ce by +0.100" in text
 
 
+def test_a_method_with_shapes_of_its_own_is_judged_on_all_that_it_ran(curve):
+    def both_shapes(**method):
+        return curve(noise="gap_max", **method), curve(lambda epsilon: 0.9 if epsilon < 0.75 else 0, **method)
+
+    baseline, oracle = curve(noise="gap_max"), both_shapes(method="bayes", model=None)
+    assert "with sce, gap_max hurts soonest" in said(baseline, *both_shapes(method="sce"))
+    assert "with bayes" not in said(baseline, *oracle)
+    assert "with bayes †, gap_max hurts soonest" in said(*oracle)
+
+
 def test_the_findings_doubt_what_the_seeds_do_not_settle(curve):
     longer = {"train": {"epochs": 40}}
     text = said(

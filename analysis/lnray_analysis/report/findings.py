@@ -33,7 +33,8 @@ def findings(study: Study) -> list[Block]:
 
 
 def _shapes(study: Study) -> Iterator[Block]:
-    tipping = study.tipping[study.tipping["curve_id"].isin(study.main["curve_id"])]
+    # A method that stands in for some shapes is judged on all that it ran, or its "soonest" would be of a remnant.
+    tipping = study.tipping.merge(study.main[["dataset_label", "method_label"]].drop_duplicates())
     tipping = tipping[tipping["tipping_text"] != ""]
     plain = tipping[~tipping["curve_id"].isin(study.controls)]
     metric = metric_name(study.metric)

@@ -50,14 +50,19 @@ class Study:
 
     @cached_property
     def main(self) -> pd.DataFrame:
-        """The trials on which shapes are compared: one method's for each dataset and shape, `ce` if it ran."""
+        """The trials on which shapes are compared: one method's for each dataset and shape, `ce` if it ran.
+
+        The oracle stands in only for a dataset on which nothing was trained.
+        """
         chosen = [self.results.iloc[:0]]
         for _, dataset in groups(self.results.dropna(subset=self.metric), "dataset_label"):
+            if (trained := dataset["method"] != ORACLE).any():
+                dataset = dataset[trained]
             methods = dataset.groupby("method_label", sort=False).agg(
                 name=("method", "first"), shapes=("noise_label", "nunique")
             )
-            methods = methods.assign(trained=methods["name"] != ORACLE, baseline=methods["name"] == BASELINE)
-            order = methods.sort_values(["trained", "baseline", "shapes"], ascending=False, kind="stable").index
+            methods = methods.assign(baseline=methods["name"] == BASELINE)
+            order = methods.sort_values(["baseline", "shapes"], ascending=False, kind="stable").index
             place = dataset["method_label"].map({label: place for place, label in enumerate(order)})
             chosen.append(dataset[place == place.groupby(dataset["noise_label"]).transform("min")])
         return pd.concat(chosen)
