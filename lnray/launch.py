@@ -123,7 +123,7 @@ def _run(
             raise
         backlog = Backlog(plan, publisher, hardware, entry.number, record)
         if shared := backlog.cross_validations():
-            display.say(f"{shared:,} cross-validations are run too. The count below is of trials alone.")
+            display.say(f"Cross-validations to run as well: {shared:,}. The count below is of trials alone.")
         with display.counting("trials", len(plan.trials), len(plan.trials) - len(missing)) as update:
 
             def show() -> None:

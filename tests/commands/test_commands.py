@@ -46,7 +46,7 @@ def test_a_sweep_fails_in_part_resumes_grows_and_reports(tmp_path):
     assert "3 failed: RuntimeError: the [bold]disk[/bold] is on fire" in first.stdout
     assert "tipping point" in first.stdout
     assert first.stdout.count("one seed, so no interval") == 1
-    assert "3 cross-validations" in first.stderr
+    assert "Cross-validations to run as well: 3." in first.stderr
     assert "\x1b" not in first.stderr
     assert status_of(out).items() >= {"total": 9, "done": 6, "failed": 3, "missing": 0, "skipped": 0}.items()
     assert 'own.py", line 7, in loss' in run_cli("status", out).stdout
