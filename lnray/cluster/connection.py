@@ -3,9 +3,11 @@
 import logging
 import os
 import socket
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Literal
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -49,11 +51,19 @@ def connected(address: str | None, say: Callable[[str], None] = print) -> Iterat
 
 def _start_local() -> None:
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import node, ray_constants, services
+
+    # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in Ray's
+    # native code. On Linux they can leave the group, since the kernel ends them with their parent.
+    popen = partial(services.ConsolePopen, start_new_session=True) if sys.platform == "linux" else services.ConsolePopen
 
     # Even with the dashboard off, its process asks cloud metadata addresses who the provider is. Tune does without it.
     # The constant covers a caller who imported Ray before the variable was set.
-    with patch.object(node.Node, "start_api_server"), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    with (
+        patch.object(node.Node, "start_api_server"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(services, "ConsolePopen", popen),
+    ):
         ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
 
 

@@ -4,6 +4,7 @@ import signal
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from cluster.rig import until
@@ -12,7 +13,7 @@ ROUNDS = int(os.environ.get("LNRAY_TEST_SIGNAL_ROUNDS", "0"))
 CTRL_C, TERM, TERM_ALL, KILL = WAYS = [
     (os.killpg, signal.SIGINT),
     (os.kill, signal.SIGTERM),
-    (os.killpg, signal.SIGTERM),  # as Slurm and `timeout` do
+    (os.killpg, signal.SIGTERM),  # as `timeout` does
     (os.kill, signal.SIGKILL),
 ]
 
@@ -65,6 +66,8 @@ def test_any_signal_at_any_stage_loses_nothing(study, lnray):
         run = start()
         study.gate.allow(1)
         run.until(lambda n=passed: len(study.gate.signs("passed")) == n and study.gate.waiting(), "a second pack")
+        groups = {child.name(): os.getpgid(child.pid) for child in psutil.Process(run.process.pid).children()}
+        assert run.process.pid not in (groups["gcs_server"], groups["raylet"])  # they must outlive a group's signal
         _interrupt(study, run, way)
     _assert_finishes_without_repeating(study, lnray, passed=3)
 
