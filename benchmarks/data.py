@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from lnray.export import noisy_table
+from lnray.export.labels import noisy_table
 from lnray.features.hashes import vishash
 from lnray.noise import NOISES
 

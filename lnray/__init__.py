@@ -1,14 +1,15 @@
 """Label-noise sweeps on Ray Tune. The names here are the whole public interface; each is imported on first use."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "run": "api",
-    "load_results": "reporting",
-    "load_dataset": "export",
-    "add_noise": "export",
+    "load_results": "store.results",
+    "load_dataset": "export.labels",
+    "add_noise": "export.labels",
     "InputError": "errors",
+    "InfrastructureError": "errors",
     # For writing components:
     "File": "components",
     "Dataset": "datasets.base",
@@ -23,14 +24,33 @@ _HOMES = {
     "Run": "methods.base",
     "Batch": "methods.base",
 }
-__all__ = list(_HOMES)
 
+if TYPE_CHECKING:  # the same names, for type checkers and editors
+    from lnray.api import run as run
+    from lnray.components import File as File
+    from lnray.datasets.base import Dataset as Dataset
+    from lnray.datasets.data import Samples as Samples
+    from lnray.errors import InfrastructureError as InfrastructureError
+    from lnray.errors import InputError as InputError
+    from lnray.export.labels import add_noise as add_noise
+    from lnray.export.labels import load_dataset as load_dataset
+    from lnray.features.base import FeatureSource as FeatureSource
+    from lnray.features.scores import ClassScores as ClassScores
+    from lnray.methods.base import Batch as Batch
+    from lnray.methods.base import Method as Method
+    from lnray.methods.base import Run as Run
+    from lnray.models.base import Model as Model
+    from lnray.noise.base import FlipRule as FlipRule
+    from lnray.noise.base import Noise as Noise
+    from lnray.noise.base import Setting as Setting
+    from lnray.store.results import load_results as load_results
+else:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lnray' has no attribute {name!r}")
-    return getattr(import_module(f"lnray.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lnray' has no attribute {name!r}")
+        return getattr(import_module(f"lnray.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

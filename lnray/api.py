@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from lnray.launch import default_folder, launch
-from lnray.progress import Display
-from lnray.reporting import load_results
+from lnray.launch.loop import default_folder, launch
+from lnray.launch.progress import Display
 from lnray.store.folder import Store
+from lnray.store.results import load_results
 from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
 

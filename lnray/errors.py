@@ -10,13 +10,18 @@ class InputError(ValueError):
     """Something that the user supplied is wrong. The message names it and the mend."""
 
 
+class InfrastructureError(InputError):
+    """A cluster, a disk or a bucket cannot be used. The sweep may be fine, so the same call can work later."""
+
+
 @contextmanager
 def within(place: object) -> Iterator[None]:
     """Put a file or field name in front of any InputError raised inside."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        kind = InfrastructureError if isinstance(error, InfrastructureError) else InputError
+        raise kind(f"{place}: {error}") from None
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lnray.reporting import load_results
 from lnray.store.folder import Store
 from lnray.store.launches import Launch
+from lnray.store.results import load_results
 from lnray.store.staging import Publisher
 from lnray.sweep.backlog import Backlog
 from lnray.sweep.blocks import Sweep

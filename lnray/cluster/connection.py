@@ -13,7 +13,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from lnray.errors import InputError
-from lnray.interrupts import keeping_handlers
+from lnray.launch.interrupts import keeping_handlers
 
 Kind = Literal["local", "joined", "borrowed"]
 

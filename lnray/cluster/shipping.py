@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import ray
 
-from lnray import usercode
 from lnray.cluster.installation import FINGERPRINT
 from lnray.cluster.preflight import live_nodes
 from lnray.cluster.stalls import Stalls
 from lnray.cluster.worker import Ticket, embed_batch
+from lnray.components import pickling, usercode
 from lnray.errors import InputError, blaming
 from lnray.features.base import FeatureSource
 from lnray.features.cache import embed_cached
-from lnray.progress import Display
+from lnray.launch.progress import Display
 from lnray.store.folder import Store
 from lnray.sweep.packing import Hardware, Pack, Request
 from lnray.sweep.supplies import Key, Supplies
@@ -47,7 +47,7 @@ class Shipper:
     ) -> Iterator[tuple[int, np.ndarray]]:
         request = Request(1, float(source.wants_gpu and self.has_gpus))
         task = embed_batch.options(num_cpus=request.cpu, num_gpus=request.gpu)
-        shared, rest = (ray.put(usercode.dumps(source)), ray.put(inputs)), (usercode.folders(), self.fingerprint)
+        shared, rest = (ray.put(pickling.dumps(source)), ray.put(inputs)), (usercode.folders(), self.fingerprint)
         waiting = {task.remote(*shared, rows, request.gpu, *rest): at for at, rows in enumerate(batches)}
         stalls, done = Stalls(self.display.say), 0
         try:
@@ -67,7 +67,7 @@ class Shipper:
     def _ref(self, key: Key, trial: Trial) -> ray.ObjectRef:
         if key not in self._refs:
             value = self.supplies.get(key, trial, keep=key[0] == "noise")
-            self._refs[key] = ray.put(usercode.dumps(value) if key[0] == "noise" else value)
+            self._refs[key] = ray.put(pickling.dumps(value) if key[0] == "noise" else value)
         return self._refs[key]
 
     def prepare(self, trials: Iterable[Trial]) -> None:
@@ -82,7 +82,7 @@ class Shipper:
             for curve, trial in firsts.items()
         }
         with blaming("sending your code to the workers"):
-            trials = usercode.dumps(pack.trials)
+            trials = pickling.dumps(pack.trials)
         order: dict[str, Any] = {
             "trials": trials,
             "folds": pack.folds,

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 
 from lnray.components import Component
+from lnray.components.identity import stream
 from lnray.datasets.data import (
     MAX_IMAGE_BYTES,
     MAX_ROWS_BY_CLASSES,
@@ -20,7 +21,6 @@ from lnray.datasets.data import (
 )
 from lnray.datasets.splitting import count, divide
 from lnray.errors import InputError, listing, within
-from lnray.identity import stream
 
 TEST_SHARE = 0.25
 

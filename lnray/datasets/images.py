@@ -15,10 +15,10 @@ from PIL import Image, ImageOps
 from pydantic import AfterValidator, Field, PlainSerializer
 
 from lnray.components import locate
+from lnray.components.identity import digest, file_digest
 from lnray.datasets.base import Dataset, check_size
 from lnray.datasets.data import Samples
 from lnray.errors import InputError, listing, reading, unknown, within
-from lnray.identity import digest, file_digest
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"}
 _TEST_NAMES = ("test", "validation", "valid", "val")

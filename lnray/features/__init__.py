@@ -8,7 +8,7 @@ FEATURES = Registry(
     {
         "posterior": "lnray.features.direct:Posterior",
         "raw": "lnray.features.direct:Raw",
-        "file": "lnray.features.direct:FromFile",
+        "file": "lnray.features.file:FromFile",
         "vishash": "lnray.features.hashes:VisHash",
         "phash": "lnray.features.hashes:PerceptualHash",
         "dhash": "lnray.features.hashes:DifferenceHash",

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from lnray.components.identity import digest
 from lnray.datasets.base import check_numbers
 from lnray.datasets.data import data_folder
 from lnray.errors import InputError
 from lnray.features.base import FeatureSource
-from lnray.identity import digest
 
 Compute = Callable[[FeatureSource, np.ndarray, list[np.ndarray]], Iterator[tuple[int, np.ndarray]]]
 """Given inputs and batches of row numbers, yields each batch's position and vectors, in any order."""

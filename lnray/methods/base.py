@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lnray.components import Component
-from lnray.identity import stream
+from lnray.components.identity import stream
 
 State = dict[str, Tensor]
 

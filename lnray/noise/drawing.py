@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lnray.components.identity import stream
 from lnray.errors import InputError
 from lnray.features.scores import ClassScores
-from lnray.identity import stream
 from lnray.noise.base import FlipRule, Noise, Setting
 
 _HUGE = 1e300

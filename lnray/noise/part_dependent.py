@@ -5,8 +5,8 @@ from pydantic import PositiveFloat
 from scipy.special import softmax
 from scipy.stats import truncnorm
 
+from lnray.components.identity import stream
 from lnray.features.scores import ClassScores
-from lnray.identity import stream
 from lnray.noise.base import FlipRule, Noise, Setting
 
 

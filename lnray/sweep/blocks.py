@@ -15,7 +15,7 @@ from lnray.features import FEATURES
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.noise import NOISES
-from lnray.reporting import check_metric
+from lnray.store.results import check_metric
 from lnray.sweep import axes
 from lnray.sweep.document import Document, assign
 from lnray.training.options import Train

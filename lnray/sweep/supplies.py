@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from lnray.components.identity import array_digest, digest
 from lnray.datasets.base import Dataset
 from lnray.datasets.data import Data, Description, Samples, standardise
 from lnray.errors import blaming, listing
 from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
 from lnray.features.scores import ClassScores, Scores, from_means
-from lnray.identity import array_digest, digest
 from lnray.models.mlp import Mlp, Probe
 from lnray.noise.base import Noise
 from lnray.training.trials import Curve, Materials, Prepared, Trial

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lnray.components.identity import array_digest, canonical, stream
 from lnray.datasets.data import Data
 from lnray.errors import InputError
-from lnray.identity import array_digest, canonical, stream
 from lnray.noise.base import Setting
 from lnray.noise.drawing import draw
 from lnray.training.loop import Task

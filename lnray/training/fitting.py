@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lnray.identity import stream
+from lnray.components.identity import stream
 from lnray.methods.bayes import Bayes
 from lnray.methods.confident import ConfidentLearning
 from lnray.noise.drawing import noisy_posterior

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lnray.identity import stream
+from lnray.components.identity import stream
 from lnray.methods.base import Batch, Method, Run
 from lnray.models.base import Model, Modules
 from lnray.training.feed import Feed, draw_moves

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lnray.components import Component
+from lnray.components.identity import digest
 from lnray.datasets.base import Dataset
 from lnray.datasets.data import Data, Description
 from lnray.features.base import FeatureSource
 from lnray.features.scores import Scores
-from lnray.identity import digest
 from lnray.methods.base import Method
 from lnray.methods.confident import ConfidentLearning
 from lnray.models.base import Model

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import lnray
-from lnray.identity import array_digest
+from lnray.components.identity import array_digest
 from lnray.store.schema import RESULTS
 from support import ROOT, run_cli, run_here, status_of, write_sweep
 

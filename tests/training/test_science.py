@@ -7,8 +7,8 @@ from sklearn import metrics as sklearn_metrics
 
 import lnray
 import lnray_analysis
-from lnray.cli import summaries
-from lnray.reporting import write_report
+from lnray.cli import findings
+from lnray.export.report import write_report
 from lnray.training import metrics
 from support import run_here
 
@@ -110,7 +110,7 @@ def test_the_report_shows_the_minority_collapse_that_accuracy_hides(tmp_path):
     page = (tmp_path / "out/report/index.html").read_text()
     assert "imbalanced" in page
     assert "recall" in page
-    assert "imbalanced (19 to 1)" in summaries.tipping_points(lnray.load_results(tmp_path / "out"), "clean_accuracy")
+    assert "imbalanced (19 to 1)" in findings.tipping_points(lnray.load_results(tmp_path / "out"), "clean_accuracy")
 
 
 def test_metrics_match_scikit_learn():

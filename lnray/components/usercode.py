@@ -1,21 +1,17 @@
-"""Load a user's component by import path, and carry it to workers that cannot import it."""
+"""Load a user's component by its file or import path."""
 
 import importlib
 import importlib.util
 import inspect
-import io
-import marshal
 import site
 import sys
 import traceback
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
+from lnray.components.identity import digest, file_digest
 from lnray.errors import InputError, unknown
-from lnray.identity import digest, file_digest
 
 _INSTALLED = [Path(place) for place in (sys.prefix, sys.base_prefix, site.getusersitepackages())]
 _folders: set[str] = set()
@@ -60,7 +56,7 @@ def _from_package(name: str, base: Path) -> ModuleType:
     if spec is None or spec.origin is None:
         raise InputError(f'no module named "{name}". For a file, write ./{name}.py:name')
     path = Path(spec.origin)
-    return _execute(path, spec.parent or "") if _is_users(path) else importlib.import_module(name)
+    return _execute(path, spec.parent or "") if is_users(path) else importlib.import_module(name)
 
 
 def _execute(path: Path, package: str) -> ModuleType:
@@ -82,38 +78,8 @@ def _add_folder(folder: Path) -> None:
     sys.path.extend(_folders.difference(sys.path))
 
 
-def _is_users(path: Path) -> bool:
+def is_users(path: Path) -> bool:
     return path.suffix == ".py" and not any(path.is_relative_to(place) for place in _INSTALLED)
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """cloudpickle blanks the file name of code, which the user's tracebacks need."""
-        if isinstance(value, CodeType):
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
-
-
-def dumps(value: Any) -> bytes:
-    """Pickle a value together with the user's code that it refers to. Installed packages go by name."""
-    modules = [module for name, module in list(sys.modules.items()) if _travels(name, module)] if _folders else []
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        _Pickler(content := io.BytesIO()).dump(value)
-        return content.getvalue()
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def _travels(name: str, module: Any) -> bool:
-    if type(module) is not ModuleType or module.__name__ != name or name.partition(".")[0] == "lnray":
-        return False
-    file = vars(module).get("__file__") or ""
-    if "site-packages" in file:
-        return "lnray_user_" in name
-    return "lnray_user_" in name or (file.startswith(tuple(_folders)) and _is_users(Path(file)))
 
 
 def folders() -> list[str]:

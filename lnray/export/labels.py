@@ -14,7 +14,7 @@ from lnray.datasets.labels import decode, encode
 from lnray.errors import InputError, blaming, within
 from lnray.features import DEFAULT_FEATURES, FEATURES
 from lnray.features.cache import embed_cached
-from lnray.features.direct import check_probabilities
+from lnray.features.file import check_probabilities
 from lnray.features.scores import ClassScores, from_centres, from_means, from_probabilities
 from lnray.noise import NOISES
 from lnray.noise.base import Noise, Setting

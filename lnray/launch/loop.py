@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from lnray.errors import InputError, listing
-from lnray.interrupts import Interrupts, holding
-from lnray.progress import Display
+from lnray.launch.interrupts import Interrupts, holding
+from lnray.launch.progress import Display
 from lnray.store.folder import Store, patiently
 from lnray.store.launches import Launch, Status
 from lnray.store.lock import exclusive

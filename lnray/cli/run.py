@@ -1,0 +1,68 @@
+"""`lnray run` and `lnray resume`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lnray.cli.arguments import Address, AsJson, Folder, Sets
+
+if TYPE_CHECKING:
+    from lnray.sweep.blocks import Sweep
+
+
+def run(
+    sweep: Annotated[str, typer.Argument(help="A sweep file, or the name of a shipped sweep.")],
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="A path or URI. Default: runs/NAME.")] = None,
+    address: Address = None,
+    sets: Sets = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show trials, packs and resources; run nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run the trials that DIR does not hold yet, and print the tipping points."""
+    from lnray.sweep.document import Document, parse_set
+
+    document = Document.open(sweep).with_sets(map(parse_set, sets or []))
+
+    from lnray.cli import summaries
+    from lnray.launch import loop
+    from lnray.launch.progress import Display
+    from lnray.store.folder import Store
+    from lnray.sweep.blocks import Sweep
+
+    parsed = Sweep(document)
+    out = out or loop.default_folder(parsed)
+    if not dry_run:
+        _launch(parsed, out, address, as_json)
+        return
+    counts = loop.dry_run(parsed, Store(out), Display())
+    print(json.dumps(counts) if as_json else summaries.dry_run(counts))
+
+
+def resume(folder: Folder, address: Address = None, sets: Sets = None, as_json: AsJson = False) -> None:
+    """Run the failed and missing trials of the sweep last launched in DIR."""
+    from lnray.store.folder import Store
+    from lnray.store.launches import Launch
+    from lnray.sweep.document import Document, parse_set
+
+    document = Document.from_record(Launch.latest(Store(folder)).record()).with_sets(map(parse_set, sets or []))
+
+    from lnray.sweep.blocks import Sweep
+
+    _launch(Sweep(document), folder, address, as_json)
+
+
+def _launch(sweep: "Sweep", out: str, address: str | None, as_json: bool) -> None:
+    from lnray.cli import findings, summaries
+    from lnray.launch.loop import launch
+    from lnray.launch.progress import Display
+    from lnray.store.folder import Store
+    from lnray.store.results import load_results
+
+    found = launch(sweep, Store(out), address, Display())
+    if as_json:
+        print(json.dumps(found.counts()))
+    else:
+        print(findings.tipping_points(load_results(out), sweep.metric), end="")
+        print(summaries.status(found, tracebacks=1), summaries.next_step(found, out), sep="\n")
+    raise typer.Exit(int(found.done < found.total))

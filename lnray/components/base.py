@@ -1,0 +1,51 @@
+"""What datasets, feature sources, noise models, methods and models share: options, a name and an identity."""
+
+from typing import Any
+
+from pydantic import (
+    PrivateAttr,
+)
+
+from lnray.components.options import Options
+
+
+class Component(Options):
+    """Subclasses declare their options as annotated fields."""
+
+    revision: int = 1
+    """Raise it when the numbers change for a reason that the options do not show."""
+
+    _name: str = PrivateAttr("")
+    _code: str | None = PrivateAttr(None)
+
+    @classmethod
+    def undefined(cls) -> list[str]:
+        """What a subclass has yet to define before it can be used."""
+        return sorted(cls.__abstractmethods__)
+
+    @property
+    def name(self) -> str:
+        """As written in the sweep file."""
+        return self._name or type(self).__name__
+
+    def spec(self) -> dict[str, Any]:
+        """Everything about this component that can change a result."""
+        options = self.model_dump(mode="json")
+        if self._code is None:
+            return {"name": self.name, **options}
+        return {"name": ":" + self.name.rpartition(":")[2], **options, "_source": self._code}
+
+    def changes(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = {key: (getattr(self, key), field) for key, field in type(self).model_fields.items()}
+        return {
+            key: value
+            for key, (value, field) in values.items()
+            if _plain(value) != _plain(field.get_default(call_default_factory=True))
+        }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Component):
+        return [value.name, value.changes()] if value.changes() else value.name
+    return list(value) if isinstance(value, tuple) else value

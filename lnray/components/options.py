@@ -1,0 +1,75 @@
+"""Typed options that refuse unknown keys, and the kinds of option that name files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from lnray.components.identity import file_digest
+from lnray.errors import InputError, unknown
+
+
+def locate(path: Path, info: ValidationInfo) -> Path:
+    """Make a path absolute, starting from the sweep file's folder."""
+    found = Path((info.context or {}).get("base", "."), path.expanduser()).absolute()
+    if not found.exists():
+        raise ValueError(f"{found} does not exist")
+    return found
+
+
+def _plain_file(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"{path} is a folder, not a file")
+    return path
+
+
+File = Annotated[Path, AfterValidator(locate), AfterValidator(_plain_file), PlainSerializer(file_digest)]
+"""An option that names a file. Its content, not its path, goes into a trial's id."""
+
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+class Options(BaseModel):
+    """Typed, documented settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        validate_default=True,
+        use_attribute_docstrings=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        declared = str(cls.model_fields[info.field_name or ""].annotation)
+        if isinstance(value, bool) and "bool" not in declared and ("int" in declared or "float" in declared):
+            raise ValueError(f"expected a number, not {str(value).lower()}")
+        return value
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], base: Path = Path()) -> Self:
+        try:
+            return cls.model_validate(values, context={"base": base})
+        except ValidationError as errors:
+            # A misspelt key also shows up as a missing one; the misspelling is the better message.
+            error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        if error["type"] == "extra_forbidden":
+            raise InputError(unknown(error["loc"][-1], cls.model_fields))
+        if error["type"] == "value_error":
+            problem = str(error["ctx"]["error"])
+        else:
+            problem = "is required" if error["type"] == "missing" else f"{error['msg']}, not {error['input']!r:.80}"
+        raise InputError(f"{error['loc'][0]}: {problem}" if error["loc"] else problem)

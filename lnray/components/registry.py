@@ -1,0 +1,48 @@
+"""From a name in a sweep file to a component."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from lnray.components import usercode
+from lnray.components.base import Component
+from lnray.errors import InputError, unknown, within
+
+C = TypeVar("C", bound=Component)
+
+
+@dataclass(frozen=True)
+class Registry(Generic[C]):
+    """The built-in components of one kind. `entries` maps a name to "module:Class", imported when it is asked for."""
+
+    base: type[C]
+    entries: Mapping[str, str]
+    adapt: Callable[[Callable[..., Any], dict[str, Any]], C] | None = None
+    """Makes a component from a user's plain function and its options, for kinds that allow one."""
+
+    def builtin(self, name: str) -> type[C]:
+        if name not in self.entries:
+            raise InputError(unknown(name, self.entries))
+        module, attribute = self.entries[name].split(":")
+        return getattr(importlib.import_module(module), attribute)
+
+    def resolve(self, entry: str | Mapping[str, Any], base: Path = Path()) -> C:
+        """Build a component from a name, or from a mapping of `name` and options."""
+        options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        name = options.pop("name", None)
+        if not isinstance(name, str):
+            raise InputError(f"expected a name, or a mapping with a name and options, not {entry!r:.80}")
+        target, code = usercode.load(name, base) if ":" in name else (self.builtin(name), None)
+        with within(name):
+            if isinstance(target, type) and issubclass(target, self.base):
+                if missing := target.undefined():
+                    raise InputError(f"does not define {', '.join(missing)}")
+                component = target.parse(options, base)
+            elif self.adapt and callable(target) and not isinstance(target, type):
+                component = self.adapt(target, options)
+            else:
+                raise InputError(f"is not a subclass of lnray.{self.base.__name__}")
+        component._name, component._code = name, code
+        return component

@@ -1,0 +1,1 @@
+"""What leaves lnray for use elsewhere, such as noisy labels and reports."""

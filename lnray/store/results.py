@@ -1,0 +1,37 @@
+"""Read a results folder into DataFrames."""
+
+import os
+
+import pandas as pd
+
+from lnray.errors import InputError, unknown
+from lnray.store.folder import Store, among
+from lnray.store.launches import open_failures, planned_trials
+from lnray.store.schema import METRICS, PLAN, TABLES
+
+
+def check_metric(metric: str) -> str:
+    if metric not in METRICS:
+        raise InputError(unknown(metric, METRICS))
+    return metric
+
+
+def load_results(out: str | os.PathLike[str], *, table: str = "results", everything: bool = False) -> pd.DataFrame:
+    """The finished trials of the sweep last launched in `out`, in the order of its grid; with `everything`, all rows.
+
+    `table` may also be "history", "matrices", "points" or "failures".
+    """
+    if table not in TABLES:
+        raise InputError(f"table: {unknown(table, TABLES)}")
+    store = Store(out).require()
+    rows = store.read(table)
+    plan = planned_trials(store, everything).to_pandas().drop_duplicates("trial_id", keep="last")
+    if table == "failures":
+        return open_failures(rows, plan["trial_id"], store.scan("results", ["trial_id"]).rows["trial_id"])
+    frame = (rows if everything else rows.filter(among(rows, plan["trial_id"]))).to_pandas()
+    # Two launchers behind a URI, whose lease is best effort, could each have published a trial.
+    frame = frame.drop_duplicates(["trial_id", "epoch"] if table == "history" else "trial_id")
+    if table != "results" or everything:
+        return frame.reset_index(drop=True)
+    # The plan's names are today's: a renamed file keeps its trials, under its new name.
+    return plan.merge(frame.drop(columns=PLAN.names[1:]), on="trial_id")
