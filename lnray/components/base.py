@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from pydantic import (
-    PrivateAttr,
-)
+from pydantic import PrivateAttr
 
 from lnray.components.options import Options
 
@@ -17,6 +15,7 @@ class Component(Options):
 
     _name: str = PrivateAttr("")
     _code: str | None = PrivateAttr(None)
+    _given_title: str | None = PrivateAttr(None)
 
     @classmethod
     def undefined(cls) -> list[str]:
@@ -28,6 +27,11 @@ class Component(Options):
         """As written in the sweep file."""
         return self._name or type(self).__name__
 
+    @property
+    def given_title(self) -> str | None:
+        """The `title` in the sweep file, which names this component for readers and is no part of any id."""
+        return self._given_title
+
     def spec(self) -> dict[str, Any]:
         """Everything about this component that can change a result."""
         options = self.model_dump(mode="json")
@@ -37,12 +41,13 @@ class Component(Options):
 
     def changes(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
-        values = {key: (getattr(self, key), field) for key, field in type(self).model_fields.items()}
-        return {
-            key: value
-            for key, (value, field) in values.items()
-            if _plain(value) != _plain(field.get_default(call_default_factory=True))
-        }
+        changed = {}
+        for key, field in type(self).model_fields.items():
+            value = getattr(self, key)
+            default = field.get_default(call_default_factory=True)
+            if _plain(value) != _plain(default):
+                changed[key] = value
+        return changed
 
 
 def _plain(value: Any) -> Any:

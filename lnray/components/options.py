@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     ValidationError,
     ValidationInfo,
@@ -37,6 +38,15 @@ File = Annotated[Path, AfterValidator(locate), AfterValidator(_plain_file), Plai
 """An option that names a file. Its content, not its path, goes into a trial's id."""
 
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+def added_option(default: Any, **constraints: Any) -> Any:
+    """Declare an option that stored results were made without: `calibrate: bool = added_option(False)`.
+
+    At `default`, which must be the earlier behaviour, the option is left out of `spec()`, so their ids still match.
+    Write the default as validation returns it: `()` for a tuple. `constraints` are those of pydantic's `Field`.
+    """
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
 
 
 class Options(BaseModel):

@@ -1,6 +1,7 @@
 """From a name in a sweep file to a component."""
 
 import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,13 +37,40 @@ class Registry(Generic[C]):
             raise InputError(f"expected a name, or a mapping with a name and options, not {entry!r:.80}")
         target, code = usercode.load(name, base) if ":" in name else (self.builtin(name), None)
         with within(name):
-            if isinstance(target, type) and issubclass(target, self.base):
-                if missing := target.undefined():
-                    raise InputError(f"does not define {', '.join(missing)}")
-                component = target.parse(options, base)
-            elif self.adapt and callable(target) and not isinstance(target, type):
-                component = self.adapt(target, options)
-            else:
-                raise InputError(f"is not a subclass of lnray.{self.base.__name__}")
-        component._name, component._code = name, code
+            title = None
+            if "title" in options and not _has_title_option(target):
+                title = _checked_title(options.pop("title"))
+            component = self._build(target, options, base)
+        component._name = name
+        component._code = code
+        component._given_title = title
         return component
+
+    def _build(self, target: Any, options: dict[str, Any], base: Path) -> C:
+        if isinstance(target, type) and issubclass(target, self.base):
+            if missing := target.undefined():
+                raise InputError(f"does not define {', '.join(missing)}")
+            return target.parse(options, base)
+        if self.adapt and callable(target) and not isinstance(target, type):
+            return self.adapt(target, options)
+        raise InputError(f"is not a subclass of lnray.{self.base.__name__}")
+
+
+def _has_title_option(target: Any) -> bool:
+    """Whether a user's class or function takes a `title` itself. Then it is an option like any other."""
+    if isinstance(target, type) and issubclass(target, Component):
+        return "title" in target.model_fields or target.model_config.get("extra") == "allow"
+    try:
+        inspect.signature(target).bind_partial(title="")
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _checked_title(title: Any) -> str | None:
+    """A title on one line. YAML reads `title: 2024` as a number."""
+    if title is None:
+        return None
+    if isinstance(title, bool | Mapping | list | tuple) or not str(title).strip():
+        raise InputError(f"title: expected text, in quotes if need be, not {title!r:.80}")
+    return " ".join(str(title).split())

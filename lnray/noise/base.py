@@ -50,6 +50,8 @@ class Noise(Component):
     uses_spread: ClassVar[bool] = False
     synthetic: ClassVar[bool] = True
     """False for labels that were collected: the test split has none, and there is no oracle."""
+    default_features: ClassVar[str | None] = None
+    """The feature source for sweeps that name none. With None, the kind of data decides."""
 
     @abstractmethod
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule: ...
