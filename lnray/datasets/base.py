@@ -72,6 +72,10 @@ class Dataset(Component):
         """What is known without reading. None makes planning read the samples."""
         return None
 
+    def corrections(self, samples: Samples) -> dict[str, Any]:
+        """What to add to `spec()` once the samples are read: nothing, unless the first release read them otherwise."""
+        return {"_corrections": sorted(samples.corrections)} if samples.corrections else {}
+
     def encode(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
         """Turn each split's inputs into an array, learning from `inputs["train"]` alone."""
         return inputs

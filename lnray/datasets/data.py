@@ -39,6 +39,7 @@ class Samples:
     groups: Any = None
     class_names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    corrections: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
