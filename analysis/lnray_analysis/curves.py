@@ -1,4 +1,4 @@
-"""Where one curve of a metric against ε falls to a fraction of its first value. Arrays in, numbers out."""
+"""Where one curve of a metric against ε falls to a target, such as half its first value. Arrays in, numbers out."""
 
 from typing import NamedTuple
 
@@ -23,6 +23,17 @@ class Crossing(NamedTuple):
     above: float | None = None
 
 
+class Target(NamedTuple):
+    """What a curve falls to: a `fraction` of its first value, or a fixed `level`."""
+
+    fraction: float = 0
+    level: float = 0
+
+    def of(self, curves: np.ndarray) -> np.ndarray:
+        """The value [curve] for each of `curves` [curve, level]."""
+        return self.fraction * curves[:, 0] + self.level
+
+
 def crossing(epsilon: np.ndarray, values: np.ndarray, fraction: float) -> Crossing:
     """Where `values` [level] first fall to `fraction` of their value at the smallest of the sorted `epsilon` [level].
 
@@ -38,31 +49,44 @@ def crossing(epsilon: np.ndarray, values: np.ndarray, fraction: float) -> Crossi
     epsilon, values = epsilon[known], values[known]
     if len(epsilon) < 2:
         return Crossing()
-    (estimate,), (after,) = _crossings(epsilon, values[None], fraction)
+    return fall_to(epsilon, values, Target(fraction=fraction))
+
+
+def fall_to(epsilon: np.ndarray, values: np.ndarray, target: Target) -> Crossing:
+    """Where `values` [level], which have no gaps, first fall to `target`."""
+    (estimate,), (after,) = _crossings(epsilon, values[None], target)
     if np.isinf(estimate):
         return Crossing()
     return Crossing(float(estimate), float(epsilon[after - 1]), float(epsilon[after]))
 
 
-def crossing_interval(
-    epsilon: np.ndarray, values: np.ndarray, fraction: float, resamples: int, generator: np.random.Generator
+def fall_interval(
+    epsilon: np.ndarray, values: np.ndarray, target: Target, resamples: int, generator: np.random.Generator
 ) -> tuple[float, float]:
-    """The 95% interval of the seed mean's crossing, from `values` [seed, level] with NaN for missing trials.
+    """The 95% interval of the seed mean's fall to `target`, from `values` [seed, level]. See `resampled_interval`."""
+    curves = resampled_means(values, resamples, generator)
+    estimates, _ = _crossings(epsilon, curves, target)
+    # A resample that starts at or below its target has nothing left to lose.
+    estimates[curves[:, 0] <= target.of(curves)] = epsilon[0]
+    if np.isfinite(values[:, 0]).sum() < 2:
+        return np.nan, np.nan
+    return resampled_interval(epsilon, values, estimates)
+
+
+def resampled_interval(epsilon: np.ndarray, values: np.ndarray, estimates: np.ndarray) -> tuple[float, float]:
+    """The middle 95% of `estimates` [resample], which were made from `values` [seed, level].
 
     The upper end is infinite if it lies beyond the grid. Both ends are NaN if the interval would rest on a level that
     has a single seed.
     """
-    curves = resampled_means(values, resamples, generator)
-    estimates, _ = _crossings(epsilon, curves, fraction)
-    # A resample that starts at or below zero has nothing left to lose.
-    estimates[curves[:, 0] <= 0] = epsilon[0]
     tail = (1 - CONFIDENCE) / 2
     low, high = np.quantile(estimates, [tail, 1 - tail], method="inverted_cdf")
     seeds = np.isfinite(values).sum(axis=0)
-    spanned = seeds[max(np.searchsorted(epsilon, low) - 1, 0) : np.searchsorted(epsilon, high) + 1]
-    if min(seeds[0], spanned.min()) < 2:
+    first = max(np.searchsorted(epsilon, low) - 1, 0)
+    last = np.searchsorted(epsilon, high)
+    if seeds[first : last + 1].min() < 2:
         return np.nan, np.nan
-    return float(low), float(high)
+    return float(max(low, epsilon[0])), float(high)
 
 
 def rises_again(values: np.ndarray) -> bool:
@@ -77,16 +101,16 @@ def rises_again(values: np.ndarray) -> bool:
     return rise.seeds < 3 or rise.low > 0
 
 
-def _crossings(epsilon: np.ndarray, curves: np.ndarray, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+def _crossings(epsilon: np.ndarray, curves: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
     """For each of `curves` [curve, level]: its crossing (infinite if none), and the first level at or past it."""
     fit = _falling_fit(curves)
-    target = fraction * curves[:, 0]
-    reached = fit <= target[:, None] + _ROUNDING
+    heights = target.of(curves)
+    reached = fit <= heights[:, None] + _ROUNDING
     after = reached.argmax(axis=1)
-    rows = np.flatnonzero((after > 0) & (target > 0))
+    rows = np.flatnonzero((after > 0) & (heights > 0))
     right = after[rows]
     upper, lower = fit[rows, right - 1], fit[rows, right]
-    share = np.minimum((upper - target[rows]) / (upper - lower), 1)
+    share = np.minimum((upper - heights[rows]) / (upper - lower), 1)
     estimates = np.full(len(curves), np.inf)
     estimates[rows] = (1 - share) * epsilon[right - 1] + share * epsilon[right]
     return estimates, after

@@ -18,7 +18,9 @@ _REQUIRED = ["curve_id", "epsilon", "seed"]
 _OPTIONAL = [
     *GRID,
     *("labels_id", "realized_epsilon", "told_noise", "imbalance", "mean_posterior", "train_size", "test_size", "spec"),
+    *("chance_accuracy", "titles"),
 ]
+_NUMBERS = ["epsilon", "realized_epsilon", "classes", "spread", "imbalance", "chance_accuracy", "test_size"]
 _METRIC_NAMES = {
     "auroc": "AUROC",
     "train_accuracy": "training accuracy (noisy labels)",
@@ -43,9 +45,7 @@ def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
         raise ValueError("the results hold different trials with the same curve_id, epsilon and seed")
     results = results.reset_index(drop=True).assign(**{name: np.nan for name in _OPTIONAL if name not in results})
     results["told_noise"] = results["told_noise"].isin([True]).astype(bool)
-    return results.astype(
-        dict.fromkeys([*metrics, "epsilon", "realized_epsilon", "classes", "spread", "imbalance"], float)
-    )
+    return results.astype(dict.fromkeys([*metrics, *_NUMBERS], float))
 
 
 def _check_metric(results: pd.DataFrame, metric: str) -> None:

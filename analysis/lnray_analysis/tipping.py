@@ -1,70 +1,87 @@
-"""The tipping point and the tolerance of every curve of a results table."""
+"""The four figures that summarise each curve: tipping point, tolerance, chance point and noisy minimum."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lnray_analysis import theory
-from lnray_analysis.curves import crossing, crossing_interval, rises_again
+from lnray_analysis.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance
+from lnray_analysis.curves import Crossing, Target, fall_interval, fall_to, rises_again
 from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, seed_matrix
 from lnray_analysis.labels import labelled
+from lnray_analysis.minimum import minimum, minimum_interval
 
 TIPPING_FRACTION = 0.5
 TOLERANCE_FRACTION = 0.95
+AT_CHANCE = "does not start clearly above chance"
 
-_ESTIMATES = (("tipping_point", "tipping", TIPPING_FRACTION), ("tolerance", "tolerance", TOLERANCE_FRACTION))
+# Each estimate's column, by the prefix of the columns that go with it.
+ESTIMATES = {
+    "tipping": "tipping_point",
+    "tolerance": "tolerance",
+    "chance": "chance_point",
+    "noisy_minimum": "noisy_minimum",
+}
 _NUMBERS = [
-    *(name for estimate, prefix, _ in _ESTIMATES for name in (estimate, f"{prefix}_low", f"{prefix}_high")),
-    *("theory", "tipping_below", "tipping_above", "tolerance_below", "tolerance_above"),
-    *("reference_epsilon", "reference_value", "largest_epsilon"),
+    *(name for prefix, estimate in ESTIMATES.items() for name in (estimate, f"{prefix}_low", f"{prefix}_high")),
+    "theory",
+    *(f"{prefix}_{side}" for prefix in ESTIMATES for side in ("below", "above")),
+    *("reference_epsilon", "reference_value", "chance_value", "largest_epsilon"),
 ]
+_TEXTS = [f"{prefix}_text" for prefix in ESTIMATES]
 _COLUMNS = [
-    *("curve_id", *GRID, "metric", *_NUMBERS, "seeds", "levels", "rises_again", "told_noise"),
-    *("tipping_text", "tolerance_text", "note", *LABELS),
+    *("curve_id", *GRID, "metric", *_NUMBERS, "seeds", "levels", "at_chance", "rises_again", "told_noise"),
+    *(*_TEXTS, "note", *LABELS),
 ]
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
 _PLAIN_ACCURACIES = ("clean_accuracy", "noisy_accuracy", "validation_accuracy", "train_accuracy")
+
+Row = dict[Hashable, Any]
+# One curve's trials, as an array for each column.
+Trials = dict[str, np.ndarray]
 
 
 def tipping_points(
     results: pd.DataFrame, metric: str = "clean_accuracy", *, resamples: int = 2000, seed: int = 0
 ) -> pd.DataFrame:
-    """One row a curve: the ε at which its seed-mean `metric` has halved, and at which it has lost 5%.
+    """One row a curve, with the ε at which its seed-mean `metric` has halved, has lost 5% and has fallen to chance,
+    and the ε at which its noisy accuracy is lowest.
 
     Intervals are 95%, from `resamples` draws of whole seeds. A number that the trials don't support is NaN, and
     `note` says why. A curve's row depends only on its own trials and on `seed`, but for its labels.
     """
     results = labelled(results, metric)
-    trials = [results[name].to_numpy() for name in ("epsilon", "seed", metric)]
+    measured = [metric, "noisy_accuracy", *METRICS_WITH_CHANCE, "chance_accuracy"]
+    columns = {name: results[name].to_numpy(float, na_value=np.nan) for name in measured if name in results}
+    columns |= {name: results[name].to_numpy() for name in ("epsilon", "seed", "told_noise")}
     positions = results.groupby("curve_id", sort=False).indices
-    told = results["told_noise"].to_numpy()
+    curves = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance", "test_size"]]
+
     rows = []
-    for curve in results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance"]].to_dict("records"):
-        own = positions[curve["curve_id"]]
-        epsilon, seeds, values = (column[own] for column in trials)
-        row = curve | {"metric": metric, "told_noise": told[own].any(), "seeds": len(set(seeds[np.isfinite(values)]))}
-        if metric in _CLEAN_ACCURACIES and (spread := theory_spread(curve)):
-            row["theory"] = float(theory.tipping_point(spread))
-        if np.isnan(epsilon).all():
-            found, notes = _nothing(0), ["these labels have no ε axis"]
-        else:
-            found, notes = _estimates(*seed_matrix(epsilon, seeds, values), metric, resamples, seed)
-        rows.append(row | found | {"note": "; ".join([*notes, *_cautions(row | found)])})
+    for curve in curves.to_dict("records"):
+        trials = {name: column[positions[curve["curve_id"]]] for name, column in columns.items()}
+        row = curve | _facts(curve, trials, metric)
+        estimates, notes = _estimates(row, trials, resamples, seed)
+        row |= estimates
+        rows.append(row | {"note": "; ".join([*notes, *_cautions(row)])})
     table = pd.DataFrame(rows, columns=_COLUMNS)
-    return table.astype(dict.fromkeys(_NUMBERS, float) | {"classes": "Int64", "spread": "Int64"})
+    flags = dict.fromkeys(["at_chance", "rises_again", "told_noise"], bool)
+    return table.astype(dict.fromkeys(_NUMBERS, float) | flags | {"classes": "Int64", "spread": "Int64"})
 
 
 def crossing_text(row: Any, prefix: str) -> str:
-    """A tipping point or tolerance with its interval, such as "0.52 (0.49 to 0.55)"."""
+    """An estimate with its interval, such as "0.52 (0.49 to 0.55)". `prefix` is one of `ESTIMATES`."""
     estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
     if pd.isna(low):
         return estimate or "–"
     # Rounded outwards, so that a narrow interval doesn't pass for none.
+    lower = f"{math.floor(round(100 * low, 6)) / 100:.2f}"
     upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{math.ceil(round(100 * high, 6)) / 100:.2f}"
-    return f"{estimate} ({math.floor(round(100 * low, 6)) / 100:.2f} to {upper})"
+    return f"{estimate} ({lower} to {upper})"
 
 
 def theory_spread(curve: Any) -> float | None:
@@ -73,68 +90,127 @@ def theory_spread(curve: Any) -> float | None:
     return None if pd.isna(spread) else spread
 
 
-def _nothing(levels: int) -> dict[Hashable, Any]:
-    return {"levels": levels, "rises_again": False, "tipping_text": "", "tolerance_text": ""}
+def _facts(curve: Row, trials: Trials, metric: str) -> Row:
+    """What can be said of a curve before any estimate."""
+    shares = trials["chance_accuracy"][np.isfinite(trials["chance_accuracy"])]
+    curve = curve | {"chance_accuracy": shares.mean() if len(shares) else np.nan}
+    spread = theory_spread(curve) if metric in _CLEAN_ACCURACIES else None
+    return dict.fromkeys(_TEXTS, "") | {
+        "metric": metric,
+        "told_noise": trials["told_noise"].any(),
+        "seeds": len(set(trials["seed"][np.isfinite(trials[metric])])),
+        "levels": 0,
+        "theory": float(theory.tipping_point(spread)) if spread else np.nan,
+        "chance_accuracy": curve["chance_accuracy"],
+        "chance_value": chance_of(metric, curve).level,
+        "at_chance": _starts_at_chance(curve, trials, metric),
+        "rises_again": False,
+    }
 
 
-def _estimates(
-    epsilon: np.ndarray, values: np.ndarray, metric: str, resamples: int, seed: int
-) -> tuple[dict[Hashable, Any], list[str]]:
-    """The estimates of one curve, and remarks on them, from its levels and `values` [seed, level]."""
-    found = _nothing(len(epsilon))
+def _starts_at_chance(curve: Row, trials: Trials, metric: str) -> bool:
+    """A metric that has no chance level, such as the worst class's recall, is judged by one that has."""
+    known = [name for name in METRICS_WITH_CHANCE if name in trials and np.isfinite(trials[name]).any()]
+    if not known:
+        return False
+    judge = metric if metric in known else known[0]
+    # Real labels have no ε: all their trials are the start.
+    _, values = seed_matrix(np.nan_to_num(trials["epsilon"]), trials["seed"], trials[judge])
+    return is_at_chance(values[:, 0], chance_of(judge, curve))
+
+
+def _estimates(row: Row, trials: Trials, resamples: int, seed: int) -> tuple[Row, list[str]]:
+    """The estimates of one curve, and remarks on them."""
+    if np.isnan(trials["epsilon"]).all():
+        return {}, ["these labels have no ε axis"]
+    epsilon, values = seed_matrix(trials["epsilon"], trials["seed"], trials[row["metric"]])
     if len(epsilon) == 0:
-        return found, [f"{metric} was not measured"]
+        return {}, [f"{row['metric']} was not measured"]
     mean = np.nanmean(values, axis=0)
-    found |= {"reference_epsilon": epsilon[0], "reference_value": mean[0], "largest_epsilon": epsilon[-1]}
-    if len(epsilon) == 1:
-        return found, ["only one ε"]
-    if metric in LOWER_IS_BETTER:
-        return found, [f"less {metric} is better, so a fall is no loss"]
-    if mean[0] <= 0:
-        return found, [f"{metric} starts at {mean[0]:g}, so it has nothing to lose"]
+    found: Row = {"levels": len(epsilon), "largest_epsilon": epsilon[-1]}
+    found |= {"reference_epsilon": epsilon[0], "reference_value": mean[0]}
+    if obstacle := _obstacle(row["metric"], mean):
+        return found, [obstacle]
+    if row["at_chance"]:
+        return found, []
 
-    notes = []
-    for name, prefix, fraction in _ESTIMATES:
-        point = crossing(epsilon, mean, fraction)
-        if point.estimate is None:
-            found[f"{prefix}_text"] = f"> {epsilon[-1]:g}"
-            continue
-        found |= {name: point.estimate, f"{prefix}_text": f"{point.estimate:.2f}"}
-        found |= {f"{prefix}_below": point.below, f"{prefix}_above": point.above}
-        if len(values) == 1:
-            continue
-        low, high = crossing_interval(epsilon, values, fraction, resamples, np.random.default_rng(seed))
-        if np.isnan(low):
-            notes.append(f"no {prefix} interval: an ε that it needs has one seed")
-            continue
-        # On a kinked curve the resamples can all fall to one side of the estimate.
-        found[f"{prefix}_low"] = min(low, point.estimate)
-        if np.isinf(high):
-            notes.append(f"the {prefix} interval reaches past ε = {epsilon[-1]:g}")
-        else:
-            found[f"{prefix}_high"] = max(high, point.estimate)
+    targets = {"tipping": Target(fraction=TIPPING_FRACTION), "tolerance": Target(fraction=TOLERANCE_FRACTION)}
+    if np.isfinite(row["chance_value"]):
+        targets["chance"] = Target(level=row["chance_value"])
+    for prefix, target in targets.items():
+        interval = partial(fall_interval, epsilon, values, target, resamples, np.random.default_rng(seed))
+        found |= _columns(prefix, fall_to(epsilon, mean, target), interval, f"> {epsilon[-1]:g}")
+    if "noisy_accuracy" in trials:
+        found |= _noisy_minimum(trials, resamples, seed)
     found["rises_again"] = rises_again(values)
-    return found, [*_remarks(found, values), *notes]
+    return found, _remarks(found, values)
 
 
-def _remarks(found: dict[Hashable, Any], values: np.ndarray) -> list[str]:
+def _obstacle(metric: str, mean: np.ndarray) -> str:
+    """Why the curve `mean` [level] has no fall to speak of, or "" if it may have one."""
+    if len(mean) == 1:
+        return "only one ε"
+    if metric in LOWER_IS_BETTER:
+        return f"less {metric} is better, so a fall is no loss"
+    if mean[0] <= 0:
+        return f"{metric} starts at {mean[0]:g}, so it has nothing to lose"
+    return ""
+
+
+def _noisy_minimum(trials: Trials, resamples: int, seed: int) -> Row:
+    epsilon, values = seed_matrix(trials["epsilon"], trials["seed"], trials["noisy_accuracy"])
+    if len(epsilon) < 3:
+        return {}
+    interval = partial(minimum_interval, epsilon, values, resamples, np.random.default_rng(seed))
+    return _columns("noisy_minimum", minimum(epsilon, np.nanmean(values, axis=0)), interval, "at the grid's end")
+
+
+def _columns(prefix: str, point: Crossing, interval: Callable[[], tuple[float, float]], otherwise: str) -> Row:
+    """The columns of one estimate. `otherwise` is its text if there is none."""
+    if point.estimate is None:
+        return {f"{prefix}_text": otherwise}
+    found: Row = {ESTIMATES[prefix]: point.estimate, f"{prefix}_text": f"{point.estimate:.2f}"}
+    found |= {f"{prefix}_below": point.below, f"{prefix}_above": point.above}
+    low, high = interval()
+    # On a kinked curve the resamples can all fall to one side of the estimate.
+    if not np.isnan(low):
+        found[f"{prefix}_low"] = min(low, point.estimate)
+    if np.isfinite(high):
+        found[f"{prefix}_high"] = max(high, point.estimate)
+    return found
+
+
+def _remarks(found: Row, values: np.ndarray) -> list[str]:
     seeds = np.isfinite(values).sum(axis=0)
     alike = seeds.max() > 1 and np.array_equal(np.nanmin(values, axis=0), np.nanmax(values, axis=0))
+    end = found["largest_epsilon"]
     remarks = {
-        f"not halved by ε = {found['largest_epsilon']:g}": "tipping_point" not in found,
+        f"not halved by ε = {end:g}": "tipping_point" not in found,
         "rises again": found["rises_again"],
         f"relative to ε = {found['reference_epsilon']:g}": found["reference_epsilon"] > 0,
         "one seed, so no interval": len(values) == 1,
         f"missing trials: each ε has {seeds.min()} to {seeds.max()} of {len(values)} seeds": seeds.min() < len(values),
         "all seeds agree exactly": alike,
     }
+    for prefix in ("tipping", "tolerance"):
+        has_estimate, has_low = ESTIMATES[prefix] in found, f"{prefix}_low" in found
+        lacks_seeds = has_estimate and not has_low and len(values) > 1
+        remarks[f"no {prefix} interval: an ε that it needs has one seed"] = lacks_seeds
+        remarks[f"the {prefix} interval reaches past ε = {end:g}"] = has_low and f"{prefix}_high" not in found
     return [text for text, applies in remarks.items() if applies]
 
 
-def _cautions(row: dict[Hashable, Any]) -> list[str]:
-    cautions = []
-    if row["metric"] in _PLAIN_ACCURACIES and row["imbalance"] >= IMBALANCED:
-        cautions.append(f"classes are imbalanced ({row['imbalance']:.3g} to 1): prefer balanced_accuracy")
-    if row["metric"] in _CLEAN_ACCURACIES and row.get("reference_value", np.nan) * row["classes"] < 1.2:
-        cautions.append("starts near chance")
-    return cautions
+def _cautions(row: Row) -> list[str]:
+    imbalanced = row["imbalance"] >= IMBALANCED
+    # Without the test set's size, its sampling error is unknown.
+    near_chance = np.isnan(row["test_size"]) and row.get("reference_value", np.nan) < 1.2 * row["chance_value"]
+    guessed = row["metric"] == "clean_accuracy" and np.isnan(row["chance_accuracy"]) and row["classes"] > 2
+    cautions = {
+        AT_CHANCE: row["at_chance"],
+        "starts near chance": near_chance and not row["at_chance"],
+        f"classes are imbalanced ({row['imbalance']:.3g} to 1): prefer balanced_accuracy": (
+            imbalanced and row["metric"] in _PLAIN_ACCURACIES
+        ),
+        "the results lack chance_accuracy, so chance_value may be too low": imbalanced and guessed,
+    }
+    return [text for text, applies in cautions.items() if applies]

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
 
-from lnray_analysis.curves import crossing, crossing_interval
+from lnray_analysis.curves import Target, crossing, fall_interval
 
 GRID = np.linspace(0, 1, 11)
 
@@ -55,5 +55,5 @@ def test_intervals_cover_the_truth_about_95_times_in_100_at_five_seeds(fraction)
         return 0.9 * expit(12 * (centre - GRID)) + 0.02 * generator.standard_normal((count, len(GRID)))
 
     truth, _, _ = plain_crossing(GRID, seeds(100_000).mean(axis=0), fraction)
-    intervals = np.array([crossing_interval(GRID, seeds(5), fraction, 500, generator) for _ in range(600)])
+    intervals = np.array([fall_interval(GRID, seeds(5), Target(fraction), 500, generator) for _ in range(600)])
     assert 0.92 < np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])) < 0.98
