@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from lnray.errors import InputError, reading, unknown, within
 
 MAX_SWEEP_BYTES = 2 * 2**20
 _BOOLEANS = {"true": True, "false": False}
+_WITH_EXPONENT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+$")
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "sweeps" if (_PACKAGE / "sweeps").is_dir() else _PACKAGE.parent / "sweeps"
 
@@ -33,7 +35,8 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-# As in YAML 1.2: no and off are text, so they can be class names, and 010 and 1:30 are not 8 and 90.
+# As in YAML 1.2: 1e9 is a number; no and off are text, so they can be class names; 010 and 1:30 are not 8 and 90.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _WITH_EXPONENT, list("-+.0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:bool", lambda _, node: _BOOLEANS.get(node.value.lower(), node.value))
 _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _whole(node.value))
 
@@ -120,7 +123,19 @@ class Document:
     def with_sets(self, sets: Iterable[tuple[str, Any]]) -> "Document":
         return replace(self, sets=(*self.sets, *((key, plain(value)) for key, value in sets)))
 
+    @property
+    def note(self) -> str | None:
+        """The author's free text about the sweep. It is no part of any id."""
+        return self._with_sets_applied().get("note")
+
     def applied(self) -> dict[str, Any]:
+        """What there is to run: the content with `sets` applied, and without the note."""
+        content = self._with_sets_applied()
+        if not isinstance(content.get("note"), str | None):
+            raise InputError(f"note: expected text, in quotes if need be, not {content['note']!r:.80}")
+        return {key: value for key, value in content.items() if key != "note"}
+
+    def _with_sets_applied(self) -> dict[str, Any]:
         if not isinstance(self.content, dict):
             raise InputError("expected a mapping with a grid, such as grid: {dataset: digits, noise: uniform, ...}")
         content = self.content
