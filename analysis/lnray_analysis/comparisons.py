@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from lnray_analysis.frames import BASELINE, LABELS, ORACLE, direction, first_row, groups, seed_matrix
-from lnray_analysis.labels import differing, labelled, option_text, options
+from lnray_analysis.labels import labelled
 from lnray_analysis.seeds import complete_block, mean_interval
+from lnray_analysis.specs import differing, option_text, options
 
 _CURVE = ["curve_id", *LABELS, "noise", "method", "told_noise"]
 _SPAN = ["seeds", "levels", "smallest_epsilon", "largest_epsilon"]

@@ -10,6 +10,9 @@ GRID = ["dataset", "classes", "features", "noise", "spread", "method", "model", 
 LABELS = ["dataset_label", "noise_label", "method_label"]
 BASELINE = "ce"
 ORACLE = "bayes"
+# In the `method` column: the baseline at its epoch of best validation accuracy.
+EARLY_STOPPED = "ce_early_stopped"
+VALIDATION = "validation_accuracy"
 LOWER_IS_BETTER = {"train_loss", "memorized", "seconds"}
 # The largest class over the smallest, from which plain accuracy can hide the loss of a class.
 IMBALANCED = 2.0

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from lnray_analysis.frames import LABELS
-from lnray_analysis.labels import is_control, labelled, options
+from lnray_analysis.labels import labelled
+from lnray_analysis.specs import is_control, options
 
 _CELL = ["dataset", "features", "noise", "epsilon", "spread", "method"]
 _MODEL, _TRAIN_SIZE, _TEST_SIZE = "resnet32", 50_000, 10_000

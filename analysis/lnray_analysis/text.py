@@ -20,10 +20,25 @@ _LATEX = {
     "ε": r"$\varepsilon$",
     "−": "$-$",
     "–": "--",
+    "…": r"\ldots{}",
+    "·": r"$\cdot$",
     "ß": r"\ss{}",
 }
 # Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: the accents of LaTeX's default font encoding.
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+# Control characters, which a terminal obeys, and those that reverse the direction of the text after them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    r"""`text` with its control characters spelled out: the escape character becomes the four characters \x1b."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def shortened(text: str, longest: int) -> str:
+    """At most `longest` characters of `text`: its start and its end."""
+    end = longest // 3
+    return text if len(text) <= longest else f"{text[: longest - end - 1]}…{text[-end:]}"
 
 
 def latex(text: str) -> str:
@@ -52,7 +67,7 @@ def file_stem(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))
 
 
 def _latex_character(character: str) -> str:

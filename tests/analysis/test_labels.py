@@ -1,3 +1,6 @@
+import itertools
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +76,53 @@ def test_any_mix_of_options_gives_each_curve_its_own_label(curve):
         for _ in range(150)
     ]
     assert len(set(labels(*curves))) == pd.concat(curves)["curve_id"].nunique()
+
+
+def titled(**titles):
+    return {"titles": json.dumps(titles)}
+
+
+def test_a_title_replaces_the_name_and_the_options_that_it_stands_for(curve):
+    shuffled = {"noise": {"shuffle": True}}
+    assert labels(
+        curve(method="sce", options={"method": {"alpha": 6}}, **titled(method="Ours", dataset="Toy set")),
+        curve(method="sce", options={"method": {"alpha": 1}}, **titled(dataset="Toy set")),
+        curve(method="forward", options=shuffled, **titled(method="F", noise="Control", dataset="Toy set")),
+    ) == [("Toy set", "Control", "F †"), ("Toy set", "uniform", "Ours"), ("Toy set", "uniform", "sce")]
+
+
+def test_curves_with_one_title_are_still_told_apart(curve):
+    found = labels(*(curve(method="gce", options={"method": {"q": q}}, **titled(method="Ours")) for q in (1, 2)))
+    assert [label[2] for label in found] == ["Ours, q=1", "Ours, q=2"]
+    assert len(set(labels(*(curve(method=name, **titled(method="Ours")) for name in ("gce", "sce"))))) == 2
+
+
+def test_models_go_by_their_titles_and_estimators_by_their_classes(curve):
+    trees = {"model": {"estimator": "sklearn.ensemble:HistGradientBoostingClassifier", "params": {"max_iter": 50}}}
+    linear = {"model": {"estimator": "sklearn.linear_model:LogisticRegression", "params": {"C": 1}}}
+    found = labels(
+        curve(model="sklearn", options=trees, **titled(model="Trees")),
+        curve(model="sklearn", options=linear),
+        curve(method="/home/someone/a/long/way/down/losses.py:focal"),
+    )
+    assert [label[2] for label in found] == ["ce, LogisticRegression", "ce, Trees", "losses.py:focal, mlp"]
+
+
+def test_of_two_whole_recipes_only_enough_is_shown_to_tell_them_apart(curve):
+    sgd = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "schedule": {"name": "step", "milestones": [100, 150]}}
+    adam = {"optimizer": "adam", "weight_decay": 0.0005, "schedule": {"name": "linear", "start": 0.4}}
+    found = labels(curve(options={"train": sgd}), curve(options={"train": adam}))
+    assert [label[2] for label in found] == ["ce, lr=0.001, …", "ce, lr=0.1, …"]
+
+
+def test_no_label_is_long_however_many_options_differ(curve):
+    names = [f"an_option_with_a_long_name_{number}" for number in range(4)]
+    grid = [dict(zip(names, values, strict=True)) for values in itertools.product(["a" * 90, "z" * 90], repeat=4)]
+    found = labels(*(curve(epsilon=[0], seeds=[0], options={"method": own}) for own in grid))
+    assert len(set(found)) == 16
+    assert max(len(label[2]) for label in found) <= 72
+
+
+def test_escape_codes_are_spelled_out(curve):
+    found = labels(curve(dataset="a\x1b[2J", method="b\x9b", **titled(noise="c\x07\u202e")))
+    assert found == [(r"a\x1b[2J", r"c\x07\u202e", r"b\x9b")]

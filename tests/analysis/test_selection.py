@@ -42,3 +42,21 @@ def test_the_epoch_is_chosen_on_validation_and_no_last_epoch_number_stays(curve)
 def test_without_a_validation_split_nothing_is_chosen(curve):
     with pytest.raises(ValueError, match="validation_size"):
         select_options(curve())
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"options": {"method": {"_source": "edited"}}},
+        {"options": {"model": {"features": {"_source": "edited"}}}},
+        {"options": {"method": {"revision": 2}}},
+        {"options": {"method": {"alpha": 2}}, "titles": '{"method": "Ours"}'},
+        {"options": {"method": {"matrix": "true"}}, "told_noise": True},
+        {"options": {"model": {"estimator": "sklearn.svm:SVC"}}},
+    ],
+)
+def test_what_is_no_hyperparameter_is_not_tuned(curve, other):
+    one = curve(model="sklearn", validation_accuracy=0.5)
+    chosen = select_options(pd.concat([one, curve(model="sklearn", validation_accuracy=0.6, **other)]))
+    assert len(chosen) == 2 * len(one)
+    assert not chosen["spec"].str.contains("tuned").any()

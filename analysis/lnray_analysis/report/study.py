@@ -8,9 +8,9 @@ import pandas as pd
 from lnray_analysis.classes import add_minority_recall
 from lnray_analysis.comparisons import method_ranks
 from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, groups
-from lnray_analysis.labels import is_control
 from lnray_analysis.published import published_differences
 from lnray_analysis.real_labels import real_label_matches
+from lnray_analysis.specs import is_control
 from lnray_analysis.tipping import tipping_points
 
 
