@@ -9,18 +9,19 @@ import typer
 def noise(
     dataset: Annotated[str, typer.Argument(help='As in a sweep file: digits, or "{name: table, path: a.csv}".')],
     name: Annotated[str, typer.Option("--noise", metavar="NAME", help="As in a sweep file.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
     epsilon: Annotated[float | None, typer.Option(help="The noise rate, from 0 to 1.")] = None,
     spread: Annotated[int, typer.Option(help="For class and feature noise.")] = 1,
     features: Annotated[str | None, typer.Option(help="As in a sweep file.")] = None,
     seed: int = 0,
 ) -> None:
     """Write the training labels that such a trial sees."""
+    from lnray.datasets.sheets import write_sheet
     from lnray.export import labels
     from lnray.sweep.document import parse_yaml
 
     entries: list[Any] = [text and parse_yaml(text) for text in (dataset, name, features)]
     labels.check_destination(out, entries)
     table = labels.noisy_table(entries[0], entries[1], entries[2], epsilon, spread, seed)
-    labels.write_table(table, out)
+    write_sheet(table, out)
     print(f"{out}: {len(table):,} training labels, {(table.clean_label != table.noisy_label).mean():.1%} flipped")

@@ -10,7 +10,7 @@ DATASETS = Registry(
         "digits": "lnray.datasets.builtin:Digits",
         "cifar10": "lnray.datasets.cifar:Cifar10",
         "cifar100": "lnray.datasets.cifar:Cifar100",
-        "table": "lnray.datasets.table:Table",
+        "table": "lnray.datasets.tables.table:Table",
         "arrays": "lnray.datasets.arrays:Arrays",
         "images": "lnray.datasets.images:Images",
     },

@@ -2,25 +2,23 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 
-from lnray.components import Component
+from lnray.components import Component, added_option
 from lnray.components.identity import stream
-from lnray.datasets.data import (
-    MAX_IMAGE_BYTES,
-    MAX_ROWS_BY_CLASSES,
-    MAX_VALUES,
-    Data,
-    Description,
-    Samples,
-    Split,
-    is_images,
-)
+from lnray.datasets.data import Data, Description, Samples, Split, is_images
+from lnray.datasets.data import check_numbers as check_numbers
+from lnray.datasets.data import check_size as check_size
 from lnray.datasets.splitting import count, divide
 from lnray.errors import InputError, listing, within
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lnray.datasets.encoder import Encoder
 
 TEST_SHARE = 0.25
 
@@ -32,14 +30,6 @@ def _share_or_count(size: float) -> float:
 
 
 Size = Annotated[PositiveFloat, AfterValidator(_share_or_count)]
-
-
-def check_size(rows: int, width: int, *, classes: int = 2, images: bool = False) -> None:
-    limit = MAX_IMAGE_BYTES if images else MAX_VALUES
-    if rows * width > limit:
-        raise InputError(f"{rows:,} rows of {width:,} values are past the limit of {limit:,} values")
-    if rows * classes > MAX_ROWS_BY_CLASSES:
-        raise InputError(f"{rows:,} rows × {classes:,} classes is past the limit of {MAX_ROWS_BY_CLASSES:,}")
 
 
 class Dataset(Component):
@@ -57,6 +47,8 @@ class Dataset(Component):
     """Decides the split and the subsets."""
     resplit: bool = False
     """Draw them again for each seed of a curve."""
+    first_rows: int | None = added_option(None, ge=2)
+    """Use only this many rows of the source, from the top, as if it ended there."""
 
     in_title: ClassVar[tuple[str, ...]] = ()
     """The options that `title` already shows."""
@@ -77,24 +69,45 @@ class Dataset(Component):
         return {"_corrections": sorted(samples.corrections)} if samples.corrections else {}
 
     def encode(self, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
-        """Turn each split's inputs into an array, learning from `inputs["train"]` alone."""
+        """A last change to each split's inputs, learning from `inputs["train"]` alone."""
         return inputs
+
+    def originals(self, samples: Samples) -> "pd.DataFrame | None":
+        """What lets a person recognise each row, where there is such a thing. Separate test rows come last."""
+        return None
+
+    def encoded(self, samples: Samples, inputs: dict[str, Any]) -> tuple[dict[str, np.ndarray], "Encoder | None"]:
+        """Parts of the samples' inputs as arrays, and the encoder, which learns from `inputs["train"]` alone."""
+        from lnray.datasets.encoder import Encoder
+
+        encoder = (samples.encoder or Encoder()).fitted(inputs["train"], sum(map(len, inputs.values())))
+        arrays = self.encode({name: encoder.encode(part) for name, part in inputs.items()})
+        # A subclass's own `encode` is code, which cannot be saved with a model.
+        return arrays, encoder if type(self).encode is Dataset.encode else None
 
     def load(self) -> Samples:
         """Read and check the samples. The labels come back as class numbers."""
+        samples = self.load_any()
+        names = samples.class_names or ()
+        counts = np.bincount(samples.labels, minlength=len(names))
+        if rare := [f'"{name}"' for name, size in zip(names, counts, strict=True) if size < 2]:
+            raise InputError(f"a class has only one sample, or none: {listing(rare)}. Remove or merge such classes")
+        return samples
+
+    def load_any(self) -> Samples:
+        """Like `load`, for samples that will not be split, so that a class may be of any size."""
         from lnray.datasets import labels
 
         samples = self.read()
         if not isinstance(samples, Samples):
             raise InputError(f"read() must return lnray.Samples, not {type(samples).__name__}")
+        if self.first_rows:
+            samples = _first_rows(samples, self.first_rows)
         if samples.class_names is None:
             codes, names = labels.encode(samples.labels)
         else:
             names = tuple(samples.class_names)
             codes = labels.match_classes(samples.labels, names)
-        counts = np.bincount(codes, minlength=len(names))
-        if rare := [f'"{name}"' for name, size in zip(names, counts, strict=True) if size < 2]:
-            raise InputError(f"a class has only one sample, or none: {listing(rare)}. Remove or merge such classes")
         loaded = replace(samples, inputs=_checked(samples.inputs, codes, len(names)), labels=codes, class_names=names)
         if samples.test_inputs is None:
             return loaded
@@ -142,10 +155,11 @@ class Dataset(Component):
         sources = dict.fromkeys(rows, (samples.inputs, labels))
         if separate:
             sources["test"] = (samples.test_inputs, samples.test_labels)
-        inputs = self.encode({name: _take(sources[name][0], index) for name, index in rows.items()})
+        inputs, encoder = self.encoded(samples, {name: _take(sources[name][0], index) for name, index in rows.items()})
         splits = {name: Split(inputs[name], sources[name][1][index], index) for name, index in rows.items()}
         test_rows = len(samples.test_labels) if separate else None
-        return Data(splits["train"], splits["test"], splits.get("validation"), names, labels, test_rows)
+        data = Data(splits["train"], splits["test"], splits.get("validation"), names, labels, test_rows)
+        return replace(data, row_names=samples.row_names, encoder=encoder)
 
 
 def _take(inputs: Any, rows: np.ndarray) -> Any:
@@ -153,19 +167,25 @@ def _take(inputs: Any, rows: np.ndarray) -> Any:
 
 
 def _checked(inputs: Any, labels: np.ndarray, classes: int) -> Any:
-    """Arrays must be finite numbers. A table's columns are left to its own encoder."""
-    inputs = inputs if hasattr(inputs, "attrs") and inputs.attrs.get("encoded_later") else np.asarray(inputs)
-    if inputs.ndim < 2 or len(inputs) != len(labels) or 0 in inputs.shape:
-        raise InputError(f"expected inputs with a row for each of {len(labels):,} labels, not shape {inputs.shape}")
-    check_size(len(inputs), int(np.prod(inputs.shape[1:])), classes=classes, images=is_images(inputs))
-    if isinstance(inputs, np.ndarray):
-        check_numbers(inputs, "inputs")
+    """Arrays must be finite numbers. A table's cells are left to its encoder."""
+    from lnray.datasets.conversion import as_numbers
+    from lnray.datasets.tables.layout import Cells
+
+    if not isinstance(inputs, Cells):
+        inputs = as_numbers(inputs, "inputs")
+    shape = inputs.shape
+    if len(shape) < 2 or len(inputs) != len(labels) or 0 in shape:
+        raise InputError(f"expected inputs with a row for each of {len(labels):,} labels, not shape {shape}")
+    check_size(len(inputs), int(np.prod(shape[1:])), classes=classes, images=is_images(inputs))
     return inputs
 
 
-def check_numbers(array: np.ndarray, what: str) -> None:
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be numbers, not {array.dtype}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        row = np.argwhere(~np.isfinite(array))[0, 0]
-        raise InputError(f"{what} hold NaN or infinity, first in row {row} (counting from 0)")
+def _first_rows(samples: Samples, rows: int) -> Samples:
+    from lnray.datasets.conversion import as_labels
+
+    labels = as_labels(samples.labels)
+    if rows > len(labels):
+        raise InputError(f"first_rows: {rows:,} are asked for, but there are only {len(labels):,}")
+    inputs = _checked(samples.inputs, labels, 2)
+    groups, names = (None if part is None else np.asarray(part)[:rows] for part in (samples.groups, samples.row_names))
+    return replace(samples, inputs=_take(inputs, np.arange(rows)), labels=labels[:rows], groups=groups, row_names=names)

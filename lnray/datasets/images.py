@@ -1,39 +1,30 @@
 """A user's images, in class folders or in Hugging Face's Parquet layout."""
 
-import io
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image, ImageOps
 from pydantic import AfterValidator, Field, PlainSerializer
 
 from lnray.components import locate
 from lnray.components.identity import digest, file_digest
-from lnray.datasets.base import Dataset, check_size
+from lnray.datasets.base import Dataset
 from lnray.datasets.data import Samples
+from lnray.datasets.encoder import Encoder
+from lnray.datasets.image_layout import Layout, find_layout, find_one_part
+from lnray.datasets.pixels import Decoding, bits_used, image_files, images_in
+from lnray.datasets.split_names import role_of
 from lnray.errors import InputError, listing, reading, unknown, within
-
-_PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"}
-_TEST_NAMES = ("test", "validation", "valid", "val")
-
-
-def _files(path: Path) -> list[Path]:
-    """The pictures and Parquet files under a folder, in order. Hidden and stray files are left out."""
-    if path.is_file():
-        return [path] if path.suffix.lower() in {*_PICTURES, ".heic", ".parquet"} else []
-    children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "__MACOSX")))
-    return [file for child in children for file in _files(child)]
 
 
 def _content(path: Path) -> str:
-    return digest([(file.relative_to(path).as_posix(), file_digest(file)) for file in _files(path)])
+    return digest([(file.relative_to(path).as_posix(), file_digest(file)) for file in image_files(path)])
 
 
 Collection = Annotated[Path, AfterValidator(locate), PlainSerializer(_content)]
@@ -41,9 +32,12 @@ Collection = Annotated[Path, AfterValidator(locate), PlainSerializer(_content)]
 
 @dataclass(frozen=True)
 class _Listed:
+    """Images that are not decoded yet. `hints` are whatever might tell training and test images apart."""
+
     names: list[str]
     sources: Sequence[Path | bytes]
     labels: Any
+    hints: set[str]
     order: list[str] | None = None
 
 
@@ -66,80 +60,70 @@ class Images(Dataset):
 
     def read(self) -> Samples:
         with within(self.path.name):
-            train, test = self._parts(self.path)
-            if self.test_path:
-                test, _ = self._parts(self.test_path, alone=True)
-            inputs = self._decode(train)
-            present = set(train.labels)
-            order = tuple(name for name in train.order if name in present) if train.order else None
-            if test is None:
-                return Samples(inputs, train.labels, class_names=order)
-            return Samples(inputs, train.labels, self._decode(test, inputs.shape[1:3]), test.labels, class_names=order)
+            layout, train, test = self._list()
+            decoding = Decoding(size=self.size)
+            inputs, test_inputs = _decode(decoding, train, test)
+            if (bits := bits_used([*train.sources, *(test.sources if test else ())])) < 16:
+                decoding = Decoding(size=self.size, bits=bits)
+                inputs, test_inputs = _decode(decoding, train, test)
+        present = set(train.labels)
+        corrections = {"splits": layout.was_misread, "bit depth": bits < 16}
+        return Samples(
+            inputs,
+            train.labels,
+            test_inputs,
+            test.labels if test else None,
+            class_names=tuple(name for name in train.order if name in present) if train.order else None,
+            notes=tuple(_notes(layout, train, bits)),
+            corrections=frozenset(name for name, applies in corrections.items() if applies),
+            row_names=np.array(train.names, object),
+            encoder=Encoder(images=decoding),
+        )
 
-    def _parts(self, path: Path, alone: bool = False) -> tuple[_Listed, _Listed | None]:
-        """The training images and any test images. With `alone`, all that is there counts as one part."""
-        files = _files(path)
-        if not files:
-            raise InputError(f"found no images or Parquet files in {path}")
-        parquet = [file for file in files if file.suffix.lower() == ".parquet"]
-        parts: dict[str, list[Path]] = {}
-        for file in parquet or files:
-            steps = [step.lower() for step in file.relative_to(path).parts]
-            if parquet:  # test-00000-of-00001.parquet, or test/0000.parquet
-                words = [re.split(r"[-._]", step)[0] for step in steps]
-                parts.setdefault(next((word for word in words if word in ("train", *_TEST_NAMES)), ""), []).append(file)
-            elif len(steps) > 2:  # a folder called "train" that holds pictures itself is a class
-                parts.setdefault(steps[0], []).append(file)
+    def originals(self, samples: Samples) -> pd.DataFrame:
+        test = None if samples.test_inputs is None else self._list()[2]
+        return pd.DataFrame({"file": [*samples.row_names, *(test.names if test else ())]})
 
-        def listed(files: list[Path], depth: int) -> _Listed:
-            return self._from_parquet(files) if parquet else _from_folders(files, path, depth)
+    def _list(self) -> tuple[Layout, _Listed, _Listed | None]:
+        """The layout, the training images and any test images."""
+        layout = find_layout(self.path, with_test=self.test_path is None)
+        train = self._listed(layout, layout.train)
+        if self.test_path:
+            elsewhere = find_one_part(self.test_path)
+            return layout, train, self._listed(elsewhere, elsewhere.train)
+        return layout, train, self._listed(layout, layout.test) if layout.test else None
 
-        if "train" in parts and not alone:
-            test = next((parts[name] for name in _TEST_NAMES if name in parts), None)
-            return listed(parts["train"], 1), None if test is None else listed(test, 1)
-        if any("train" in name for name in parts):
-            raise InputError(f"{listing(parts)} look like splits. Give one as path, and another as test_path")
-        return listed(parquet or files, 0), None
+    def _listed(self, layout: Layout, files: list[Path]) -> _Listed:
+        if files[0].suffix.lower() == ".parquet":
+            return self._from_parquet([layout.root / file for file in files])
+        return _from_folders(files, layout.root, layout.class_depth)
 
     def _from_parquet(self, files: list[Path]) -> _Listed:
         names, sources, labels, class_names = [], [], [], None
+        hints: set[str] = set()
         for file in files:
             with within(file.name), reading("Parquet"):
                 table = pq.read_table(file)
                 if self.label not in table.column_names:
                     raise InputError(f"label: {unknown(self.label, table.column_names, 'column')}")
-                flat = table.flatten()
-                columns = [f.name for f in flat.schema if f.type in (pa.binary(), pa.large_binary())]
-                if len(columns) != 1:
-                    raise InputError(f"expected one column of image bytes among: {listing(flat.column_names)}")
+                sources += images_in(table)
                 values = table[self.label].to_pylist()
-                if class_names := _class_names(table.schema, self.label):
-                    if not set(values) <= set(range(len(class_names))):
-                        raise InputError("some labels are missing or -1, which marks an unlabelled image")
-                    values = [class_names[value] for value in values]
-            names += [f"{file.name}, row {row}" for row in range(len(table))]
-            sources += flat[columns[0]].to_pylist()
-            labels += values
-        return _Listed(names, sources, labels, class_names)
-
-    def _decode(self, listed: _Listed, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        images = np.empty((0, 0, 0, 3), np.uint8)
-        for row, (name, source) in enumerate(zip(listed.names, listed.sources, strict=True)):
-            with within(name):
-                with reading("an image"):
-                    pixels = _pixels(source, self.size)
-                shape = shape or pixels.shape[:2]
-                if pixels.shape[:2] != shape:
+                class_names = _class_names(table.schema, self.label)
+                if set(values) == {-1} or (class_names and not set(values) <= set(range(len(class_names)))):
                     raise InputError(
-                        f"it is {pixels.shape[1]} × {pixels.shape[0]} pixels, but others are {shape[1]} × {shape[0]}. "
-                        "Set size to resize them all, such as size: 32"
+                        "some labels are missing or -1, which marks an unlabelled image. If this is the test split, "
+                        "give labelled images, such as the validation split, as test_path"
                     )
-            if row == 0:
-                with within("set a smaller size"):
-                    check_size(len(listed.names), pixels.size, images=True)
-                images = np.empty((len(listed.names), *pixels.shape), np.uint8)
-            images[row] = pixels
-        return images
+            names += [f"{file.name}, row {row}" for row in range(len(table))]
+            labels += [class_names[value] for value in values] if class_names else values
+            if "split" in table.column_names:
+                hints |= set(map(str, table["split"].to_pylist()))
+        return _Listed(names, sources, labels, hints, class_names)
+
+
+def _decode(decoding: Decoding, train: _Listed, test: _Listed | None) -> tuple[np.ndarray, np.ndarray | None]:
+    inputs = decoding.decode(train.names, train.sources)
+    return inputs, decoding.decode(test.names, test.sources, inputs.shape[1:3]) if test else None
 
 
 def _class_names(schema: pa.Schema, column: str) -> list[str] | None:
@@ -150,21 +134,22 @@ def _class_names(schema: pa.Schema, column: str) -> list[str] | None:
 
 def _from_folders(files: list[Path], root: Path, depth: int) -> _Listed:
     """A picture's class is its folder `depth` levels below the root. Pictures outside any class folder are stray."""
-    files = [file for file in files if len(file.relative_to(root).parts) > depth + 1]
+    files = [file for file in files if len(file.parts) > depth + 1]
     if not files:
         raise InputError(f"expected a folder for each class in {root}, with the images inside them")
-    relative = [file.relative_to(root) for file in files]
-    return _Listed([path.as_posix() for path in relative], files, [path.parts[depth] for path in relative])
+    labels = [file.parts[depth] for file in files]
+    if len(set(labels)) > 1 and all(label.isalpha() and role_of(label) for label in set(labels)):
+        raise InputError(f"{listing(sorted(set(labels)))} look like splits. Give each a folder for each class")
+    hints = {file.stem.replace(label, "") for file, label in zip(files, labels, strict=True)}
+    return _Listed([file.as_posix() for file in files], [root / file for file in files], labels, hints)
 
 
-def _pixels(source: Path | bytes, size: int | None) -> np.ndarray:
-    with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode == "F":
-            raise ValueError("its pixels are floating-point. Save it with 8 or 16 bits a channel")
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
-            image = Image.fromarray((np.asarray(image).clip(0, 65_535) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert("RGB")
-        return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC) if size else image)
+def _notes(layout: Layout, train: _Listed, bits: int) -> list[str]:
+    notes = []
+    if layout.unused:
+        notes.append(f"not used: {listing(layout.unused)}")
+    if bits < 16:
+        notes.append(f"the 16-bit images use {bits} bits, so {2**bits - 1:,} is white")
+    if {"train", "test"} <= set(map(role_of, train.hints)):
+        notes.append("Warning: some images are marked as train and some as test, but are pooled. Save them apart")
+    return notes

@@ -1,5 +1,6 @@
 """Datasets and noisy labels for use outside a sweep."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from lnray.datasets import DATASETS
-from lnray.datasets.base import check_numbers, check_size
-from lnray.datasets.data import Data, Split, standardise
+from lnray.datasets.conversion import as_array, as_numbers
+from lnray.datasets.data import Data, Split, check_size, standardise
 from lnray.datasets.labels import decode, encode
+from lnray.datasets.sheets import check_sheet_name
 from lnray.errors import InputError, blaming, within
 from lnray.features import DEFAULT_FEATURES, FEATURES
 from lnray.features.cache import embed_cached
-from lnray.features.file import check_probabilities
+from lnray.features.file import as_probabilities
 from lnray.features.scores import ClassScores, from_centres, from_means, from_probabilities
 from lnray.noise import NOISES
 from lnray.noise.base import Noise, Setting
@@ -74,7 +76,8 @@ def add_noise(
     """Noisy copies of `labels`, in their own values: those of the trial with this seed, given its training split.
 
     Noise that looks at features needs one of `inputs` (standardised, as by `raw`), `embeddings` (used as they are) and
-    `probabilities` (a column for each class, in sorted order). `inputs` with the true `means` give `posterior`.
+    `probabilities` (a column for each class, by name or in sorted order).
+    `inputs` with the true `means` give `posterior`.
     """
     with within("noise"):
         model = NOISES.resolve(noise)
@@ -84,29 +87,33 @@ def add_noise(
     scores = ClassScores(codes, len(names))
     if model.uses_features:
         given = {"inputs": inputs, "embeddings": embeddings, "probabilities": probabilities}
-        scores = _scores({kind: array for kind, array in given.items() if array is not None}, means, scores)
+        scores = _scores({kind: array for kind, array in given.items() if array is not None}, means, codes, names)
     whole = Split(np.empty((len(codes), 0)), codes, np.arange(len(codes)))
     noisy = _draw(model, Data(whole, whole, None, names, codes), scores, setting).labels
-    return np.asarray(labels)[np.unique(codes, return_index=True)[1]][noisy]
+    return as_array(labels, "labels")[np.unique(codes, return_index=True)[1]][noisy]
 
 
-def _scores(given: dict[str, Any], means: Any, bare: ClassScores) -> ClassScores:
+def _for_each_label(array: np.ndarray, what: str, codes: np.ndarray) -> np.ndarray:
+    if array.shape[:1] != codes.shape:
+        raise InputError(f"{what} must have a row for each of {len(codes):,} labels, not shape {array.shape}")
+    return array
+
+
+def _scores(given: dict[str, Any], means: Any, codes: np.ndarray, names: tuple[str, ...]) -> ClassScores:
     if len(given) != 1:
         raise InputError("this noise looks at features: give exactly one of inputs, embeddings and probabilities")
     ((kind, values),) = given.items()
-    array, labels = np.asarray(values), {"train": bare.labels}
-    check_numbers(array, kind)
-    if array.shape[:1] != bare.labels.shape:
-        raise InputError(f"{kind} must have a row for each of {len(bare.labels):,} labels, not shape {array.shape}")
-    vectors = {"train": array.reshape(len(array), -1)}
+    array = as_probabilities(values, names) if kind == "probabilities" else as_numbers(values, kind)
+    vectors = {"train": _for_each_label(array, kind, codes).reshape(len(array), -1)}
+    labels = {"train": codes}
     if kind == "probabilities":
-        check_probabilities(array, bare.classes)
-        return from_probabilities(vectors, labels, bare.classes)["train"]
+        return from_probabilities(vectors, labels, len(names))["train"]
     if means is None:
-        return from_centres(standardise(vectors) if kind == "inputs" else vectors, labels, bare.classes)["train"]
-    if np.shape(means) != (expected := (bare.classes, vectors["train"].shape[1])):
-        raise InputError(f"means must have shape {expected}, not {np.shape(means)}")
-    return from_means(vectors, labels, np.asarray(means))["train"]
+        return from_centres(standardise(vectors) if kind == "inputs" else vectors, labels, len(names))["train"]
+    centres = as_numbers(means, "means")
+    if centres.shape != (expected := (len(names), vectors["train"].shape[1])):
+        raise InputError(f"means must have shape {expected}, not {centres.shape}")
+    return from_means(vectors, labels, centres)["train"]
 
 
 def noisy_table(
@@ -138,13 +145,12 @@ def noisy_table(
 
 
 def check_destination(path: Path, entries: list[Any]) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out: {path.name} must end in .csv or .parquet")
+    with within("--out"):
+        check_sheet_name(path)
     sources = [value for entry in entries if isinstance(entry, Mapping) for value in entry.values()]
-    if path.exists() and any(isinstance(name, str) and Path(name).exists() and path.samefile(name) for name in sources):
-        raise InputError(f"--out: {path} is one of the inputs, and would be written over")
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (table.to_csv if path.suffix.lower() == ".csv" else table.to_parquet)(path, index=False)
+    inputs = [Path(name).expanduser() for name in sources if isinstance(name, str)]
+    for source in filter(os.path.exists, inputs):
+        if path.exists() and path.samefile(source):
+            raise InputError(f"--out: {path} is one of the inputs, and would be written over")
+        if path.suffix.lower() == ".parquet" and source.resolve() in path.resolve().parents:
+            raise InputError(f"--out: {path} would become a part of the input {source}. Write it elsewhere")

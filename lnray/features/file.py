@@ -1,53 +1,156 @@
 """A user's own embeddings or class probabilities."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from lnray.components import File
-from lnray.datasets.arrays import read_arrays
-from lnray.datasets.base import check_numbers
-from lnray.datasets.data import Data
+from lnray.datasets.alignment import aligned_rows
+from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
+from lnray.datasets.conversion import as_numbers
+from lnray.datasets.data import Data, Kind, check_numbers
+from lnray.datasets.labels import class_name, class_order, without_shared_words
+from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
+from lnray.datasets.sheets.formats import UNNAMED_INDEX
+from lnray.datasets.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, within
 from lnray.features.base import Embed, clean_labels
 from lnray.features.direct import Raw
 from lnray.features.scores import Scores, from_probabilities
 
 
-class FromFile(Raw):
+class FromFile(Raw, AlignedSheetOptions):
     """Embeddings or class probabilities from a file, with a row for each row of the dataset's file."""
 
-    path: File
-    """An .npy, CSV or Parquet file, or an .npz with one array, or with "train" and "test"."""
-    test_path: File | None = None
+    path: SheetPath
+    """A table or an .npy file; or an .npz or .pt file with one array, or with "train" and "test"."""
+    test_path: SheetPath | None = None
     """The rows of the test samples, when the dataset has separate ones."""
     kind: Literal["embeddings", "probabilities"] = "embeddings"
-    """Probabilities have a column for each class, in the order that lnray prints the classes."""
+    """Probabilities have a column for each class: named after it, or in the order that lnray prints the classes."""
+
+    def spec(self) -> dict[str, Any]:
+        spec = self.without_sheet_defaults(super().spec())
+        return spec | {"_corrections": self._corrections} if self._corrections else spec
+
+    @cached_property
+    def _corrections(self) -> list[str]:
+        """Where the first release read other vectors, so that its stored results must not be reused."""
+        found = set()
+        for path in filter(None, (self.path, self.test_path)):
+            if path.suffix.lower() in ARRAY_SUFFIXES:
+                continue
+            with within(path.name):
+                sheet = read_sheet(path, self)
+            if any(not name.startswith(UNNAMED_INDEX) for name in sheet.index_columns):
+                found.add("saved index")
+            if self.kind == "probabilities" and _are_prefixed_and_unsorted(list(_features(sheet))):
+                found.add("column names")
+        return sorted(found)
+
+    def can_tie(self, kind: Kind) -> bool:
+        return True
 
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
-        with within(self.path.name):
-            main, test = _read(self.path, data)
-            _check_rows(main, len(data.source_labels), "the dataset")
-        with within((self.test_path or self.path).name):
-            test = _read(self.test_path, data)[0] if self.test_path else test
-            if test is None and data.test_rows is not None:
-                raise InputError(f"the dataset has {data.test_rows:,} separate test rows. Give theirs as test_path")
-            if test is not None:
-                _check_rows(test, data.test_rows or 0, "the dataset's separate test part")
-                if test.shape[1] != main.shape[1]:
-                    raise InputError(f"it has {test.shape[1]} columns, but the training rows have {main.shape[1]}")
+        main, test = self.read(len(data.source_labels), data.test_rows, data.class_names, data.row_names)
         sources = {"train": main, "validation": main, "test": main if test is None else test}
         return {name: sources[name][split.index] for name, split in data.splits.items()}
 
     def scores(self, data: Data, embed: Embed) -> Scores:
         if self.kind == "embeddings":
             return super().scores(data, embed)
-        probabilities = self.vectors(data, embed)
+        return from_probabilities(self.vectors(data, embed), clean_labels(data), data.classes)
+
+    def read(
+        self, rows: int, test_rows: int | None, class_names: Sequence[str], row_names: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The vectors of a dataset's main `rows`, and of its separate test rows if it has any."""
         with within(self.path.name):
-            for array in probabilities.values():
-                check_probabilities(array, data.classes)
-        return from_probabilities(probabilities, clean_labels(data), data.classes)
+            main, test = self._read(self.path, rows, class_names, row_names)
+            _check_rows(main, rows, "the dataset")
+        with within((self.test_path or self.path).name):
+            if self.test_path:
+                test, _ = self._read(self.test_path, test_rows or 0, class_names, None)
+            if test is None and test_rows is not None:
+                raise InputError(f"the dataset has {test_rows:,} separate test rows. Give theirs as test_path")
+            if test is not None:
+                _check_rows(test, test_rows or 0, "the dataset's separate test part")
+                if test.shape[1] != main.shape[1]:
+                    raise InputError(f"it has {test.shape[1]} columns, but the training rows have {main.shape[1]}")
+        return main, test
+
+    def _read(
+        self, path: Path, rows: int, class_names: Sequence[str], row_names: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            arrays = read_arrays(path)
+        else:
+            arrays = {"": self._from_sheet(read_sheet(path, self), rows, class_names, row_names)}
+        if len(arrays) != 1 and set(arrays) != {"train", "test"}:
+            raise InputError(f'expected one array, or "train" and "test"; the file holds: {listing(arrays)}')
+        for array in arrays.values():
+            check_numbers(array, "its values")
+            if array.ndim != 2:
+                raise InputError(f"expected an array of rows and columns, not shape {array.shape}")
+            if self.kind == "probabilities":
+                check_probabilities(array, len(class_names))
+        return (arrays["train"], arrays["test"]) if len(arrays) == 2 else (next(iter(arrays.values())), None)
+
+    def _from_sheet(
+        self, sheet: Sheet, rows: int, class_names: Sequence[str], row_names: np.ndarray | None
+    ) -> np.ndarray:
+        frame = _features(sheet)
+        names = list(frame)
+        if frame.empty:
+            raise InputError("it holds nothing but a saved index")
+        if self.header is not False and set(map(class_name, names)) == set(class_names):
+            frame = frame.iloc[:, class_order(names, class_names, "columns")]
+        elif self.header is not False and self.kind == "probabilities" and len(names) == len(class_names):
+            order = class_order(names, class_names, "columns")
+            # Only an order that `spec` can see without the classes may be changed, or stored results would be reused.
+            if order != sorted(order) and not _are_prefixed_and_unsorted(names):
+                raise InputError(f"name its columns ({listing(names)}) exactly as the classes: {listing(class_names)}")
+            frame = frame.iloc[:, order]
+        vectors = np.column_stack([self._numbers(column) for _, column in frame.items()])
+        found = aligned_rows(sheet, rows, row_names, self.align) if len(vectors) == rows else None
+        return vectors if found is None else vectors[np.argsort(found)]
+
+    def _numbers(self, column: pd.Series) -> np.ndarray:
+        if cells.holds_lists(column):
+            return cells.as_lists(column)
+        if column.name == "id" or cells.holds_records(column):
+            raise InputError(f'it must hold a header and features only, as numbers; not "{column.name}"')
+        numbers = cells.as_numbers(column, self)
+        if not cells.is_numbers(column, numbers):
+            raise InputError(
+                f'it must hold a header and features only, but "{column.name}" has '
+                f'{cells.first_odd_cell(column, numbers)}. For decimal commas, set decimal: ","'
+            )
+        return numbers.to_numpy()
+
+
+def _features(sheet: Sheet) -> pd.DataFrame:
+    return sheet.frame.drop(columns=list(sheet.index_columns)).dropna(axis=1, how="all")
+
+
+def _are_prefixed_and_unsorted(names: list[str]) -> bool:
+    """As p_oak, p_ash are."""
+    classes = without_shared_words(names)
+    is_prefixed = any(len(short) < len(name) for short, name in zip(classes, names, strict=True))
+    by_value = all(name.isdecimal() for name in classes)
+    return is_prefixed and classes != sorted(classes, key=int if by_value else str)
+
+
+def as_probabilities(values: Any, class_names: Sequence[str]) -> np.ndarray:
+    """Checked probabilities [n, classes]. A DataFrame's columns are matched to the classes by name."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == len(class_names):
+        values = values.iloc[:, class_order(list(values.columns), class_names, "columns of the probabilities")]
+    array = as_numbers(values, "probabilities")
+    check_probabilities(array, len(class_names))
+    return array
 
 
 def check_probabilities(array: np.ndarray, classes: int) -> None:
@@ -59,28 +162,5 @@ def check_probabilities(array: np.ndarray, classes: int) -> None:
 
 def _check_rows(array: np.ndarray, rows: int, owner: str) -> None:
     if len(array) != rows:
-        raise InputError(
-            f"it has {len(array):,} rows, but {owner} has {rows:,}. Give one for each, in order, below any header"
-        )
-
-
-def _read(path: Path, data: Data) -> tuple[np.ndarray, np.ndarray | None]:
-    arrays = read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else {"": _from_sheet(path, data)}
-    if len(arrays) != 1 and set(arrays) != {"train", "test"}:
-        raise InputError(f'expected one array, or "train" and "test"; the file holds: {listing(arrays)}')
-    for array in arrays.values():
-        check_numbers(array, "its values")
-        if array.ndim != 2:
-            raise InputError(f"expected an array of rows and columns, not shape {array.shape}")
-    return (arrays["train"], arrays["test"]) if len(arrays) == 2 else (next(iter(arrays.values())), None)
-
-
-def _from_sheet(path: Path, data: Data) -> np.ndarray:
-    from lnray.datasets.sheets import SheetOptions, read_sheet
-
-    frame = read_sheet(path, SheetOptions(), {}).dropna(axis=1, how="all")
-    if set(frame.columns) == set(data.class_names):
-        frame = frame[list(data.class_names)]
-    if odd := [name for name in frame if frame[name].dtype.kind not in "iuf" or name in ("Unnamed: 0", "index", "id")]:
-        raise InputError(f"it must hold a header and features only, as numbers with decimal points; not {listing(odd)}")
-    return frame.to_numpy(np.float64)
+        hint = " If its first row is data, set header: false." * (len(array) == rows - 1)
+        raise InputError(f"it has {len(array):,} rows, but {owner} has {rows:,}.{hint} Give one for each, in order")

@@ -1,29 +1,47 @@
 """Noise from a user's class transition matrix or class map."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import PrivateAttr, model_validator
+from pydantic import BeforeValidator, PrivateAttr, model_validator
 
-from lnray.components import File
-from lnray.datasets.arrays import read_arrays
+from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
 from lnray.datasets.data import Data
-from lnray.datasets.labels import match_classes
-from lnray.errors import InputError, reading, within
+from lnray.datasets.labels import class_name, class_order, match_classes
+from lnray.datasets.sheets import SheetOptions, SheetPath, cells, read_sheet
+from lnray.errors import InputError, listing, reading, within
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
 
 
-class Matrix(Noise):
+def _with_names(value: Any) -> Any:
+    """A DataFrame as a mapping of rows, and class names of any type as text."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("index")
+    if not isinstance(value, dict):
+        return value.tolist() if hasattr(value, "tolist") else value
+    return {_as_name(name): _with_names(item) for name, item in value.items()}
+
+
+def _as_name(value: Any) -> Any:
+    """pydantic makes text of Python's numbers, but not of True, None or NumPy's scalars."""
+    return class_name(value) if value is None or isinstance(value, bool | np.generic) else value
+
+
+Rows = Annotated[tuple[tuple[float, ...], ...] | dict[str, dict[str, float]], BeforeValidator(_with_names)]
+Name = Annotated[str, BeforeValidator(_as_name)]
+
+
+class Matrix(Noise, SheetOptions):
     """Your own class transitions. ε is the mean flip rate of the classes that flip at all."""
 
-    matrix: tuple[tuple[float, ...], ...] | None = None
-    """Rows are true classes and sum to 1."""
-    path: File | None = None
-    """The matrix in an .npy file, or in a CSV file of numbers alone."""
-    map: dict[str, str] | None = None
+    matrix: Rows | None = None
+    """Rows are true classes and sum to 1. By name, write {cat: {cat: 0.9, dog: 0.1}, dog: {dog: 1}}."""
+    path: SheetPath | None = None
+    """The matrix in an .npy file, or in a table with or without the classes' names."""
+    map: dict[Name, Name] | None = None
     """Where each named class flips to, such as {truck: automobile, cat: dog, dog: cat}."""
     as_given: bool = False
     """Use the matrix at its own rates, with no ε axis."""
@@ -44,6 +62,9 @@ class Matrix(Noise):
     def uses_epsilon(self) -> bool:
         return not self.as_given
 
+    def spec(self) -> dict[str, Any]:
+        return self.without_sheet_defaults(super().spec())
+
     def bind(self, data: Data) -> Self:
         with within(self.path.name if self.path else "matrix" if self.map is None else "map"):
             flows = self._transitions(data) * ~np.eye(data.classes, dtype=bool)
@@ -60,10 +81,18 @@ class Matrix(Noise):
             matrix = np.zeros((data.classes, data.classes))
             matrix[ends[0], ends[1]] = 1
             return matrix
-        with reading("a square matrix of numbers (a CSV file has decimal points, and no header or row names)"):
-            matrix = np.array(_read(self.path) if self.path else self.matrix, np.float64)
+        with reading("a square matrix of numbers"):
+            if self.path and self.path.suffix.lower() in ARRAY_SUFFIXES:
+                (given,) = read_arrays(self.path).values()
+            elif self.path:
+                given = _from_sheet(self.path, self, data.class_names)
+            elif isinstance(self.matrix, dict):
+                given = _in_class_order(pd.DataFrame.from_dict(self.matrix, "index").fillna(0), data.class_names)
+            else:
+                given = np.array(self.matrix)
+            matrix = given.astype(np.float64)
         if matrix.shape != (data.classes, data.classes):
-            raise InputError(f"the data has {data.classes} classes, but the matrix, headers and all, is {matrix.shape}")
+            raise InputError(f"the data has {data.classes} classes, but the matrix is {matrix.shape}")
         sums = matrix.sum(axis=1)
         if len(wrong := np.flatnonzero(~(np.abs(sums - 1) <= 0.011) | (matrix < 0).any(axis=1))):
             raise InputError(
@@ -83,9 +112,40 @@ class Matrix(Noise):
         return FlipRule(self._flows[scores.labels], flip_probability=np.minimum(rates, 1)[scores.labels])
 
 
-def _read(path: Path) -> np.ndarray:
-    if path.suffix.lower() in (".npy", ".npz"):
-        (matrix,) = read_arrays(path).values()
-        return matrix
-    cells = pd.read_csv(path, header=None, sep=None, engine="python", encoding="utf-8-sig")
-    return cells.dropna(how="all").dropna(axis=1, how="all").to_numpy()
+def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...]) -> np.ndarray:
+    """A row or a column more than there are classes holds their names."""
+    classes = len(class_names)
+    sheet = read_sheet(path, options.model_copy(update={"header": False}), labels=None, separators=",;\t| ")
+    if sheet.has_nulls:  # such formats keep the columns' names apart from the cells
+        table = read_sheet(path, options, labels=None).frame
+    else:
+        table = sheet.frame.dropna(axis=1, how="all")
+        if options.header or (options.header is None and len(table) == classes + 1):
+            table = table[1:].set_axis(table.iloc[0], axis=1)
+        else:
+            table = table.set_axis(range(classes - table.shape[1], classes), axis=1)
+    if table.shape[1] == classes + 1:
+        table = table.iloc[:, 1:].set_axis(table.iloc[:, 0], axis=0)
+    else:
+        table = table.reset_index(drop=True)
+    numbers = table.copy()
+    for position in range(table.shape[1]):
+        column = table.iloc[:, position]
+        numbers.isetitem(position, parsed := cells.as_numbers(column, options))
+        if parsed.isna().any():
+            raise InputError(
+                f"expected {classes} × {classes} numbers, with or without the classes' names around them, but a cell "
+                f'is {cells.first_odd_cell(column.fillna(""), parsed)}. For decimal commas, set decimal: ","'
+            )
+    return _in_class_order(numbers, class_names)
+
+
+def _in_class_order(table: pd.DataFrame, class_names: tuple[str, ...]) -> np.ndarray:
+    """Where only the rows or only the columns have names, the others are in the same order."""
+    if table.shape != (len(class_names), len(class_names)):
+        raise InputError(f"the data has {len(class_names)} classes ({listing(class_names)}), not {table.shape}")
+    rows = table.columns if isinstance(table.index, pd.RangeIndex) else table.index
+    columns = rows if isinstance(table.columns, pd.RangeIndex) else table.columns
+    row_order = class_order(list(rows), class_names, "rows", strict=True)
+    column_order = class_order(list(columns), class_names, "columns", strict=True)
+    return table.to_numpy(np.float64)[np.ix_(row_order, column_order)]

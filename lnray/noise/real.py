@@ -1,31 +1,35 @@
 """Noisy labels that were collected, such as CIFAR-10N's."""
 
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import PrivateAttr
 
-from lnray.components import File
-from lnray.datasets.arrays import read_arrays
+from lnray.components import added_option
+from lnray.datasets.alignment import aligned_rows
+from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
 from lnray.datasets.data import Data
 from lnray.datasets.labels import match_classes
-from lnray.datasets.sheets import SheetOptions, read_sheet
-from lnray.errors import InputError, listing, reading, unknown, within
+from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
+from lnray.datasets.sheets.label_columns import read_labels
+from lnray.datasets.sheets.options import AlignedSheetOptions
+from lnray.errors import InputError, listing, unknown, within
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
 
 
-class RealLabels(Noise, SheetOptions):
-    """Real noisy labels from a CSV, Parquet, Excel, NumPy or .pt file. There is no ε axis."""
+class RealLabels(Noise, AlignedSheetOptions):
+    """Real noisy labels from a table, or a NumPy or .pt file. There is no ε axis."""
 
-    path: File
+    path: SheetPath
     """One label for each row of the dataset's training file, in order; or an "index" column of those rows."""
     column: str | None = None
     """The noisy labels. Needed when the file holds several columns and none is "noisy_label"."""
     clean_column: str | None = None
     """True labels, to check against the dataset's. Default: "clean_label", if the file has it."""
+    first_rows: bool = added_option(False)
+    """The file and the dataset start at the same row, but one ends sooner. Rows past the file keep their labels."""
     balance: None = None
 
     uses_features = False
@@ -38,7 +42,7 @@ class RealLabels(Noise, SheetOptions):
 
     def bind(self, data: Data) -> Self:
         with within(self.path.name):
-            given = self._by_row(self._read(), data)
+            given = self._by_row(data)
             splits = {name: split for name, split in data.splits.items() if name != "test"}
             for name, split in splits.items():
                 if len(absent := split.index[given[split.index] < 0]):
@@ -51,39 +55,27 @@ class RealLabels(Noise, SheetOptions):
         given = self._given[setting.split]
         return FlipRule(given[:, None] == np.arange(scores.classes), flip_probability=1.0 * (given != scores.labels))
 
-    def _read(self) -> dict[str, Any]:
-        suffix = self.path.suffix.lower()
-        if suffix in (".npy", ".npz"):
-            return read_arrays(self.path)
-        if suffix in (".pt", ".pth"):
-            return _read_torch(self.path)
-        named = {name: option for option in ("column", "clean_column") if (name := getattr(self, option))}
-        present = read_sheet(self.path, self, named).columns
-        return dict(
-            read_sheet(self.path, self, dict.fromkeys(present.drop("index", errors="ignore"), "column")).items()
-        )
-
-    def _by_row(self, columns: dict[str, Any], data: Data) -> np.ndarray:
+    def _by_row(self, data: Data) -> np.ndarray:
         """The noisy label of each row of the dataset's file, or -1."""
+        columns, sheet = self._read()
         column = self.column or (next(iter(columns)) if len(columns) == 1 else "noisy_label")
         if self.column is None and column not in columns:
             raise InputError(f"say which column holds the noisy labels. The file has: {listing(columns)}")
         for name in filter(None, (column, self.clean_column)):
             if name not in columns:
                 raise InputError(unknown(name, columns, "column"))
-        noisy, rows = match_classes(columns[column], data.class_names), len(data.source_labels)
-        index = np.asarray(columns["index"]) if "index" in columns else np.arange(len(noisy))
-        if "index" not in columns and len(noisy) != rows:
-            raise InputError(
-                f"it has {len(noisy):,} labels, but the dataset's file has {rows:,} rows. Give one for each row, or "
-                'add an "index" column of row numbers. For a subset, use the whole dataset with train_size'
-            )
-        if index.shape != noisy.shape or not (np.isin(index, np.arange(rows)).all() and pd.Index(index).is_unique):
-            raise InputError(f'"index" must hold different row numbers of the dataset, from 0 to {rows - 1:,}')
-        index = index.astype(np.int64)
+
+        def class_numbers(name: str) -> np.ndarray:
+            values = columns[name] if sheet is None else read_labels(sheet, name, self, data.class_names)
+            with within(f'"{name}"' if name else "its labels"):
+                return match_classes(values[: len(data.source_labels) if self.first_rows else None], data.class_names)
+
+        noisy = class_numbers(column)
+        index = self._index(columns, sheet, len(noisy), data)
         clean = data.source_labels[index]
+        _check_not_coarser(noisy, clean, data.classes)
         if (clean_column := self.clean_column or "clean_label") in columns:
-            stated = match_classes(columns[clean_column], data.class_names)
+            stated = class_numbers(clean_column)
             if wrong := int((stated != clean).sum()) if stated.shape == clean.shape else len(clean):
                 raise InputError(
                     f'its "{clean_column}" disagrees with the dataset\'s labels in {wrong:,} of {len(clean):,} rows, '
@@ -94,30 +86,56 @@ class RealLabels(Noise, SheetOptions):
                 f"only {(noisy == clean).mean():.0%} of its labels match the dataset's, no better than chance, "
                 "so the two are probably in a different order. If they are not, prove it with a clean_column"
             )
-        by_row = np.full(rows, -1)
+        by_row = data.source_labels.copy() if self.first_rows else np.full(len(data.source_labels), -1)
         by_row[index] = noisy
         return by_row
+
+    def _read(self) -> tuple[dict[str, Any], Sheet | None]:
+        """The file's columns by name, without a saved index, and the table that they are of."""
+        if self.path.suffix.lower() in ARRAY_SUFFIXES:
+            return read_arrays(self.path), None
+        named = {name: option for option in ("column", "clean_column") if (name := getattr(self, option))}
+        sheet = read_sheet(self.path, self, named, labels=None)
+        unused = set(sheet.index_columns) - {"index", *named}
+        return {name: values for name, values in sheet.frame.items() if name not in unused and values.count()}, sheet
+
+    def _index(self, columns: dict[str, Any], sheet: Sheet | None, size: int, data: Data) -> np.ndarray:
+        """The dataset's row for each of the file's `size` labels."""
+        rows = len(data.source_labels)
+        if "index" in columns:
+            index = pd.to_numeric(pd.Series(np.ravel(columns["index"])), errors="coerce")
+            index = index[:size] if self.first_rows else index
+            if len(index) != size or not (index.isin(np.arange(rows)).all() and index.is_unique):
+                raise InputError(f'"index" must hold different row numbers of the dataset, from 0 to {rows - 1:,}')
+            return index.to_numpy(np.int64)
+        if sheet is not None and (found := aligned_rows(sheet, rows, data.row_names, self.align)) is not None:
+            return found
+        # With first_rows, the number of rows can no longer show that one was lost.
+        if self.first_rows and sheet is not None and cells.is_data_row(sheet.frame, self):
+            raise InputError("the header looks like a row of labels. Set header: false if it is one, or else true")
+        if self.first_rows and sheet is not None and sheet.had_blank_rows:
+            raise InputError("it has blank rows among its labels, which would shift the later ones. Fill them in")
+        if size != rows and not self.first_rows:
+            hint = " If its first row is a label, set header: false." * (sheet is not None and size == rows - 1)
+            raise InputError(
+                f"it has {size:,} labels, but the dataset's file has {rows:,} rows.{hint} Give one for each row, or "
+                'add an "index" column of row numbers. If both start at the same row, set first_rows: true'
+            )
+        return np.arange(size)
+
+
+def _check_not_coarser(noisy: np.ndarray, clean: np.ndarray, classes: int) -> None:
+    """Numbers of a few coarse classes, such as CIFAR-100's 20, would pass for the first few fine ones."""
+    used = int(noisy.max()) + 1
+    comparable = clean < used
+    if 2 <= used <= classes / 3 and 2 * (noisy == clean)[comparable].sum() <= comparable.sum():
+        raise InputError(
+            f"its labels are only the first {used} of the dataset's {classes} classes, and seldom agree with them, so "
+            "they seem to be coarse classes. Choose a column of fine labels, or a dataset with the coarse ones"
+        )
 
 
 def _is_chance(noisy: np.ndarray, clean: np.ndarray, classes: int) -> bool:
     """Whether the agreement is within three standard errors of that of shuffled labels, or below it."""
     chance = np.bincount(noisy, minlength=classes) @ np.bincount(clean, minlength=classes) / len(clean) ** 2
     return bool((noisy == clean).mean() < min(chance + 3 * np.sqrt(chance * (1 - chance) / len(clean)), 1))
-
-
-def _read_torch(path: Path) -> dict[str, np.ndarray]:
-    """Tensors and NumPy arrays only: torch's restricted unpickler refuses any other object, and so any code."""
-    import torch
-
-    rebuild = np.ndarray((0,)).__reduce__()[0]
-    allowed: list[Any] = [np.ndarray, np.dtype, *(getattr(np.dtypes, name) for name in np.dtypes.__all__)]
-    allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
-    with reading("a file of tensors or arrays (other objects are never loaded)"):
-        with torch.serialization.safe_globals(allowed):
-            try:
-                loaded = torch.load(path, map_location="cpu", weights_only=True)
-            except Exception as error:  # torch's own message advises loading it unsafely
-                raise ValueError(type(error).__name__) from None
-        return {
-            str(key): np.asarray(value) for key, value in (loaded if isinstance(loaded, dict) else {"": loaded}).items()
-        }

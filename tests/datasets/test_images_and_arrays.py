@@ -46,10 +46,10 @@ def test_class_folders_with_and_without_splits(tmp_path):
 
 
 def test_splits_are_never_taken_for_classes(tmp_path):
-    folders(tmp_path / "a/training"), folders(tmp_path / "a/testing")
-    with pytest.raises(lnray.InputError, match="testing, training look like splits"):
+    folders(tmp_path / "a/validation"), folders(tmp_path / "a/testing")
+    with pytest.raises(lnray.InputError, match="testing, validation look like splits"):
         lnray.load_dataset("images", path=tmp_path / "a")
-    (tmp_path / "a/training").rename(tmp_path / "a/train")
+    (tmp_path / "a/validation").rename(tmp_path / "a/train")
     assert_colours_match_labels(lnray.load_dataset("images", path=tmp_path / "a"))
     (folders(tmp_path / "b") / "red").rename(tmp_path / "b/train")
     assert lnray.load_dataset("images", path=tmp_path / "b").class_names == ("green", "train")
@@ -174,7 +174,7 @@ def test_arrays_and_stratified_subsets(tmp_path):
         ({"features": np.ones((4, 2)), "y": [0, 0, 1, 1]}, "named x or x_train; the file holds: features, y"),
         ({"x": np.ones((5, 2)), "y": [0, 0, 1, 1]}, "a row for each of 4 labels"),
         ({"x": np.full((4, 2), np.nan), "y": [0, 0, 1, 1]}, "NaN"),
-        ({"x": np.ones((4, 2)), "y": np.eye(4)}, "one value for each sample"),
+        ({"x": np.ones((4, 2)), "y": np.ones((4, 4))}, "one value for each sample"),
         ({"x": np.ones((4, 2)), "y": [0, 0, 1, 1], "x_test": np.ones((2, 2))}, "y_test"),
         ({"x": np.ones((4, 2), object), "y": [0, 0, 1, 1]}, "never loaded"),
     ],

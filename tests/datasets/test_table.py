@@ -170,7 +170,7 @@ def test_what_was_understood_is_said_and_ids_are_pointed_out(tmp_path):
     dataset = {"name": "table", "path": tmp_path / "wine.csv", "label": "cultivar"}
     plan = plan_of({"grid": {"dataset": dataset, "noise": "uniform", "epsilon": 0}})
     said = "\n".join(plan.supplies.check(plan.trials.values()))
-    for part in ("178 rows", "first (59), second (71), third (48)", "14 numeric", "1 categorical columns: cork"):
+    for part in ("178 rows", "first (59), second (71), third (48)", "14 numeric", "1 categorical column: cork"):
         assert part in said
     assert [line for line in said.splitlines() if "an id" in line] == [
         'wine: Warning: column "bottle" looks like an id. If it is one, list it under ignore'

@@ -1,0 +1,131 @@
+"""Which of a folder's files are training images, which are test images, and what their classes are."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lnray.datasets.pixels import image_files
+from lnray.datasets.split_names import Role, role_of
+from lnray.errors import InputError, listing
+
+_PLAIN_NAMES = ("train", "test", "validation", "valid", "val")
+_CHOOSE = "Give one as path, and another as test_path"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Paths start at `root`. A picture's class is the folder `class_depth` levels down its path."""
+
+    root: Path
+    train: list[Path]
+    test: list[Path] = field(default_factory=list)
+    class_depth: int = 0
+    unused: list[str] = field(default_factory=list)
+    """The parts that are neither."""
+    was_misread: bool = False
+    """Whether the first release took other files for training or testing."""
+
+
+def find_layout(root: Path, *, with_test: bool = True) -> Layout:
+    """Without `with_test`, the test images lie elsewhere, so any here are not used."""
+    if root.is_file():
+        return find_one_part(root)
+    files = _files(root)
+    parts, class_depth = _parts(files)
+    if not parts:
+        return Layout(root, files)
+    train = _choose(parts, "train")
+    if train is None:
+        raise InputError(f"{listing(parts)} look like splits, but none is for training. {_CHOOSE}")
+    test = (_choose(parts, "test") or _choose(parts, "validation")) if with_test else None
+    if _is_parquet(files[0]) and len(subsets := {_above_split(file) for file in parts[train]}) > 1:
+        raise InputError(f"it holds several training sets, in {listing(sorted(subsets))}. Give one folder as path")
+    chosen = (parts[train], parts[test] if test else [])
+    released_train, released_test = _released_choice(files)
+    was_misread = chosen != (released_train, released_test if with_test else [])
+    return Layout(root, *chosen, class_depth, [name for name in parts if name not in (train, test)], was_misread)
+
+
+def find_one_part(root: Path) -> Layout:
+    """For a `test_path`, all of which is used."""
+    if root.is_file() and image_files(root):
+        return Layout(root.parent, [Path(root.name)])
+    files = _files(root)
+    parts, _ = _parts(files)
+    if any(role_of(name) == "train" for name in parts):
+        raise InputError(f"{listing(parts)} look like splits. {_CHOOSE}")
+    return Layout(root, files)
+
+
+def _is_parquet(file: Path) -> bool:
+    return file.suffix.lower() == ".parquet"
+
+
+def _files(root: Path) -> list[Path]:
+    """Where there are Parquet files, pictures beside them are stray."""
+    files = image_files(root)
+    if not files:
+        raise InputError(f"found no images or Parquet files in {root}")
+    return [file.relative_to(root) for file in list(filter(_is_parquet, files)) or files]
+
+
+def _parts(files: list[Path]) -> tuple[dict[str, list[Path]], int]:
+    """The files of each split by its name, or nothing if there are no splits; and the depth of the classes."""
+    if _is_parquet(files[0]):
+        parts = _grouped(files, [_parquet_part(file) for file in files])
+        return (parts if len(parts) > 1 or role_of(next(iter(parts))) == "train" else {}), 0
+    nested = [file for file in files if len(file.parts) > 2]  # a folder that holds pictures itself is a class
+    parts = _grouped(nested, [file.parts[0].lower() for file in nested])
+    roles = {role_of(name) for name in parts}
+    if "train" in roles or (len(parts) > 1 and None not in roles):
+        for file in files:
+            if len(file.parts) == 2 and role_of(file.parts[0]):  # such as test images without labels
+                parts.setdefault(f"{file.parts[0]}/*", [])
+        return parts, 1
+    parts = _grouped(nested, [file.parts[1].lower() for file in nested])  # cat/train/ and cat/test/
+    roles = {role_of(name) for name in parts}
+    return (parts if "train" in roles and roles & {"test", "validation"} else {}), 0
+
+
+def _grouped(files: list[Path], names: list[str]) -> dict[str, list[Path]]:
+    parts: dict[str, list[Path]] = {}
+    for file, name in zip(files, names, strict=True):
+        parts.setdefault(name, []).append(file)
+    return parts
+
+
+def _parquet_part(file: Path) -> str:
+    """pets-test for pets-test-00000-of-00002.parquet, and partial-train for partial-train/0000.parquet."""
+    step = next((step for step in file.with_suffix("").parts if role_of(step)), None)
+    if step is None:
+        return "other files"
+    return re.sub(r"[-_.]?\d+(-of-\d+.*)?$", "", step.lower())
+
+
+def _above_split(file: Path) -> str:
+    depth = next(depth for depth, step in enumerate(file.parts) if role_of(step))
+    return Path(*file.parts[:depth]).as_posix()
+
+
+def _choose(parts: dict[str, list[Path]], role: Role) -> str | None:
+    """The part that has a role. A plain name wins over one such as train_extra."""
+    names = [name for name, files in parts.items() if files and role_of(name) == role]
+    names = [name for name in _PLAIN_NAMES if name in names][:1] or names
+    if len(names) > 1:
+        raise InputError(f"{listing(names)} all look like the {role} split. {_CHOOSE}")
+    return names[0] if names else None
+
+
+def _released_choice(files: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The training and test files of the first release, which knew only names that start with a plain one."""
+
+    def part(file: Path) -> str:
+        if _is_parquet(file):
+            starts = [re.split(r"[-._]", step.lower())[0] for step in file.parts]
+            return next((word for word in starts if word in _PLAIN_NAMES), "")
+        return file.parts[0].lower() if len(file.parts) > 2 else ""
+
+    parts = _grouped(files, [part(file) for file in files])
+    if "train" not in parts:
+        return files, []
+    return parts["train"], next((parts[name] for name in _PLAIN_NAMES[1:] if name in parts), [])

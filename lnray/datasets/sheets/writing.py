@@ -1,0 +1,69 @@
+"""Write a table that a spreadsheet shows as it is, and never leave half a file."""
+
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lnray.datasets.sheets.cells import mapped
+from lnray.errors import InfrastructureError, InputError
+
+# What a spreadsheet would work out, also behind apostrophes, so that adding one can be undone. -1 and + are safe.
+_FORMULA = re.compile(r"'*(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)\s*[-+=@].", re.DOTALL)
+
+
+def escaped(cell: Any) -> Any:
+    """Put an apostrophe before text such as =1+1, which makes a spreadsheet show it and not compute it."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def unescaped(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def check_sheet_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet", ".xlsx"):
+        raise InputError(f"{path.name} must end in .csv, .parquet or .xlsx")
+
+
+def write_sheet(table: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
+    """Write CSV, Parquet or Excel, by the name. An older file stays as it is until the new one is whole."""
+    check_sheet_name(path)
+    suffix = path.suffix.lower()
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            if suffix == ".csv":
+                _write_csv(table, draft, encoding)
+            elif suffix == ".xlsx":
+                _write_workbook(table, draft)
+            else:
+                table.to_parquet(draft, index=False)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InfrastructureError(f"{path} could not be written: {error.strerror or error}") from None
+
+
+def _write_csv(table: pd.DataFrame, path: Path, encoding: str) -> None:
+    safe = {name: mapped(column, escaped) if column.dtype.kind == "O" else column for name, column in table.items()}
+    pd.DataFrame(safe).to_csv(path, index=False, header=[escaped(name) for name in table], encoding=encoding)
+
+
+def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    try:
+        with pd.ExcelWriter(path, engine="openpyxl") as writer:
+            table.to_excel(writer, index=False)
+            for row in writer.book.active.iter_rows():
+                for cell in row:
+                    if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error
+                        cell.data_type = "s"
+    except (IllegalCharacterError, ValueError) as error:
+        raise InputError(f"a workbook cannot hold this table ({error!r:.200}). Write .csv or .parquet") from None

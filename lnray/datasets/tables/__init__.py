@@ -1,0 +1,1 @@
+"""The `table` dataset: which columns are inputs, and how they become numbers."""
