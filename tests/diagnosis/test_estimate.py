@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.metrics import average_precision_score
+
+from lnray.diagnosis import mixture, opinions
+from lnray.diagnosis.estimate import cautious_beliefs, estimate_noise, weigh_evidence
+from lnray.diagnosis.folds import blocks
+
+
+def doubt(labels, inputs, **options):
+    evidence = weigh_evidence(labels, inputs, labels.max() + 1, **options)
+    return 1 - cautious_beliefs(evidence, labels)[np.arange(len(labels)), labels], evidence
+
+
+def test_a_one_way_confusion_is_found_with_true_classes_in_rows(blobs):
+    inputs, true, given = blobs(rate=0.3)
+    counts = np.zeros((4, 4))
+    np.add.at(counts, (true, given), 1)
+    estimate = estimate_noise(given, inputs, 4)
+    assert estimate.matrix == pytest.approx(counts / counts.sum(axis=1, keepdims=True), abs=0.02)
+    assert estimate.rate == pytest.approx(np.mean(true != given), abs=0.01)
+
+
+def test_shared_sums_give_what_separate_ridge_regressions_give():
+    random = np.random.default_rng(0)
+    features, targets = random.normal(3, 1, (60, 5)).astype(np.float32), random.random((3, 60), np.float32)
+    folds = [slice(0, 10), slice(10, 35), slice(35, 60)]
+    scores = opinions.Ridge(features.copy(), np.eye(5), [2.0], folds, targets)(targets)
+    for fold in folds:
+        rest = np.delete(np.arange(60), fold)
+        plain = Ridge(2.0).fit(features[rest], targets.T[rest]).predict(features[fold])
+        np.testing.assert_allclose(scores[:, fold].T, plain, atol=1e-3)
+
+
+def test_the_mixture_recovers_the_matrix_that_made_the_labels():
+    random = np.random.default_rng(0)
+    logits = 4 * random.normal(size=(3, 20_000))
+    true = (logits + random.gumbel(size=logits.shape)).argmax(axis=0)
+    matrix = np.array([[0.7, 0.3, 0], [0.1, 0.8, 0.1], [0, 0, 1]])
+    given = (random.random(len(true))[:, None] > matrix.cumsum(axis=1)[true]).sum(axis=1)
+    fitted = mixture.fit([logits, random.normal(size=logits.shape)], given)
+    assert fitted.transitions == pytest.approx(matrix, abs=0.025)
+
+
+@pytest.mark.parametrize("leak", ["none", "copies", "groups"])
+def test_random_labels_are_not_predicted_through_copies_or_groups(leak):
+    random = np.random.default_rng(1)
+    inputs, labels, groups = random.normal(size=(150, 100)), random.integers(3, size=150), None
+    if leak != "none":
+        inputs, labels = inputs.repeat(4, axis=0), labels.repeat(4)
+    if leak == "groups":
+        inputs, groups = inputs + 0.01 * random.normal(size=inputs.shape), np.arange(600) // 4
+        assert not doubt(labels, inputs)[1].is_weak
+    p_wrong, evidence = doubt(labels, inputs, groups=groups)
+    assert evidence.is_weak
+    assert p_wrong.max() < 0.5
+
+
+def test_copies_tie_their_groups_together():
+    inputs = np.arange(12.0)[:, None]
+    inputs[2] = -0.0
+    assert blocks(inputs, np.arange(12) // 2).tolist() == [0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+
+
+def test_a_few_yes_no_columns_are_not_taken_for_copies():
+    random = np.random.default_rng(0)
+    inputs = random.integers(2, size=(600, 2))
+    is_wrong = random.random(600) < 0.1
+    p_wrong, _ = doubt(inputs[:, 0] ^ inputs[:, 1] ^ is_wrong, inputs)
+    assert p_wrong[is_wrong].min() > p_wrong[~is_wrong].max()
+
+
+def test_a_rule_hidden_among_columns_of_other_scales_is_learned():
+    random = np.random.default_rng(0)
+    inputs = np.column_stack([1e9 + 1e-3 * random.random(800), random.lognormal(10, 2, (800, 12))])
+    is_wrong = random.random(800) < 0.15
+    true = (inputs[:, 0] > np.median(inputs[:, 0])) & (inputs[:, 1] > np.exp(9))
+    assert average_precision_score(is_wrong, doubt((true ^ is_wrong).astype(int), inputs)[0]) > 0.9
+
+
+def test_rare_and_absent_classes_are_left_alone(blobs):
+    inputs, _, given = blobs(rows=400)
+    given[:3] = [4, 4, 6]
+    assert doubt(given, inputs)[0][:3].max() < 0.5
+    assert estimate_noise(given, inputs, 8).matrix[4:] == pytest.approx(np.eye(8)[4:])
+
+
+def test_useless_inputs_give_no_noise():
+    labels = np.random.default_rng(0).integers(3, size=300)
+    estimate = estimate_noise(labels, np.ones((300, 4)), 3)
+    assert estimate.rate == 0
+    assert (estimate.matrix == np.eye(3)).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_small_problem_gives_a_stochastic_matrix(seed):
+    random = np.random.default_rng(seed)
+    rows, width, classes = random.choice([2, 3, 11, 90]), random.choice([1, 2, 40, 600]), random.choice([2, 3, 60])
+    labels = random.integers(classes, size=rows)
+    inputs = (random.normal(size=(rows, width)) + labels[:, None]) * 10.0 ** random.integers(-20, 20, width)
+    estimate = estimate_noise(labels, inputs.astype(random.choice(["f4", "f8", "?"])), classes, seed)
+    assert estimate.matrix.sum(axis=1) == pytest.approx(1)
+    assert estimate.matrix.min() >= 0
+    assert 0 <= estimate.rate <= 1
