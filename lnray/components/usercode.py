@@ -5,12 +5,14 @@ import importlib.util
 import inspect
 import site
 import sys
+import tokenize
 import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lnray.components.identity import digest, file_digest
+from lnray.components.session import surroundings
 from lnray.errors import InputError, unknown
 
 _INSTALLED = [Path(place) for place in (sys.prefix, sys.base_prefix, site.getusersitepackages())]
@@ -18,7 +20,7 @@ _folders: set[str] = set()
 
 
 def load(name: str, base: Path) -> tuple[Any, str]:
-    """The object that "file.py:name" or "package.module:name" means, and a hash of its source file."""
+    """The object that "file.py:name" or "package.module:name" means, and a hash of its code."""
     place, _, attribute = name.rpartition(":")
     try:
         module = _from_file(base / Path(place).expanduser()) if place.endswith(".py") else _from_package(place, base)
@@ -31,10 +33,21 @@ def load(name: str, base: Path) -> tuple[Any, str]:
     if not hasattr(module, attribute):
         raise InputError(f"{place}: {unknown(attribute, (key for key in vars(module) if not key.startswith('_')))}")
     target = getattr(module, attribute)
-    if file := getattr(module, "__file__", None):
-        return target, file_digest(Path(file))
+    file = getattr(module, "__file__", None)
+    code = file_digest(Path(file)) if file else _source_digest(name, target)
+    if place == "__main__" and (values := surroundings(target, _text(file) if file else None)):
+        code = digest(code, values)
+    return target, code
+
+
+def _text(script: str) -> str:
+    with tokenize.open(script) as file:
+        return file.read()
+
+
+def _source_digest(name: str, target: Any) -> str:
     try:
-        return target, digest(inspect.getsource(target))
+        return digest(inspect.getsource(target))
     except (OSError, TypeError):
         raise InputError(f"the source of {name} cannot be found, so it has no id. Move it to a .py file") from None
 

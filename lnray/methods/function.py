@@ -1,6 +1,7 @@
 """A user's plain loss function as a method."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
@@ -9,8 +10,24 @@ import torch
 from pydantic import ConfigDict, PrivateAttr
 from torch import Tensor
 
+from lnray.components.identity import canonical
 from lnray.errors import InputError
 from lnray.methods.base import Batch, Method, Run, State
+
+_MAX_SPELLINGS = 64
+
+
+def _spellings(value: Any) -> list[Any]:
+    """Ways to write a value's whole numbers, as 2 or as 2.0. The first has no decimal points, and the last has all."""
+    if isinstance(value, dict):
+        return [dict(zip(value, items, strict=True)) for items in _spellings(list(value.values()))]
+    if isinstance(value, list):
+        each = [_spellings(item) for item in value]
+        mixed = itertools.islice(itertools.product(*each), _MAX_SPELLINGS)
+        return [*map(list, mixed), [ways[-1] for ways in each]]
+    if type(value) in (int, float) and abs(value) < 2**53 and value == int(value):
+        return [int(value), float(value)]
+    return [value]
 
 
 class LossFunction(Method):
@@ -23,7 +40,7 @@ class LossFunction(Method):
     def around(cls, function: Callable[..., Any], options: dict[str, Any]) -> Self:
         signature = inspect.signature(function)
         given = {key: value for key, value in options.items() if key != "revision"}
-        for key, value in given.items():  # YAML reads 1e-3 as text, and 2 and 2.0 must be one trial
+        for key, value in given.items():  # YAML reads 1e-3 as text
             default = getattr(signature.parameters.get(key), "default", None)
             if isinstance(value, str | int) and not isinstance(value, bool) and not isinstance(default, str):
                 with suppress(ValueError):
@@ -36,6 +53,24 @@ class LossFunction(Method):
         method = cls.parse(changed | {key: options[key] for key in options.keys() - given.keys()})
         method._function = function
         return method
+
+    def spec(self) -> dict[str, Any]:
+        """2 and 2.0 are one trial. The function gets a float if its default is one, and otherwise what was written."""
+        written = super().spec()
+        return written | _spellings(self._untyped(written))[0]
+
+    def stored_specs(self) -> list[dict[str, Any]]:
+        """The first release put whole numbers into the id as they were written."""
+        written = super().spec()
+        specs = [written, *(written | options for options in _spellings(self._untyped(written)))]
+        distinct = {canonical(spec): spec for spec in specs}
+        return list(distinct.values()) if len(distinct) > 1 else []
+
+    def _untyped(self, spec: dict[str, Any]) -> dict[str, Any]:
+        """The options that have no float as their default."""
+        parameters = inspect.signature(self._function).parameters
+        defaults = {key: getattr(parameters.get(key), "default", None) for key in self.model_extra or {}}
+        return {key: spec[key] for key, default in defaults.items() if not isinstance(default, float)}
 
     def changes(self) -> dict[str, Any]:
         return super().changes() | (self.model_extra or {})

@@ -1,0 +1,121 @@
+"""Code in a notebook or in the running script gets a new id when, and only when, what it computes may have changed."""
+
+import linecache
+import sys
+from types import ModuleType
+
+import pytest
+
+from lnray.components.identity import canonical, digest, file_digest
+from lnray.methods import METHODS
+
+
+@pytest.fixture
+def run_cell(monkeypatch):
+    """Run code in a `__main__` without a file, keeping its source as IPython does. Returns the id of `loss`."""
+    notebook = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+
+    def run(code):
+        name = f"<cell {digest(code)}>"
+        monkeypatch.setitem(linecache.cache, name, (len(code), None, code.splitlines(keepends=True), name))
+        exec(compile(code, name, "exec"), vars(notebook))
+        return METHODS.resolve("__main__:loss").spec()["_source"]
+
+    run.notebook = notebook
+    return run
+
+
+LOSS = "def loss(logits, labels):\n    return [value for _ in labels]\n"
+HELPER = "def helper():\n    return value\ndef loss(logits, labels):\n    return helper()\n"
+DEFAULT = "def loss(logits, labels, q=value):\n    return q\n"
+CLOSURE = "def make(q):\n    def loss(logits, labels):\n        return q\n    return loss\nloss = make(value)\n"
+DECORATED = "import torch\n@torch.enable_grad()\n" + LOSS
+OWN_DECORATOR = """import functools
+def scaled(function):
+    @functools.wraps(function)
+    def wrapper(logits, labels):
+        return value * function(logits, labels)
+    return wrapper
+@scaled
+def loss(logits, labels):
+    return logits
+"""
+OBJECT = "class Config:\n    q = value\nconfig = Config()\ndef loss(logits, labels):\n    return config.q\n"
+
+
+@pytest.mark.parametrize("code", [LOSS, HELPER, DEFAULT, CLOSURE, DECORATED, OWN_DECORATOR, OBJECT])
+def test_a_value_changes_the_id_however_it_is_reached(run_cell, code):
+    first, other, again = (run_cell(f"value = {value}\n{code}") for value in (0.5, 0.7, 0.5))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{'a': [{}]}}",
+        "{{'x', {}}}",
+        "np.array([1.0, {}])",
+        "torch.tensor([1, {}], dtype=torch.bfloat16)",
+        "torch.nn.CrossEntropyLoss(weight=torch.tensor([1.0, {}]))",
+        "types.SimpleNamespace(q={})",
+        "functools.partial(torch.clamp, min={})",
+        "lambda: {}",
+        "[torch.relu, torch.tanh][{} - 2]",
+        "np.random.default_rng({}).random",
+    ],
+)
+def test_any_kind_of_value_counts_by_its_content(run_cell, template):
+    imports = "import functools, types, torch, numpy as np\n"
+    first, other, again = (run_cell(f"{imports}value = {template.format(n)}\n{LOSS}") for n in (2, 3, 2))
+    assert first == again != other
+
+
+def test_a_changed_helper_changes_the_id_and_an_unread_global_does_not(run_cell):
+    first = run_cell("value = 1\n" + HELPER)
+    assert run_cell("labels = unread = 5") == first
+    assert run_cell("def helper():\n    return -value\n") != first
+
+
+def test_a_function_that_reads_only_imports_keeps_the_id_of_the_first_release(run_cell):
+    function = "def loss(logits, labels, q=1 / 3):\n    return F.relu(softmax(logits, 1)) * len(labels)\n"
+    assert run_cell("import torch.nn.functional as F\nfrom torch import softmax\n" + function) == digest(function)
+
+
+METHOD = """import lnray
+value = 0.5
+def helper():
+    return value
+class loss(lnray.Method):
+    told_noise = True
+    def loss(self, batch, state):
+        return super().loss(batch, state) * helper()
+"""
+
+
+@pytest.mark.parametrize("code", ["value = 0.5\n" + HELPER, METHOD])
+def test_a_script_keeps_its_id_until_it_changes_a_constant(run_cell, tmp_path, code):
+    script = tmp_path / "script.py"
+    script.write_text(code)
+    run_cell.notebook.__file__ = str(script)
+    assert run_cell(code) == file_digest(script)
+    assert len({run_cell(f"value = {value}") for value in (0.5, 0.6, 0.7)}) == 3
+
+
+OPTIONS = "def loss(logits, labels, gamma, weights=None, q=0.5): ...\n"
+
+
+def test_whole_numbers_are_one_trial_however_they_are_written(tmp_path):
+    (tmp_path / "own.py").write_text(OPTIONS)
+    written = [
+        {"gamma": 2, "weights": [1, 0.5, {"k": 3}], "q": 1},
+        {"gamma": 2.0, "weights": [1.0, 0.5, {"k": 3.0}], "q": 1.0},
+        {"gamma": 2.0, "weights": [1, 0.5, {"k": 3.0}], "q": 1},
+    ]
+    methods = [METHODS.resolve({"name": "own.py:loss", **options}, tmp_path) for options in written]
+    assert len({canonical(method.spec()) for method in methods}) == 1
+    assert [type(method.model_extra["gamma"]) for method in methods] == [int, float, float]
+    # The first release stored each as it was written, but for an option whose default is a float.
+    released = {canonical(methods[0].spec() | options | {"q": 1.0}) for options in written}
+    assert all(released <= set(map(canonical, method.stored_specs())) for method in methods)
+    assert METHODS.resolve({"name": "own.py:loss", "gamma": 2.5, "q": 1}, tmp_path).stored_specs() == []
