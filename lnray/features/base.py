@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from lnray.components import Component
+from lnray.components import Component, added_option
 from lnray.datasets.data import Data, Kind
+from lnray.features.calibration import calibrate
 from lnray.features.scores import Scores, from_centres
 
 Embed = Callable[["FeatureSource", np.ndarray], np.ndarray]
@@ -20,6 +21,9 @@ def clean_labels(data: Data) -> dict[str, np.ndarray]:
 
 class FeatureSource(Component):
     """Gives each sample a vector. A subclass defines `embed`."""
+
+    calibrate: bool = added_option(False)
+    """Divide the log posterior by the temperature that fits the training split best."""
 
     accepts: ClassVar[tuple[Kind, ...]] = ("gaussian", "vectors", "images")
     wants_gpu: ClassVar[bool] = False
@@ -34,4 +38,16 @@ class FeatureSource(Component):
         return {name: embed(self, split.inputs) for name, split in data.splits.items()}
 
     def scores(self, data: Data, embed: Embed) -> Scores:
-        return from_centres(self.vectors(data, embed), clean_labels(data), data.classes)
+        return self.calibrated(from_centres(self.vectors(data, embed), clean_labels(data), data.classes))
+
+    def calibrated(self, scores: Scores) -> Scores:
+        """The last step of `scores`, also in a subclass that defines its own."""
+        return calibrate(scores) if self.calibrate else scores
+
+    def vectors_spec(self) -> dict[str, Any]:
+        """Everything that can change `vectors`, which are all that a probe and the cache know of a source."""
+        return {key: value for key, value in self.spec().items() if key != "calibrate"}
+
+    def can_tie(self, kind: Kind) -> bool:
+        """Whether planning should look for tied classes in the scores. A source that says so must be cheap."""
+        return False

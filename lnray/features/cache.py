@@ -27,7 +27,7 @@ def compute_here(
 
 def embed_cached(source: FeatureSource, inputs: np.ndarray, compute: Compute = compute_here) -> np.ndarray:
     """The source's vectors of all inputs. Each batch is saved as it arrives, so an interruption loses little."""
-    folder = data_folder() / "features" / digest(source.spec(), inputs.dtype.str, inputs.shape[1:])
+    folder = data_folder() / "features" / digest(source.vectors_spec(), inputs.dtype.str, inputs.shape[1:])
     folder.mkdir(parents=True, exist_ok=True)
     keys = np.array([hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in inputs], "S32")
     found = _look_up(folder, set(keys.tolist()))

@@ -1,8 +1,10 @@
 """Feature sources with nothing to compute: the inputs themselves."""
 
+from typing import Any
+
 import numpy as np
 
-from lnray.datasets.data import Data, standardise
+from lnray.datasets.data import Data, Kind, standardise
 from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.scores import Scores, from_means
 
@@ -18,12 +20,25 @@ class Raw(FeatureSource):
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
         return standardise({name: self.embed(split.inputs) for name, split in data.splits.items()})
 
+    def can_tie(self, kind: Kind) -> bool:
+        return kind == "vectors"  # categories can put two centres equally far from a sample
+
 
 class Posterior(Raw):
     """The exact class posterior of Gaussian data."""
 
     accepts = ("gaussian",)
 
+    def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
+        """The probability of each class."""
+        return {name: np.exp(split.log_posterior) for name, split in self._exact(data).items()}
+
+    def vectors_spec(self) -> dict[str, Any]:
+        return super().vectors_spec() | {"_corrections": ["posterior"]}  # the first release gave a probe the inputs
+
     def scores(self, data: Data, embed: Embed) -> Scores:
+        return self.calibrated(self._exact(data))
+
+    def _exact(self, data: Data) -> Scores:
         assert data.means is not None
         return from_means({name: split.inputs for name, split in data.splits.items()}, clean_labels(data), data.means)

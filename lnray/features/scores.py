@@ -7,9 +7,18 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
+from lnray.components.identity import stream
 from lnray.datasets.data import chunks
 
 PROBABILITY_FLOOR = 1e-12
+_ROUNDING = 1e-11
+
+
+def are_tied(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Equal but for rounding, which would otherwise let the order of a sum choose among equally near classes."""
+    with np.errstate(invalid="ignore"):
+        close = np.abs(values - others) <= _ROUNDING * np.abs(others)
+    return (values == others) | (close & np.isfinite(others))
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,7 @@ class ClassScores:
 
     labels [n]: the true classes. log_posterior [n, c]: log p(k|x). log_prior [c]: the prior within it.
     class_distance [c, c]: smaller for nearer classes. vectors [n, d]: the features, for models that ask for them.
+    tie_seed: the trial's seed and the split's name, by which ties between classes are broken.
     """
 
     labels: np.ndarray
@@ -26,6 +36,7 @@ class ClassScores:
     log_prior: np.ndarray = None  # type: ignore[assignment]
     class_distance: np.ndarray = None  # type: ignore[assignment]
     vectors: np.ndarray | None = None
+    tie_seed: tuple[int, str] = (0, "train")
 
     @property
     def is_true(self) -> np.ndarray:
@@ -49,14 +60,30 @@ class ClassScores:
 
     @property
     def runner_up(self) -> np.ndarray:
-        """[n, c]: True at the most likely other class."""
-        return self.log_others.argmax(axis=1)[:, None] == np.arange(self.classes)
+        """[n, c]: True at the most likely other class. Among tied ones, each sample picks at random."""
+        return self.lowest(-self.log_others)
 
     @property
     def other_posterior(self) -> np.ndarray:
         """[n, c]: proportional to p(j|x) over the other classes."""
         others = self.log_others
         return np.exp(others - others.max(axis=1, keepdims=True))
+
+    def lowest(self, values: np.ndarray, count: int = 1) -> np.ndarray:
+        """[n, c]: True at the `count` lowest of each sample's `values` [n, c]. Ties are broken at random."""
+        cutoff = values.min(axis=1) if count == 1 else np.partition(values, count - 1, axis=1)[:, count - 1]
+        tied = are_tied(values, cutoff[:, None])
+        chosen = tied | (values < cutoff[:, None])
+        rows = np.flatnonzero(chosen.sum(axis=1) > count)
+        if len(rows):
+            certain_or_not = np.where(chosen[rows], -np.inf, np.inf)
+            order = np.where(tied[rows], self._tie_order()[rows], certain_or_not).argsort(axis=1)
+            chosen[rows[:, None], order[:, count:]] = False
+        return chosen
+
+    def _tie_order(self) -> np.ndarray:
+        seed, split = self.tie_seed
+        return stream(seed, "ties", split).random((len(self.labels), self.classes))
 
 
 Arrays = Mapping[str, np.ndarray]

@@ -15,6 +15,8 @@ NOISES = Registry(
         "gap_min": "lnray.noise.shapes:GapMin",
         "gap_max": "lnray.noise.shapes:GapMax",
         "part_dependent": "lnray.noise.part_dependent:PartDependent",
+        "bad_label": "lnray.noise.trained:BadLabel",
+        "pmd": "lnray.noise.trained:PolynomialMargin",
         "matrix": "lnray.noise.matrix:Matrix",
         "labels": "lnray.noise.real:RealLabels",
     },

@@ -27,7 +27,8 @@ class FlipRule:
 
     destination [n, c]: weights of the classes that a flip may land on. The true class's is ignored.
     log_keep_weight [n]: keep with probability min(1, a·w), where a makes the mean flip probability ε.
-    flip_probability [n]: for rules that set it themselves. With neither, every sample flips with probability ε.
+    log_flip_weight [n]: flip with probability min(1, a·w), likewise.
+    flip_probability [n]: for rules that set it themselves. With none of these, every sample flips with probability ε.
     expected_flip: the mean of a `flip_probability` that is itself random, which is all that the oracle can know.
     """
 
@@ -35,6 +36,7 @@ class FlipRule:
     log_keep_weight: np.ndarray | None = None
     flip_probability: np.ndarray | None = None
     expected_flip: float | None = None
+    log_flip_weight: np.ndarray | None = None
 
 
 class Noise(Component):
@@ -48,6 +50,8 @@ class Noise(Component):
     uses_features: ClassVar[bool] = True
     uses_vectors: ClassVar[bool] = False
     uses_spread: ClassVar[bool] = False
+    uses_confidence: ClassVar[bool] = True
+    """False where it does not matter how sure the posterior is, but at most how it ranks the classes."""
     synthetic: ClassVar[bool] = True
     """False for labels that were collected: the test split has none, and there is no oracle."""
     default_features: ClassVar[str | None] = None

@@ -50,10 +50,13 @@ def _checked(rule: FlipRule, scores: ClassScores) -> FlipRule:
     if not isinstance(rule, FlipRule):
         raise InputError(f"rule() must return lnray.FlipRule, not {type(rule).__name__}")
     shape = (len(scores.labels), scores.classes)
-    for name, expected in {"destination": shape, "log_keep_weight": shape[:1], "flip_probability": shape[:1]}.items():
+    for_each_sample = dict.fromkeys(("log_keep_weight", "log_flip_weight", "flip_probability"), shape[:1])
+    for name, expected in ({"destination": shape} | for_each_sample).items():
         values = getattr(rule, name)
         if values is not None and (np.shape(values) != expected or np.isnan(values).any()):
             raise InputError(f"the rule's {name} must have shape {expected} and no NaN; it has {np.shape(values)}")
+    if rule.log_flip_weight is not None and (rule.log_keep_weight is not None or rule.flip_probability is not None):
+        raise InputError("a rule with a log_flip_weight can have neither a log_keep_weight nor a flip_probability")
     destination = np.where(scores.is_true, 0.0, rule.destination).astype(np.float64, copy=False)
     total = destination.sum(axis=1)
     given = rule.flip_probability
@@ -67,8 +70,11 @@ def _checked(rule: FlipRule, scores: ClassScores) -> FlipRule:
 
 def flips(noise: Noise, scores: ClassScores, setting: Setting, like: Flips | None = None) -> Flips:
     """Apply a noise model, before any shuffle. With `like`, apply the rule that was solved on that split."""
-    rule, labels = _checked(noise.rule(scores, setting), scores), scores.labels
-    given, log_weight = rule.flip_probability, rule.log_keep_weight
+    scores = replace(scores, tie_seed=(setting.seed, setting.split))
+    rule = _checked(noise.rule(scores, setting), scores)
+    labels, given = scores.labels, rule.flip_probability
+    weighs_flips = rule.log_flip_weight is not None
+    log_weight = rule.log_flip_weight if weighs_flips else rule.log_keep_weight
     if like is not None and rule.expected_flip is not None:
         given, log_weight = np.full(len(labels), setting.epsilon if noise.balance else rule.expected_flip), None
     elif given is not None and noise.balance:
@@ -80,10 +86,12 @@ def flips(noise: Noise, scores: ClassScores, setting: Setting, like: Flips | Non
     if like is not None and like.scale is not None:
         scale = like.scale
     else:
-        scale = np.tile(solve_scale(log_weight, setting.epsilon), (scores.classes, 1))
+        rest = 1 - setting.epsilon if weighs_flips else setting.epsilon
+        scale = np.tile(solve_scale(log_weight, rest), (scores.classes, 1))
         for k in np.unique(labels) if noise.balance else ():
-            scale[k] = solve_scale(log_weight[labels == k], setting.epsilon)
-    flip = 1 - np.exp(np.minimum(log_weight - scale[labels, 0] + scale[labels, 1], 0))
+            scale[k] = solve_scale(log_weight[labels == k], rest)
+    weighted = np.exp(np.minimum(log_weight - scale[labels, 0] + scale[labels, 1], 0))
+    flip = weighted if weighs_flips else 1 - weighted
     return Flips(labels, flip * rule.destination.any(axis=1), rule.destination, scale)
 
 

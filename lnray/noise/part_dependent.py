@@ -1,11 +1,16 @@
 """The instance-dependent noise of Xia et al. (2020)."""
 
+from typing import Self
+
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PrivateAttr
 from scipy.special import softmax
 from scipy.stats import truncnorm
 
+from lnray.components import added_option
 from lnray.components.identity import stream
+from lnray.datasets.data import Data, chunks, is_images
+from lnray.errors import InputError
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
 
@@ -15,17 +20,43 @@ class PartDependent(Noise):
 
     deviation: PositiveFloat = 0.1
     """Of the normal around ε, truncated to 0–1, that the flip rates come from."""
+    pixels: bool = added_option(False)
+    """Xia et al.'s own form: project the inputs, scaled to 0–1 and not centred, in place of the features."""
 
     uses_vectors = True
+    uses_confidence = False
+    _inputs: dict[str, np.ndarray] = PrivateAttr()
+    _low: np.ndarray | float = PrivateAttr(0.0)
+    _range: np.ndarray | float = PrivateAttr(1.0)
+
+    @property
+    def uses_features(self) -> bool:  # type: ignore[override]
+        return not self.pixels
+
+    def bind(self, data: Data) -> Self:
+        if not self.pixels:
+            return self
+        if data.train.inputs.size == 0:
+            raise InputError("pixels: true needs the inputs themselves")
+        bound = self.model_copy()
+        bound._inputs = {name: split.inputs.reshape(len(split.inputs), -1) for name, split in data.splits.items()}
+        if is_images(data.train.inputs):
+            bound._range = 255.0
+        else:
+            bound._low = bound._inputs["train"].min(axis=0).astype(np.float64)
+            width = bound._inputs["train"].max(axis=0) - bound._low
+            bound._range = np.where(width > 0, width, 1.0)
+        return bound
 
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule:
-        assert scores.vectors is not None
+        vectors = self._inputs[setting.split] if self.pixels else scores.vectors
+        assert vectors is not None
         logits = np.empty((len(scores.labels), scores.classes))
         for k in np.unique(scores.labels):
-            projection = stream(setting.seed, "projection", k).standard_normal(
-                (scores.vectors.shape[1], scores.classes)
-            )
-            logits[scores.labels == k] = scores.vectors[scores.labels == k] @ projection
+            projection = stream(setting.seed, "projection", k).standard_normal((vectors.shape[1], scores.classes))
+            own = vectors[scores.labels == k]
+            scaled = ((own[part] - self._low) / self._range for part in chunks(own))
+            logits[scores.labels == k] = np.concatenate([part @ projection for part in scaled])
         destination = softmax(np.where(scores.is_true, -np.inf, logits), axis=1)
         epsilon = setting.epsilon
         if epsilon in (0, 1):  # the truncated normal would flip 8% of the labels at ε = 0

@@ -6,12 +6,9 @@ from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
 
 
-def _nearest(distance: np.ndarray, own: np.ndarray, spread: int) -> np.ndarray:
-    """[rows, c]: True at each row's `spread` nearest classes besides its own. Ties go to the lower class."""
-    order = np.where(own, np.inf, distance).argsort(axis=1, kind="stable")
-    chosen = np.zeros(distance.shape, bool)
-    np.put_along_axis(chosen, order[:, :spread], True, axis=1)
-    return chosen
+def _nearest(scores: ClassScores, distance: np.ndarray, spread: int) -> np.ndarray:
+    """[n, c]: True at each sample's `spread` nearest classes besides its own, by `distance` [n, c]."""
+    return scores.lowest(np.where(scores.is_true, np.inf, distance), spread)
 
 
 class Uniform(Noise):
@@ -27,19 +24,20 @@ class ClassDependent(Noise):
     """Any sample, to the `spread` classes whose centres are nearest to its class's (Eq. 8)."""
 
     uses_spread = True
+    uses_confidence = False
 
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule:
-        neighbours = _nearest(scores.class_distance, np.eye(scores.classes, dtype=bool), setting.spread)
-        return FlipRule(neighbours[scores.labels])
+        return FlipRule(_nearest(scores, scores.class_distance[scores.labels], setting.spread))
 
 
 class FeatureDependent(Noise):
     """Any sample, to the `spread` other classes whose centres are nearest to that sample (section 5)."""
 
     uses_spread = True
+    uses_confidence = False
 
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule:
-        return FlipRule(_nearest(scores.log_prior - scores.log_posterior, scores.is_true, setting.spread))
+        return FlipRule(_nearest(scores, scores.log_prior - scores.log_posterior, setting.spread))
 
 
 class UniformX(Noise):

@@ -64,16 +64,16 @@ def test_pretrained_features_are_timms_own():
 
     source = FEATURES.resolve({"name": "timm", "model": "resnet18", "size": 64})
     assert source.spec()["model"] == "resnet18.a1_in1k"
+    try:  # only timm's own failure to get the weights is a reason to skip
+        network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    except OSError as error:
+        pytest.skip(f"the weights cannot be downloaded: {error}")
     smooth = np.asarray(Image.fromarray(IMAGES[0, :4, :4]).resize((32, 32), Image.Resampling.BILINEAR))
-    try:
-        found = source.embed(smooth[None])[0]
-    except lnray.InputError as error:
-        pytest.skip(str(error))
-    network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    found = source.embed(smooth[None])[0]
     config = timm.data.resolve_model_data_config(network) | {"input_size": (3, 64, 64), "crop_pct": 1.0}
     with torch.no_grad():
         expected = network(timm.data.create_transform(**config)(Image.fromarray(smooth))[None])[0]
-    assert np.corrcoef(found, expected)[0, 1] > 0.995
+    assert np.linalg.norm(found - expected.numpy()) < 0.1 * np.linalg.norm(expected)
 
 
 def test_features_are_cached_by_content_and_survive_damage(tmp_path, monkeypatch):
@@ -127,3 +127,10 @@ def test_probabilities_with_zeros_send_flips_to_the_most_probable_class():
     probabilities = np.array([[0.7, 0, 0.3], [0.4, 0.6, 0], [0, 0.1, 0.9]])[labels]
     for noise in ("class", "feature", "gap_max"):
         assert (lnray.add_noise(labels, noise, 1, probabilities=probabilities) == np.array([2, 0, 1])[labels]).all()
+
+
+def test_a_probe_on_the_posterior_gets_the_class_probabilities():
+    data, source = lnray.load_dataset("gaussian", classes=3, extent=2), FEATURES.resolve("posterior")
+    expected = np.exp(log_softmax(-((data.test.inputs[:, None] - data.means) ** 2).sum(axis=2) / 2, axis=1))
+    np.testing.assert_allclose(source.vectors(data, embed_cached)["test"], expected, rtol=1e-4)
+    assert source.vectors_spec() != source.spec() == {"name": "posterior", "revision": 1}

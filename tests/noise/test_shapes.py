@@ -14,6 +14,7 @@ from lnray.noise.base import FlipRule, Noise, Setting
 from lnray.noise.drawing import draw, flips, noisy_posterior
 
 SHAPES = ["uniform", "class", "feature", "uniform_x", "resampling", "inverse_resampling", "gap_min", "gap_max"]
+LATER = ["bad_label", "pmd"]
 RATES = [0, 1e-6, 0.1, 0.37, 0.5, 0.9, 1 - 1e-6, 1]
 
 
@@ -31,7 +32,7 @@ def at(epsilon, spread=1, seed=0):
 
 
 @pytest.mark.parametrize("balance", [None, "class"])
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", SHAPES + LATER)
 def test_rows_sum_to_one_the_mean_is_epsilon_and_flips_are_nested(name, balance):
     noise = NOISES.resolve({"name": name, "balance": balance})
     for seed, extent in enumerate([0.0, 0.01, 3, 3, 30, 1e3, 1e8, 1e100]):
@@ -102,7 +103,7 @@ def test_drawn_labels_follow_eta():
     assert drawn.shape == (len(labels), 4)
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", SHAPES + LATER)
 def test_shuffle_keeps_the_transition_counts_and_the_nesting_but_moves_the_flips(name):
     _, labels, _, scores = gaussian(3, classes=5)
     control = NOISES.resolve({"name": name, "shuffle": True})
@@ -118,7 +119,7 @@ def test_splits_and_seeds_get_their_own_random_numbers():
     assert len({draw(noise, scores, setting).labels.tobytes() for setting in settings}) == 3
 
 
-@pytest.mark.parametrize("name", [*SHAPES, "part_dependent"])
+@pytest.mark.parametrize("name", [*SHAPES, *LATER, "part_dependent"])
 def test_the_noisy_posterior_predicts_the_drawn_labels(name):
     random = np.random.default_rng(0)
     means, labels = random.uniform(-2, 2, (3, 2)), np.tile(np.arange(3), 20_000)
@@ -151,6 +152,7 @@ def test_part_dependent_rates_are_a_truncated_normal_around_epsilon():
         (lambda s: FlipRule(s.labels), "must have shape"),
         (lambda s: FlipRule(~s.is_true, log_keep_weight=s.labels * np.nan), "no NaN"),
         (lambda s: FlipRule(~s.is_true, flip_probability=s.labels + 2.0), "between 0 and 1"),
+        (lambda s: FlipRule(~s.is_true, s.log_true, log_flip_weight=s.log_true), "can have neither"),
         (lambda s: s.labels, "must return lnray.FlipRule"),
     ],
 )

@@ -1,0 +1,43 @@
+"""Xia et al.'s own form of part-dependent noise."""
+
+import numpy as np
+import pytest
+
+import lnray
+from lnray.components.identity import stream
+from lnray.datasets.data import Data, Split
+from lnray.features import FEATURES
+from lnray.features.scores import ClassScores
+from lnray.noise import NOISES
+from lnray.noise.base import Setting
+from lnray.noise.drawing import draw, flips
+from support import reference
+
+FAITHFUL = NOISES.resolve({"name": "part_dependent", "pixels": True})
+
+
+@pytest.mark.parametrize("as_images", [True, False])
+def test_pixels_are_projected_uncentred_and_between_0_and_1(as_images):
+    random = np.random.default_rng(0)
+    images, labels = random.integers(0, 256, (30, 2, 2, 3), np.uint8), np.tile(np.arange(3), 10)
+    images[0], images[1] = 0, 255
+    split = Split(images if as_images else images.reshape(30, -1) * 3.0 - 7, labels, np.arange(30))
+    bound = FAITHFUL.bind(Data(split, split, None, ("a", "b", "c"), labels))
+    found = flips(bound, ClassScores(labels, 3), Setting(0.4, 1, 5, "train")).destination
+    for image, label, row in zip(images, labels, found, strict=True):
+        weights = np.exp(image.ravel() / 255 @ stream(5, "projection", label).standard_normal((12, 3)))
+        weights[label] = 0
+        np.testing.assert_allclose(row, weights / weights.sum())
+
+
+@pytest.mark.slow
+def test_on_cifar_most_of_a_classs_flips_go_to_one_class_only_with_pixels():
+    data = lnray.load_dataset("images", path=reference("data/cifar10-jpeg"), train_size=3000, test_size=100)
+    clean, scores = data.train.labels, FEATURES.resolve("raw").scores(data, None)["train"]
+
+    def largest_share(noise):
+        drawn = [draw(noise, scores, Setting(1, 1, seed, "train")).labels for seed in range(5)]
+        return np.mean([np.bincount(noisy[clean == k]).max() / 300 for noisy in drawn for k in range(10)])
+
+    assert largest_share(FAITHFUL.bind(data)) == pytest.approx(2 / 3, abs=0.07)
+    assert largest_share(NOISES.resolve("part_dependent")) == pytest.approx(1 / 4, abs=0.05)
