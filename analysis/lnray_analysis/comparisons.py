@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.frames import BASELINE, LABELS, ORACLE, direction, first_row, groups, seed_matrix
+from lnray_analysis.frames import BASELINE, LABELS, ORACLE, SETTING, direction, groups, seed_matrix
 from lnray_analysis.labels import labelled
+from lnray_analysis.limits import below_limits, ranking_limits
 from lnray_analysis.seeds import complete_block, mean_interval
 from lnray_analysis.specs import differing, option_text, options
 
@@ -27,7 +28,8 @@ def paired_differences(
     `recipe_difference` lists the model and training options in which the two still differ.
     """
     rows = []
-    for curves, values in _shapes(labelled(results, metric), metric):
+    for _, trials in groups(labelled(results, metric).dropna(subset=metric), SETTING):
+        curves, values = _side_by_side(trials, metric)
         for curve in curves:
             for other in [] if is_method(curve, baseline) else nearest_recipes(curve, curves, baseline):
                 pairs = (values[curve["curve_id"]] - values[other["curve_id"]]).dropna()
@@ -47,28 +49,41 @@ def paired_differences(
     return pd.DataFrame(rows, columns=columns)
 
 
-def method_ranks(results: pd.DataFrame, metric: str = "clean_accuracy") -> pd.DataFrame:
-    """The methods of each dataset and noise shape, ranked on the trials above ε = 0 that all of them have finished.
+def method_ranks(results: pd.DataFrame, metric: str = "clean_accuracy", *, by: str | None = None) -> pd.DataFrame:
+    """The methods of each dataset and noise shape, ranked on the noisy trials that all of them have finished.
 
-    `difference`, `low` and `high` are the paired difference from the leader. The oracle takes no part.
+    Only levels below the tipping point count: `limit` is that ε. `by` names another column to rank by, such as
+    "validation_accuracy", wherever all those trials have it; `ranked_by` says which was used. `mean` is always that of
+    `metric`, and `difference`, `low` and `high` are its paired difference from the leader. The oracle takes no part.
     """
-    results = labelled(results, metric)
+    results = labelled(results, metric, by or metric).dropna(subset=metric)
+    results = results[results["method"] != ORACLE]
+    results = results[results.groupby(SETTING)["curve_id"].transform("nunique") > 1]
+    limits = ranking_limits(results, metric)
     rows = []
-    for curves, values in _shapes(results[results["method"] != ORACLE], metric):
-        shared = values[[curve["curve_id"] for curve in curves]].dropna()
-        if len(curves) < 2 or shared.empty:
-            continue
-        seed_means, span = _seed_means(shared)
-        means = seed_means.mean(axis=0)
-        ranks = pd.Series(-direction(metric) * means).round(12).rank(method="min").astype(int).to_numpy()
-        leader = int(ranks.argmin())
-        for place in np.argsort(ranks, kind="stable"):
-            row = curves[place] | {"rank": ranks[place], "mean": means[place]} | span
-            row["recipe_difference"] = recipe_difference(curves[place]["spec"], curves[leader]["spec"])
-            behind = _difference(seed_means[:, place] - seed_means[:, leader]) if place != leader else {}
-            rows.append(row | behind)
-    columns = [*_CURVE, "rank", "mean", *_SPAN, "difference", "low", "high", "recipe_difference"]
+    for setting, trials in groups(below_limits(results, limits), SETTING):
+        ranked_by = by if by and trials[by].notna().all() else metric
+        limit = limits[setting] if np.isfinite(limits[setting]) else np.nan
+        rows += [row | {"ranked_by": ranked_by, "limit": limit} for row in _ranked(trials, metric, ranked_by)]
+    columns = [*_CURVE, "rank", "mean", *_SPAN, "difference", "low", "high", "recipe_difference", "ranked_by", "limit"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _ranked(trials: pd.DataFrame, metric: str, by: str) -> Iterator[dict[Any, Any]]:
+    """A row for each curve of one setting, the best first."""
+    curves, values = _side_by_side(trials, metric)
+    if len(curves) < 2 or values.dropna().empty:
+        return
+    seed_means, span = _seed_means(values.dropna())
+    scores = seed_means if by == metric else _seed_means(_side_by_side(trials, by)[1].dropna())[0]
+    ranks = pd.Series(-direction(by) * scores.mean(axis=0)).round(12).rank(method="min").astype(int).to_numpy()
+    leader = int(ranks.argmin())
+    for place in np.argsort(ranks, kind="stable"):
+        row = curves[place] | {"rank": ranks[place], "mean": seed_means[:, place].mean()} | span
+        row["recipe_difference"] = recipe_difference(curves[place]["spec"], curves[leader]["spec"])
+        if place != leader:
+            row |= _difference(seed_means[:, place] - seed_means[:, leader])
+        yield row
 
 
 def is_method(curve: Any, method: str) -> bool:
@@ -100,13 +115,12 @@ def _recipe_changes(spec: Any, other_spec: Any) -> dict[str, tuple[Any, Any]]:
     return changes
 
 
-def _shapes(results: pd.DataFrame, metric: str) -> Iterator[tuple[list[dict[Any, Any]], pd.DataFrame]]:
-    """For each dataset and noise shape: its curves, and `metric` with a column a curve and a row a set of labels."""
-    results = results.dropna(subset=metric)
-    results = results.assign(epsilon=results["epsilon"].fillna(_NO_EPSILON), labels_id=results["labels_id"].map(str))
-    for _, shape in groups(results, ["dataset_label", "noise_label"]):
-        curves = [first_row(curve, [*_CURVE, "spec"]) for _, curve in groups(shape, "curve_id")]
-        yield curves, shape.pivot(index=["epsilon", "seed", "labels_id"], columns="curve_id", values=metric)
+def _side_by_side(trials: pd.DataFrame, metric: str) -> tuple[list[dict[Any, Any]], pd.DataFrame]:
+    """The curves of one setting, and `metric` with a column for each of them and a row for each set of labels."""
+    trials = trials.assign(epsilon=trials["epsilon"].fillna(_NO_EPSILON), labels_id=trials["labels_id"].map(str))
+    curves = trials.drop_duplicates("curve_id")[[*_CURVE, "spec"]].to_dict("records")
+    values = trials.pivot(index=["epsilon", "seed", "labels_id"], columns="curve_id", values=metric)
+    return curves, values[[curve["curve_id"] for curve in curves]]
 
 
 def _matrix(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lnray_analysis.specs import parsed
+from lnray_analysis.text import printable
+
 GRID = ["dataset", "classes", "features", "noise", "spread", "method", "model", "variant"]
 LABELS = ["dataset_label", "noise_label", "method_label"]
+# Methods are compared within one setting: a dataset and a shape of noise.
+SETTING = ["dataset_label", "noise_label"]
 BASELINE = "ce"
 ORACLE = "bayes"
 # In the `method` column: the baseline at its epoch of best validation accuracy.
@@ -40,6 +45,8 @@ def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     if absent := [name for name in _REQUIRED if name not in results]:
         raise ValueError(f"the results lack the columns {', '.join(absent)}")
     for metric in metrics:
+        if metric not in results and metric in (recorded := recorded_metrics(results)):
+            results = results.assign(**{metric: recorded[metric].to_numpy()})
         _check_metric(results, metric)
     if "trial_id" in results:
         # Two results folders can hold the same trial, and it must not count as two seeds.
@@ -51,6 +58,12 @@ def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     return results.astype(dict.fromkeys([*metrics, *_NUMBERS], float))
 
 
+def recorded_metrics(results: pd.DataFrame) -> pd.DataFrame:
+    """The numbers that methods recorded in `extra`, as columns beside the rows of `results`."""
+    rows = [parsed(cell) for cell in results["extra"]] if "extra" in results else []
+    return pd.DataFrame(rows, index=results.index).select_dtypes("number")
+
+
 def _check_metric(results: pd.DataFrame, metric: str) -> None:
     def is_metric(name: str) -> bool:
         column = results[name]
@@ -59,8 +72,9 @@ def _check_metric(results: pd.DataFrame, metric: str) -> None:
 
     if metric not in results or not is_metric(metric):
         known = [name for name in results if is_metric(name) and results[name].dtype.kind == "f"]
+        known += list(recorded_metrics(results))
         problem = "is not a numeric measurement" if metric in results else "is not a column of the results"
-        raise ValueError(f'metric "{metric}" {problem}. Choose from: {", ".join(known)}')
+        raise ValueError(f'metric "{metric}" {problem}. Choose from: {printable(", ".join(known))}')
 
 
 def seed_matrix(epsilon: np.ndarray, seed: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +105,7 @@ def near_epsilon(trials: pd.DataFrame, epsilon: float) -> pd.DataFrame:
 
 
 def metric_name(metric: str) -> str:
-    return _METRIC_NAMES.get(metric, metric.replace("_", " "))
+    return _METRIC_NAMES.get(metric, printable(metric).replace("_", " "))
 
 
 def direction(metric: str) -> int:

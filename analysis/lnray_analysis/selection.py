@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.frames import LABELS, VALIDATION, groups
+from lnray_analysis.frames import LABELS, SETTING, VALIDATION, groups
 from lnray_analysis.labels import labelled
 from lnray_analysis.naming import shown_name
 from lnray_analysis.specs import TUNED, is_version, options, parsed
@@ -26,14 +26,13 @@ def select_options(results: pd.DataFrame) -> pd.DataFrame:
     results = _validated(results)
     results["entrant"] = entrants(results)
     tuned = []
-    for _, rivals in groups(results, ["dataset_label", "noise_label", "entrant"]):
+    for _, rivals in groups(results, [*SETTING, "entrant"]):
         curves = rivals.drop_duplicates("curve_id")
         cells = rivals.groupby(["epsilon", "seed"], dropna=False)[VALIDATION]
         winners = rivals.loc[cells.idxmax()[cells.size() == len(curves)]]
         winners = winners.assign(chosen=winners["method_label"], candidates=len(curves))
         if len(curves) > 1:
-            specs = [parsed(spec) for spec in curves["spec"]]
-            common = {part: _common([spec.get(part) for spec in specs]) for part in ("method", "model", "train")}
+            common = common_options(curves)
             winners = winners.assign(
                 curve_id=_digest(*sorted(curves["curve_id"])),
                 spec=[json.dumps(parsed(spec) | common) for spec in winners["spec"]],
@@ -75,6 +74,12 @@ def entrants(results: pd.DataFrame) -> pd.Series:
             identity += [str(curve[part]), shown_name(curve, part), versions]
         keys[curve["curve_id"]] = json.dumps(identity, sort_keys=True)
     return results["curve_id"].map(keys)
+
+
+def common_options(rivals: pd.DataFrame) -> dict[str, Any]:
+    """The method, model and training parts of the rivals' specifications, with "tuned" wherever they differ."""
+    specs = [parsed(spec) for spec in rivals.drop_duplicates("curve_id")["spec"]]
+    return {part: _common([spec.get(part) for spec in specs]) for part in ("method", "model", "train")}
 
 
 def _validated(results: pd.DataFrame) -> pd.DataFrame:

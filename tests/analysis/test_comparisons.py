@@ -72,3 +72,54 @@ def test_real_labels_meet_the_curves_at_the_realised_rate(curve):
     table = real_label_matches(results)
     assert list(table["synthetic_label"]) == ["matrix", "uniform"]
     assert list(table["difference"]) == pytest.approx([0.02, -0.23])
+
+
+def falls_at(tipping):
+    return lambda epsilon: 0.9 if epsilon < tipping else 0.05
+
+
+@pytest.mark.parametrize(
+    ("noise", "tipping", "largest"),
+    [
+        ({"noise": "gap_max"}, 0.45, 0.4),
+        ({"noise": "class", "spread": 1}, 0.5, 0.4),
+        ({"noise": "uniform"}, 0.75, 0.7),
+    ],
+)
+def test_a_method_that_fits_misleading_labels_worse_does_not_win_by_it(curve, noise, tipping, largest):
+    lazy = curve(lambda epsilon: 0.85 if epsilon < tipping else 0.6, method="gce", **noise)
+    ranks = method_ranks(pd.concat([curve(falls_at(tipping), **noise), lazy]))
+    assert list(ranks["method"]) == ["ce", "gce"]
+    assert set(ranks["largest_epsilon"]) == {largest}
+    assert ranks["difference"].iloc[1] == pytest.approx(-0.05)
+
+
+def test_with_two_classes_ranks_stop_at_chance(curve):
+    weak = {"classes": 2, "noise": "gap_max"}
+    ranks = method_ranks(pd.concat([curve(lambda epsilon: 0.75 - 0.7 * epsilon, **weak), curve(method="gce", **weak)]))
+    assert set(ranks["largest_epsilon"]) == {0.3}
+
+
+def test_the_theory_alone_limits_a_grid_too_coarse_for_more(curve):
+    def ranked(epsilon, **noise):
+        both = [curve(epsilon=epsilon, method=method, **noise) for method in ("ce", "gce")]
+        return set(method_ranks(pd.concat(both))["largest_epsilon"])
+
+    assert ranked([0, 0.7, 0.8]) == {0.7}
+    assert ranked([0, 0.8]) == ranked([0.8]) == ranked([0, 0.7], noise="gap_max") == set()
+    assert ranked([0]) == {0}
+
+
+def test_validation_can_choose_a_leader_that_the_test_set_would_not(curve):
+    lucky = curve(lambda _: 0.9, method="gce", validation_accuracy=0.5)
+    results = pd.concat([curve(lambda _: 0.8, validation_accuracy=0.6), lucky])
+    ranks = method_ranks(results, by="validation_accuracy")
+    assert list(ranks["method"]) == ["ce", "gce"]
+    np.testing.assert_allclose(ranks[["mean", "difference"]], [[0.8, np.nan], [0.9, 0.1]])
+    unvalidated = method_ranks(results.assign(validation_accuracy=np.nan), by="validation_accuracy")
+    assert unvalidated[["method", "ranked_by"]].iloc[0].tolist() == ["gce", "clean_accuracy"]
+
+
+def test_a_metric_that_a_method_recorded_is_one_like_any_other(curve):
+    results = pd.concat([curve(extra='{"kept": 0.5}'), curve(method="gce", extra='{"kept": 0.75}'), curve(method="x")])
+    assert paired_differences(results, "kept", average=True)["difference"].item() == 0.25
