@@ -2,6 +2,7 @@
 
 from lnray_analysis import theory
 from lnray_analysis.classes import add_minority_recall, flip_concentration
+from lnray_analysis.comparison import compare_methods
 from lnray_analysis.comparisons import method_ranks, paired_differences
 from lnray_analysis.labels import label_curves
 from lnray_analysis.published import published_differences, published_results
@@ -12,6 +13,7 @@ from lnray_analysis.tipping import tipping_points
 
 __all__ = [
     "add_minority_recall",
+    "compare_methods",
     "flip_concentration",
     "label_curves",
     "method_ranks",

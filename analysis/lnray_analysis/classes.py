@@ -13,6 +13,8 @@ _UNEVEN = 0.3
 _CHANCE = 1e-3
 _CONCENTRATION = ["dataset_label", "noise_label", "epsilon", "top_class", "flip_share", "sample_share", "uneven"]
 
+Pooled = tuple[pd.Series, list[str], np.ndarray]
+
 
 def add_minority_recall(results: pd.DataFrame, matrices: pd.DataFrame) -> pd.DataFrame:
     """`results` with `minority_class`, the rarest in the clean training labels, and its test `minority_recall`."""
@@ -47,9 +49,7 @@ def flip_concentration(results: pd.DataFrame, matrices: pd.DataFrame, epsilon: f
     return pd.DataFrame(rows, columns=_CONCENTRATION).astype({"uneven": bool})
 
 
-def pooled_transitions(
-    results: pd.DataFrame, matrices: pd.DataFrame, epsilon: float
-) -> list[tuple[pd.Series, list[str], np.ndarray]]:
+def pooled_transitions(results: pd.DataFrame, matrices: pd.DataFrame, epsilon: float) -> list[Pooled]:
     """For each dataset and noise shape near `epsilon`: a trial, class names and counts [clean, noisy] over seeds."""
     if matrices.empty:
         return []

@@ -9,7 +9,7 @@ from lnray_analysis.labels import TOLD_MARK, labelled
 from lnray_analysis.selection import common_options, entrants, select_epoch
 from lnray_analysis.specs import parsed
 
-STOPPED_TEXT = "early-stopped"
+STOPPED_PREFIX = "early-stopped "
 
 
 def contenders(results: pd.DataFrame, history: pd.DataFrame | None, metric: str) -> pd.DataFrame:
@@ -49,7 +49,7 @@ def _early_stopped(results: pd.DataFrame, history: pd.DataFrame | None, metric: 
     # Stopping early is no other recipe, so the trials keep their specifications.
     kept = baseline[["trial_id", "spec", *SETTING, "method_label"]].drop_duplicates("trial_id")
     stopped = select_epoch(baseline, history).drop(columns="spec").merge(kept, on="trial_id")
-    label = stopped["method_label"] + f", {STOPPED_TEXT}"
+    label = STOPPED_PREFIX + stopped["method_label"]
     return [stopped.assign(method=EARLY_STOPPED, method_label=label, chosen=label)]
 
 

@@ -29,6 +29,7 @@ _OPTIONAL = [
     *("chance_accuracy", "titles"),
 ]
 _NUMBERS = ["epsilon", "realized_epsilon", "classes", "spread", "imbalance", "chance_accuracy", "test_size"]
+_OTHER_SHARES = ("auroc", "memorized", "corrected", "noisy_likelihood")
 _METRIC_NAMES = {
     "auroc": "AUROC",
     "train_accuracy": "training accuracy (noisy labels)",
@@ -106,6 +107,11 @@ def near_epsilon(trials: pd.DataFrame, epsilon: float) -> pd.DataFrame:
 
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, printable(metric).replace("_", " "))
+
+
+def is_share(metric: str) -> bool:
+    """Whether a metric runs from 0 to 1, so that a table can give it in percent."""
+    return metric.endswith(("accuracy", "recall", "precision")) or metric in _OTHER_SHARES
 
 
 def direction(metric: str) -> int:

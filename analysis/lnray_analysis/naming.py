@@ -48,7 +48,7 @@ def shown_name(curve: Any, part: str) -> str:
     if name == "sklearn":
         estimator = options(curve["spec"], part).get("estimator", name)
         name = str(estimator).rpartition(":")[2]
-    if part != "dataset" or ".py:" in name:
+    if ".py:" in name:
         name = re.sub(r".*[/\\]", "", name)  # the folder of a user's file
     return printable(name)
 

@@ -1,26 +1,37 @@
-"""The paper's image study, to plot and to compare with.
+"""Accuracies that others have published, to plot and to compare with. None is lnray's own measurement.
 
-`published_cifar.csv` holds the 768 accuracies of Tables S4 to S7 of "Robustness to Label Noise Depends on the Shape of
-the Noise Distribution in Feature Space". They are its authors' measurements, not lnray's.
+`published_cifar.csv` holds the paper's image study, and `published_later.csv` figures from later work. `SOURCES`
+credits each.
 """
 
+from collections.abc import Iterable
 from importlib.resources import files
 from typing import Any
 
 import pandas as pd
 
-from lnray_analysis.frames import LABELS
+from lnray_analysis.frames import LABELS, groups
 from lnray_analysis.labels import labelled
 from lnray_analysis.specs import is_control, options
 
 _CELL = ["dataset", "features", "noise", "epsilon", "spread", "method"]
 _MODEL, _TRAIN_SIZE, _TEST_SIZE = "resnet32", 50_000, 10_000
 
+SOURCES = {
+    "paper": (
+        'Tables S4 to S7 of "Robustness to Label Noise Depends on the Shape of the Noise Distribution in Feature Space"'
+    ),
+    "cifar_n": (
+        "the reproduction at github.com/KlemenVovk/noisy-labels of the benchmark of Wei et al., whose crowd workers "
+        "labelled CIFAR-10N and CIFAR-100N (its networks are larger than ResNet-32)"
+    ),
+    "bad_label": 'the last epoch in Zhang et al., "BadLabel"',
+}
+
 
 def published_results() -> pd.DataFrame:
     """The paper's 768 CIFAR accuracies as a results table with one seed, which every function here accepts."""
-    with files("lnray_analysis").joinpath("published_cifar.csv").open(encoding="utf-8") as file:
-        table = pd.read_csv(file)
+    table = _read("published_cifar.csv")
     curve = table[[name for name in _CELL if name != "epsilon"]].astype(str).agg("-".join, axis=1)
     return table.assign(
         curve_id="published-" + curve,
@@ -33,24 +44,59 @@ def published_results() -> pd.DataFrame:
 
 
 def published_differences(results: pd.DataFrame) -> pd.DataFrame:
-    """One row for each curve and ε that is one of the paper's 768 trials: our seed mean, its figure and the difference.
+    """One row for each curve and ε that has a published figure: our seed mean, that figure and the difference.
 
-    That takes all of CIFAR, `resnet32` and no noise options. `note` says where the run still departs from the paper's.
+    `source` is "paper" for the paper's 768 trials, which take all of CIFAR, `resnet32` and no noise options. It is
+    "cifar_n" or "bad_label" for later work. `note` says where the run departs from the published one.
     """
-    results = labelled(results, "clean_accuracy")
-    results = results[(results["model"] == _MODEL) & (results["train_size"] == _TRAIN_SIZE)]
+    results = labelled(results, "clean_accuracy").dropna(subset="clean_accuracy")
+    paper, later = published_results().set_index(_CELL), _read("published_later.csv")
     rows = []
-    paper = published_results().set_index(_CELL)
-    for _, trials in results.groupby(["curve_id", "epsilon"], sort=False):
-        trial = trials.iloc[0]
-        cell = tuple(trial[_CELL])
-        if cell in paper.index and not is_control(trial["spec"]):
-            ours, theirs = trials["clean_accuracy"], paper.loc[cell]
-            row = {"seeds": ours.count(), "clean_accuracy": ours.mean(), "published": theirs["clean_accuracy"]}
-            row |= {"difference": ours.mean() - row["published"], "table": theirs["table"], "note": _departures(trial)}
-            rows.append(trial.to_dict() | row)
+    on_cifar = results[results["dataset"].isin(["cifar10", "cifar100"])]
+    for _, trials in groups(on_cifar, ["curve_id", "epsilon"]):
+        trial, ours = trials.iloc[0], trials["clean_accuracy"]
+        if not is_control(trial["spec"]) and (theirs := _in_paper(trial, paper) or _in_later_work(trial, later)):
+            measured = {"seeds": len(ours), "clean_accuracy": ours.mean()}
+            rows.append(trial.to_dict() | theirs | measured | {"difference": ours.mean() - theirs["published"]})
     columns = ["curve_id", *_CELL, *LABELS, "seeds", "clean_accuracy", "published", "difference", "table", "note"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=[*columns, "source"])
+
+
+def credit(sources: Iterable[str]) -> str:
+    """A sentence that says whose the figures of `sources` are."""
+    return f"Published figures are from {'; and from '.join(SOURCES[name] for name in dict.fromkeys(sources))}."
+
+
+def _read(name: str) -> pd.DataFrame:
+    with files("lnray_analysis").joinpath(name).open(encoding="utf-8") as file:
+        return pd.read_csv(file)
+
+
+def _in_paper(trial: Any, paper: pd.DataFrame) -> dict[str, Any]:
+    cell = tuple(trial[_CELL])
+    if trial["model"] != _MODEL or trial["train_size"] != _TRAIN_SIZE or cell not in paper.index:
+        return {}
+    theirs = paper.loc[cell]
+    found = {"published": theirs["clean_accuracy"], "table": theirs["table"]}
+    return found | {"note": _departures(trial), "source": "paper"}
+
+
+def _in_later_work(trial: Any, later: pd.DataFrame) -> dict[str, Any]:
+    """Those studies trained other networks, so any model matches, and the note says which this is."""
+    same = (later[["dataset", "noise", "method"]] == trial[["dataset", "noise", "method"]]).all(axis=1)
+    if trial["noise"] == "labels":
+        same &= later["column"] == (options(trial["spec"], "noise").get("column") or "noisy_label")
+    else:
+        same &= (later["epsilon"] == trial["epsilon"]) & (trial["features"] == "trained")
+    if not same.any():
+        return {}
+    theirs = later[same].iloc[0]
+    notes = [f"trains {trial['model']}, with a recipe that was not checked against the published one"]
+    if trial["train_size"] < _TRAIN_SIZE:
+        notes.append(f"{trial['train_size']:g} training images, not {_TRAIN_SIZE}")
+    if trial["test_size"] < _TEST_SIZE:
+        notes.append(f"{trial['test_size']:g} test images, not {_TEST_SIZE}")
+    return {"published": theirs["clean_accuracy"], "table": "", "note": "; ".join(notes), "source": theirs["source"]}
 
 
 def _paper_epochs(method: str, dataset: str) -> int:

@@ -1,32 +1,42 @@
-"""Which shape of synthetic noise real noisy labels resemble."""
+"""Real noisy labels beside synthetic ones: in what they cost, and in where the wrong labels go."""
 
 import numpy as np
 import pandas as pd
 
+from lnray_analysis.classes import square
 from lnray_analysis.frames import LABELS, first_row, groups
 from lnray_analysis.labels import labelled
 from lnray_analysis.seeds import mean_interval
 
 _COLUMNS = [
     *("curve_id", *LABELS, "realized_epsilon", "real", "synthetic_id", "synthetic_label", "synthetic"),
-    *("difference", "low", "high", "seeds", "below", "above"),
+    *("difference", "low", "high", "seeds", "below", "above", "matrix_distance"),
 ]
 
 
-def real_label_matches(results: pd.DataFrame, metric: str = "clean_accuracy") -> pd.DataFrame:
+def real_label_matches(
+    results: pd.DataFrame, metric: str = "clean_accuracy", *, matrices: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """Each set of real labels beside each synthetic curve of its dataset and method, at the same realised rate.
 
-    `difference` is real minus synthetic, paired by seed, and the nearest shape comes first. A curve is interpolated
-    between the realised rates `below` and `above`; one that doesn't span the real rate is left out.
+    `difference` is real minus synthetic, paired by seed, and the smallest comes first. A curve is interpolated between
+    the realised rates `below` and `above`; one that doesn't span the real rate is left out. With `matrices`,
+    `matrix_distance` is the share of the wrong labels that would have to move to give both the same transition matrix.
     """
     results = labelled(results, metric).dropna(subset=[metric, "realized_epsilon"])
     results = results[results["dataset_label"].isin(results.loc[results["epsilon"].isna(), "dataset_label"])]
+    transitions = {}
+    if matrices is not None and not matrices.empty:
+        transitions = dict(zip(matrices["trial_id"], matrices["transition"], strict=True))
     rows = []
     for _, setting in groups(results, ["dataset_label", "method_label"]):
         is_real = setting["epsilon"].isna()
         for _, real in groups(setting[is_real], "curve_id"):
-            matches = [_match(real, synthetic, metric) for _, synthetic in groups(setting[~is_real], "curve_id")]
-            rows += sorted(filter(None, matches), key=lambda match: abs(match["difference"]))
+            matches = []
+            for _, synthetic in groups(setting[~is_real], "curve_id"):
+                if match := _match(real, synthetic, metric):
+                    matches.append(match | {"matrix_distance": _matrix_distance(real, synthetic, transitions)})
+            rows += sorted(matches, key=lambda match: abs(match["difference"]))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -48,3 +58,29 @@ def _match(real: pd.DataFrame, synthetic: pd.DataFrame, metric: str) -> dict | N
         | table.mean().to_dict()
         | dict(zip(("difference", "low", "high", "seeds"), interval, strict=True))
     )
+
+
+def _matrix_distance(real: pd.DataFrame, synthetic: pd.DataFrame, transitions: dict[str, np.ndarray]) -> float:
+    """The total variation between the two kinds of wrong labels, over pairs of a true and a given class."""
+    if not transitions:
+        return np.nan
+    real, synthetic = (trials[trials["trial_id"].isin(transitions)] for trials in (real, synthetic))
+    if real.empty or synthetic.empty:
+        return np.nan
+    levels = synthetic.groupby("epsilon")
+    rates = levels["realized_epsilon"].mean().to_numpy()
+    order = rates.argsort()
+    by_level = np.array([_wrong_labels(trials, transitions) for _, trials in levels])[order]
+    # Linear interpolation at the real rate, as a weight for each level.
+    weights = [np.interp(real["realized_epsilon"].mean(), rates[order], unit) for unit in np.eye(len(rates))]
+    made, found = weights @ by_level, _wrong_labels(real, transitions)
+    if made.sum() == 0 or found.sum() == 0:
+        return np.nan
+    return float(np.abs(made / made.sum() - found / found.sum()).sum() / 2)
+
+
+def _wrong_labels(trials: pd.DataFrame, transitions: dict[str, np.ndarray]) -> np.ndarray:
+    """The mean count [true class × given class] of the trials' wrong training labels."""
+    counts = np.mean([square(transitions[trial_id]) for trial_id in trials["trial_id"]], axis=0)
+    np.fill_diagonal(counts, 0)
+    return counts.ravel()

@@ -21,8 +21,13 @@ def mean_interval(values: np.ndarray) -> Interval:
     mean = float(values.mean()) if len(values) else np.nan
     if len(values) < 2:
         return Interval(mean, np.nan, np.nan, len(values))
-    half = float(_student(len(values)) * values.std(ddof=1) / np.sqrt(len(values)))
+    half = float(half_width(values.std(ddof=1), len(values)))
     return Interval(mean, mean - half, mean + half, len(values))
+
+
+def half_width(std: float | np.ndarray, seeds: int | np.ndarray) -> np.ndarray:
+    """Half of Student's 95% interval for a mean of `seeds` values with the standard deviation `std`."""
+    return _student(seeds) * std / np.sqrt(seeds)
 
 
 def resampled_means(values: np.ndarray, resamples: int, generator: np.random.Generator) -> np.ndarray:

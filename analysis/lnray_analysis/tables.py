@@ -11,7 +11,7 @@ import pandas as pd
 from lnray_analysis import text
 from lnray_analysis.frames import GRID, LABELS, ORACLE, direction, groups, metric_name
 from lnray_analysis.labels import TOLD_MARK, TOLD_NOTE, labelled
-from lnray_analysis.published import published_differences
+from lnray_analysis.published import credit, published_differences
 
 Format = Literal["markdown", "latex", "html", "csv"]
 
@@ -54,7 +54,7 @@ def rendered_tables(results: pd.DataFrame, metric: str, formats: list[Format]) -
     cells = summary(results, metric)
     paper = published_differences(results) if metric == "clean_accuracy" else pd.DataFrame()
     if not paper.empty:
-        cells = cells.merge(paper[["curve_id", "epsilon", "published", "difference", "note"]], how="left")
+        cells = cells.merge(paper[["curve_id", "epsilon", "published", "difference", "note", "source"]], how="left")
     # The spread heads a column, so it leaves the name of the block.
     names = zip(cells["noise_label"], cells["spread"], strict=True)
     cells["block"] = [label.replace(f" s={spread:g}", "", 1) for label, spread in names]
@@ -122,6 +122,7 @@ def _caption(cells: pd.DataFrame, title: str) -> str:
     if "note" in cells:
         departures = cells.loc[cells["note"].fillna("") != "", ["method_label", "note"]].drop_duplicates()
         sentences += [f"{method} is not the published run: {note}." for method, note in departures.to_numpy()]
+        sentences += [credit(cells["source"].dropna())] if cells["source"].notna().any() else []
     return " ".join(sentences)
 
 

@@ -1,7 +1,8 @@
-"""Users' names, made safe for each format so that they stay text."""
+"""Text for readers: counts, lists, and users' names made safe for each format so that they stay text."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -41,6 +42,16 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - end - 1]}…{text[-end:]}"
 
 
+def screen_width(text: str) -> int:
+    """How many columns of a terminal `text` takes: two for a Chinese character, none for an accent."""
+    spacing = [character for character in text if not unicodedata.combining(character)]
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in spacing)
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - screen_width(text))
+
+
 def latex(text: str) -> str:
     """Text that pdflatex sets without any package. A character that it can't set appears as its code point."""
     return "".join(_latex_character(character) for character in unicodedata.normalize("NFC", _one_line(text)))
@@ -58,6 +69,14 @@ def csv(table: pd.DataFrame) -> str:
 
     texts = {name: table[name].map(guarded) for name in table if table[name].dtype.kind == "O"}
     return table.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")
 
 
 def file_stem(text: str) -> str:

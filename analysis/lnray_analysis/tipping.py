@@ -84,6 +84,11 @@ def crossing_text(row: Any, prefix: str) -> str:
     return f"{estimate} ({lower} to {upper})"
 
 
+def reaches_chance_first(tipping: pd.DataFrame) -> pd.Series:
+    """Which rows of `tipping_points` fall to chance before they have halved, so that halving understates the harm."""
+    return tipping["chance_point"] < tipping["tipping_point"].fillna(np.inf)
+
+
 def theory_spread(curve: Any) -> float | None:
     """The s of the paper's theory for a row of results, if the theory covers its noise."""
     spread = {"uniform": curve["classes"] - 1, "class": curve["spread"]}.get(curve["noise"])

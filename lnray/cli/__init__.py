@@ -21,6 +21,7 @@ app.command()(run.run)
 app.command()(run.resume)
 app.command()(status.status)
 app.command()(report.report)
+app.command()(report.compare)
 app.command()(noise.noise)
 
 

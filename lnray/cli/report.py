@@ -1,18 +1,58 @@
-"""`lnray report`."""
+"""`lnray report` and `lnray compare`."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lnray.cli.arguments import Everything, Folder
 
+Metric = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: the sweep's metric.")]
 
-def report(
-    folder: Folder,
-    metric: Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: the sweep's metric.")] = None,
-    everything: Everything = False,
-) -> None:
+
+class Format(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+    csv = "csv"
+
+
+def report(folder: Folder, metric: Metric = None, everything: Everything = False) -> None:
     """Write DIR/report/: a page of findings, figures and tables. Works on a partial sweep."""
     from lnray.export.report import write_report
 
-    print(write_report(folder, metric=metric, everything=everything))
+    with _plain_warnings():
+        print(write_report(folder, metric=metric, everything=everything))
+
+
+def compare(
+    folder: Folder,
+    format: Annotated[Format, typer.Option(help="Of the printed table.")] = Format.text,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write comparison.tex, .md, .csv, .pdf and .png here.")
+    ] = None,
+    metric: Metric = None,
+    everything: Everything = False,
+) -> None:
+    """Print the table of methods by noise and rate, each at the options that validation chose."""
+    from lnray.export import report
+
+    with _plain_warnings():
+        comparison = report.compare(folder, metric=metric, everything=everything)
+        if out is not None:
+            comparison.write(out)
+    print(comparison.table(format.value), end="")
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print each warning once, without the line of code that raised it."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"warning: {message}", file=sys.stderr)

@@ -4,12 +4,18 @@ import os
 import shlex
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from lnray.errors import InputError
 from lnray.store.folder import Store
 from lnray.store.launches import Launch, planned_trials
 from lnray.store.results import check_metric, load_results
 from lnray.store.schema import SIDE_TABLES
+
+if TYPE_CHECKING:
+    from lnray_analysis.comparison import Comparison
 
 
 def write_report(out: str | os.PathLike[str], *, metric: str | None = None, everything: bool = False) -> str:
@@ -18,10 +24,7 @@ def write_report(out: str | os.PathLike[str], *, metric: str | None = None, ever
 
     store = Store(out)
     record = Launch.latest(store).record()
-    metric = check_metric(metric or record["metric"])
-    results = load_results(out, everything=everything)
-    if len(results) and results[metric].isna().all():
-        raise InputError(f"no trial in {store} has a value for {metric}")
+    results, metric = _results_and_metric(out, metric, everything)
     tables = {name: load_results(out, table=name, everything=everything) for name in (*SIDE_TABLES, "failures")}
     folder = shlex.quote(os.fspath(out))
     with tempfile.TemporaryDirectory() as draft:
@@ -32,8 +35,12 @@ def write_report(out: str | os.PathLike[str], *, metric: str | None = None, ever
             plan=planned_trials(store, everything).to_pandas().drop_duplicates("trial_id"),
             skipped=record["skipped"],
             title=record["name"],
-            rerun=[f"lnray resume {folder}", f"lnray report {folder} --metric {metric}" + " --all" * everything],
+            rerun=[
+                f"lnray resume {folder}",
+                f"lnray report {folder} --metric {shlex.quote(metric)}" + " --all" * everything,
+            ],
             metric=metric,
+            description=_note(record),
         )
         written = {path.relative_to(draft).as_posix(): path for path in Path(draft).rglob("*") if path.is_file()}
         for name, path in written.items():
@@ -41,3 +48,36 @@ def write_report(out: str | os.PathLike[str], *, metric: str | None = None, ever
     for stale in set(store.files.names("report", recursive=True)) - set(written):
         store.files.remove(f"report/{stale}")
     return f"{os.fspath(out).partition('?')[0].rstrip('/')}/report/index.html"
+
+
+def compare(out: str | os.PathLike[str], *, metric: str | None = None, everything: bool = False) -> "Comparison":
+    """The methods of the sweep in `out`, by noise and rate."""
+    from lnray_analysis.comparison import NothingToCompareError, compare_methods
+
+    results, metric = _results_and_metric(out, metric, everything)
+    history = load_results(out, table="history", everything=everything)
+    try:
+        return compare_methods(results, metric, history=history)
+    except NothingToCompareError as error:
+        raise InputError(f"{Store(out)}: {error}") from None
+
+
+def _results_and_metric(out: str | os.PathLike[str], metric: str | None, everything: bool) -> tuple[pd.DataFrame, str]:
+    """The results with a column for the metric, which is the sweep's own by default, or one that a method recorded."""
+    from lnray_analysis.frames import recorded_metrics
+
+    store = Store(out)
+    metric = metric or Launch.latest(store).record()["metric"]
+    results = load_results(out, everything=everything)
+    if metric not in results and metric in (recorded := recorded_metrics(results)):
+        return results.assign(**{metric: recorded[metric]}), metric
+    check_metric(metric)
+    if len(results) and results[metric].isna().all():
+        raise InputError(f"no trial in {store} has a value for {metric}")
+    return results, metric
+
+
+def _note(record: dict[str, Any]) -> str:
+    """The `note` of the sweep file, unless `--set` gave another."""
+    note = dict(record.get("set", [])).get("note", record["sweep"].get("note"))
+    return "" if note is None else str(note)

@@ -123,3 +123,22 @@ def test_validation_can_choose_a_leader_that_the_test_set_would_not(curve):
 def test_a_metric_that_a_method_recorded_is_one_like_any_other(curve):
     results = pd.concat([curve(extra='{"kept": 0.5}'), curve(method="gce", extra='{"kept": 0.75}'), curve(method="x")])
     assert paired_differences(results, "kept", average=True)["difference"].item() == 0.25
+
+
+def test_real_labels_are_compared_by_transition_matrix_too(curve):
+    results = pd.concat(
+        [
+            curve(lambda _: 0.6, noise="labels", epsilon=[None], realized_epsilon=0.25, classes=3),
+            curve(lambda _: 0.6, classes=3),
+            curve(lambda _: 0.9, noise="class", spread=1, classes=3),
+        ]
+    )
+    following = np.roll(np.eye(3), 1, axis=1)
+    destinations = {"labels": 0.9 * following + 0.1 * following.T, "uniform": (1 - np.eye(3)) / 2, "class": following}
+    transitions = [
+        (1000 * ((1 - rate) * np.eye(3) + rate * destinations[noise])).ravel()
+        for noise, rate in zip(results["noise"], results["realized_epsilon"], strict=True)
+    ]
+    table = real_label_matches(results, matrices=results[["trial_id"]].assign(transition=transitions))
+    assert list(table["synthetic_label"]) == ["uniform", "class s=1"]
+    assert list(table["matrix_distance"]) == pytest.approx([0.4, 0.1])

@@ -1,5 +1,8 @@
 import html
+import os
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -41,6 +44,7 @@ def written(curve, side_tables, tmp_path_factory):
     tables = side_tables(results)
     tables["history"]["validation_accuracy"] = 0.5
     given = {"title": AWKWARD, "rerun": [f"lnray run {AWKWARD}"], "skipped": {AWKWARD: 7}, "notes": [AWKWARD]}
+    given["description"] = f"A note: {AWKWARD}"
     return folder, report(folder, results, failures=failures, plan=plan, **tables, **given)
 
 
@@ -60,7 +64,29 @@ def test_names_stay_text(written):
     folder, page = written
     assert "<script" not in page
     assert f"<h1>{html.escape(AWKWARD)}</h1>" in page
+    assert page.index(f"A note: {html.escape(AWKWARD)}") < page.index("<h2")
     assert set(pd.read_csv(folder / "tipping_points.csv")["dataset"]) == {f"'{AWKWARD}"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_the_page_whole_and_runs_no_name(written, tmp_path):
+    # A copy without the files beside it, and with a script that writes down what the browser made of it.
+    probe = """<script>onload = () => document.title = [
+        "images", [...document.images].filter(image => image.naturalWidth > 0).length,
+        "scripts", document.scripts.length - 1,
+        "overflow", document.documentElement.scrollWidth > innerWidth].join(" ")</script>"""
+    page = tmp_path / "index.html"
+    page.write_text(written[1].replace("</body>", f"{probe}</body>"), encoding="utf-8")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = ["chromium", *flags, "--dump-dom", page.as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+
+    title = re.search("<title>(.*)</title>", shown).group(1)
+    assert title == f"images {written[1].count('<img')} scripts 0 overflow false"
+    assert f"<h1>{html.escape(AWKWARD)}</h1>" in shown
 
 
 def test_failed_missing_and_skipped_trials_are_counted(written):
@@ -167,3 +193,61 @@ def test_500_curves_get_short_findings_and_a_bounded_gallery(curve):
     assert sum(len(block.paragraphs) for block in findings(large)) <= 6
     shapes = sections(large)[0]
     assert shapes.left_out == 25 - len(shapes.exhibits) > 0
+
+
+def test_random_labels_get_a_warning_and_no_finding(curve, tmp_path):
+    results = pd.concat(curve(lambda _: 0.25, jitter=0.01, method=method) for method in ("ce", "gce"))
+    text = said(results)
+    assert text.startswith("No curve starts clearly above chance.")
+    assert "No method is ranked" in text
+    assert "does best" not in text
+    assert "not lost 5%" not in text
+    figure = sections(study(results))[0].exhibits[0].draw()
+    assert "chance" in [label.get_text() for label in figure.legends[0].texts]
+    assert list(figure.axes[0].lines[-1].get_ydata()) == [0.25, 0.25]
+
+
+def test_the_findings_give_the_chance_point_of_a_weak_model_and_the_noisy_minimum(curve):
+    noisy = {"noisy_accuracy": lambda trial: 0.5 + (trial["epsilon"] - 0.5) ** 2}
+    text = said(curve(lambda epsilon: 0.7 - 0.4 * epsilon, classes=2, **noisy))
+    assert "no better than chance (0.50) before that, from ε = 0.50" in text
+    assert "lowest, which is the paper's tipping point, at ε = 0.50" in text
+
+
+def test_the_headline_is_chosen_on_validation_and_set_against_early_stopping(curve):
+    def run(method, accuracy, validation, q=1):
+        options = {"method": {"q": q}}
+        return curve(lambda _: accuracy, method=method, options=options, validation_accuracy=validation, epsilon=[0.4])
+
+    baseline = run("ce", 0.69, 0.4)
+    results = pd.concat([baseline, run("elr", 0.95, 0.6), run("elr", 0.99, 0.5, q=2), run("gce", 0.97, 0.55)])
+    epochs = pd.DataFrame({"epoch": [5, 20], "clean_accuracy": [0.9, 0.69], "validation_accuracy": [0.5, 0.4]})
+    history = baseline[["trial_id"]].merge(epochs, how="cross")
+    blocks = findings(Study(label_curves(results), history, NOTHING, NOTHING, "clean_accuracy"))
+    (headline,) = (block.paragraphs[0] for block in blocks if block.heading == "Which method helps")
+    assert "elr does best on validation: its clean accuracy differs from that of ce by +0.260" in headline
+    assert "from that of early-stopped ce by +0.050" in headline
+    assert headline.endswith("Note: it is not clearly ahead of gce.")
+
+
+def test_real_labels_are_said_to_resemble_a_shape_only_in_what_was_compared(curve, side_tables):
+    results = pd.concat([curve(lambda _: 0.55, noise="labels", epsilon=[None], realized_epsilon=0.4), curve()])
+    assert "transition matrices were not compared" in said(results)
+    text = said(results, matrices=side_tables(results)["matrices"])
+    assert "By transition matrix the nearest is uniform: 0% of the wrong labels" in text
+
+
+def test_the_baseline_is_on_every_page_of_methods(curve):
+    methods = ["ce", *(f"own{number}" for number in range(16))]
+    many = study(*(curve(method=method, epsilon=[0, 0.4], seeds=[0]) for method in methods))
+    (section,) = (each for each in sections(many) if each.heading == "Methods")
+    assert [exhibit.draw().legends[0].texts[0].get_text() for exhibit in section.exhibits] == ["ce", "ce"]
+
+
+def test_the_page_names_what_figures_cannot_draw_and_what_methods_recorded(curve, side_tables, tmp_path):
+    results = curve(classes=2, epsilon=[0.4], seeds=[0], noise="gap_max", extra='{"kept": 0.625, "why": "text"}')
+    matrices = side_tables(results)["matrices"].assign(class_names=[["\u0378", "b"]])
+    with pytest.warns(UserWarning, match="No installed font"):
+        page = report(tmp_path, results, matrices=matrices)
+    assert "are numbered: 0 is \u0378; 1 is b" in page
+    assert "<td>kept</td><td>0.625</td>" in page

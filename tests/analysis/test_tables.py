@@ -106,3 +106,20 @@ def test_the_latex_compiles_and_names_stay_text(curve, cifar, tmp_path):
     text = subprocess.check_output(["pdftotext", "all.pdf", "-"], cwd=tmp_path, text=True)
     assert "=a<b>&c" in text
     assert "$x$ 5% #{1}" in text
+
+
+def test_later_work_is_shown_beside_matching_cells_and_credited(cifar):
+    real = {"noise": "labels", "features": None, "spread": None, "epsilon": [None], "realized_epsilon": 0.4}
+    results = pd.concat(
+        [
+            cifar(method="dividemix", options={"noise": {"column": "worse_label"}}, **real),
+            cifar(method="dividemix", options={"noise": {"column": "my_own"}}, **real),
+            cifar(method="jocor", options={"noise": {"column": "worse_label"}}, **real),
+            cifar(method="elr", noise="bad_label", features="trained", spread=None, train_size=45_000),
+            cifar(method="elr", noise="bad_label", features="vishash", spread=None),
+        ]
+    )
+    table = published_differences(results)
+    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5645], ["cifar_n", 0.931]]
+    assert "45000 training images" in table["note"].iloc[0]
+    assert "github.com/KlemenVovk/noisy-labels" in paper_tables(results)["cifar10"]

@@ -14,12 +14,13 @@ from lnray_analysis.figures.palette import Style, line_styles
 from lnray_analysis.frames import groups, metric_name
 from lnray_analysis.labels import labelled
 from lnray_analysis.theory import class_noisy_accuracy
-from lnray_analysis.tipping import theory_spread, tipping_points
+from lnray_analysis.tipping import reaches_chance_first, theory_spread, tipping_points
 
 _KEY = "#555555"
 _TIPPING: Style = {"marker": "D", "markersize": 5.5, "markerfacecolor": "white", "linestyle": "none", "zorder": 4}
 _REFERENCE: Style = {"marker": "", "linestyle": (0, (3, 2)), "linewidth": 1.0}
 _THEORY: Style = {"marker": "", "linestyle": (0, (1, 1.5)), "linewidth": 1.2}
+_CHANCE: Style = {"marker": "", "linestyle": (0, (6, 2, 1, 2)), "linewidth": 0.8}
 _NOISY_METRICS = ("noisy_accuracy", "noisy_likelihood")
 
 
@@ -51,7 +52,10 @@ def plot_curves(
     if against is not None and len(shown) == len(results):
         raise ValueError(f'no trial has the method "{against}"')
     heading, panels = split_panels(shown, lines)
-    tipping = tipping_points(shown, metrics[0]).dropna(subset="tipping_point").set_index("curve_id")
+    estimates = tipping_points(shown, metrics[0]).set_index("curve_id")
+    tipping = estimates.dropna(subset="tipping_point")
+    # Chance is drawn where it is the first thing to know.
+    chance = estimates.loc[estimates["at_chance"] | reaches_chance_first(estimates), "chance_value"].dropna()
 
     theory = theory and bool(set(metrics) & set(_NOISY_METRICS)) and bool(shown["mean_posterior"].notna().any())
     if theory and metrics[0] in _NOISY_METRICS:
@@ -61,13 +65,17 @@ def plot_curves(
     keys = {f"{against}, same noise": _REFERENCE} if against else {}
     keys |= {"Eqs. 6 and 10": _THEORY} if theory else {}
     keys |= {"tipping point": _TIPPING} if len(tipping) else {}
+    keys |= {"chance": _CHANCE} if len(chance) else {}
     about = "Seed means; bands: ± 1 standard deviation" + ("; bars: 95% intervals." if len(tipping) else ".")
+    about = about if shown.duplicated(["curve_id", "epsilon"]).any() else "One seed."
+    if estimates["at_chance"].any():
+        about += " A curve that doesn't start clearly above chance has no tipping point."
     figure, axes = panel_grid(
         [title for title, _ in panels for _ in metrics],
         columns=len(metrics) if len(metrics) > 1 else None,
         heading=heading,
         legend=styles | {label: {"color": _KEY} | style for label, style in keys.items()},
-        footnote=about if shown.duplicated(["curve_id", "epsilon"]).any() else "One seed.",
+        footnote=about,
     )
 
     cells = {metric: _cells(results, metric) for metric in metrics}
@@ -84,6 +92,9 @@ def plot_curves(
                 _draw_theory(panel_axes, curve, own, style)
             if metric == metrics[0] and curve_id in tipping.index:
                 _draw_tipping(panel_axes, tipping.loc[curve_id], own, style)
+        if metric == metrics[0]:
+            for level in chance[chance.index.isin(panel["curve_id"])].round(3).unique():
+                panel_axes.axhline(level, color=_KEY, **_CHANCE)
         share = bool(results[metric].dropna().between(0, 1).all())
         label_axes(
             panel_axes, "share of labels flipped" if realised else EPSILON_AXIS, metric_name(metric), share=share

@@ -1,8 +1,10 @@
 """A grid of panels with room for its title, legend and footnote, however long users' names are."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
 
 import matplotlib
 import pandas as pd
@@ -10,9 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from lnray_analysis.figures.fonts import add_fallback_fonts, drawable
 from lnray_analysis.figures.palette import Style
 from lnray_analysis.frames import LABELS, groups
 from lnray_analysis.labels import TOLD_MARK, TOLD_NOTE
+from lnray_analysis.text import printable
+
+P = ParamSpec("P")
 
 EPSILON_AXIS = "noise level ε"
 KINDS = ("noise", "method", "dataset")
@@ -39,14 +45,38 @@ _LINE = 0.16
 _LEGEND_WIDTH = 32
 
 
-def styled() -> Any:
-    """A decorator for the functions that draw."""
-    return matplotlib.rc_context(_STYLE)
+def styled(changes: Mapping[str, Any] | None = None) -> Callable[[Callable[P, Figure]], Callable[P, Figure]]:
+    """A decorator for the functions that draw. `changes` are further settings of matplotlib."""
+
+    def decorate(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+        @wraps(draw)
+        def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
+            with matplotlib.rc_context(_STYLE | dict(changes or {})):
+                figure = draw(*args, **kwargs)
+                add_fallback_fonts(figure)
+            return figure
+
+        return drawn
+
+    return decorate
+
+
+def save(figure: Figure, stem: Path, dpi: int) -> None:
+    """Write `figure` as `stem`.png and `stem`.pdf."""
+    # Laid out once and for all: otherwise each file would draw the figure twice.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    figure.savefig(f"{stem}.png", dpi=dpi)
+    # Journals refuse the default Type 3 fonts.
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
 
 
 def plain(text: str, width: float = 1000) -> str:
     """`text` in lines of `width` characters, with no part taken for mathematics or, in a legend, hidden."""
-    wrapped = textwrap.fill(str(text), int(width), break_on_hyphens=False).replace("$", r"\$")
+    visible = drawable(printable(str(text)))
+    wrapped = textwrap.fill(visible, int(width), break_on_hyphens=False).replace("$", r"\$")
     return f" {wrapped}" if wrapped.startswith("_") else wrapped
 
 

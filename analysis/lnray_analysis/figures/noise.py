@@ -7,11 +7,13 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lnray_analysis.classes import pooled_transitions
+from lnray_analysis.classes import Pooled, pooled_transitions
 from lnray_analysis.figures.canvas import level_text, panel_grid, plain, styled
+from lnray_analysis.figures.fonts import can_draw, warn_of_missing_font
 from lnray_analysis.figures.palette import CLASS_COLOURS, MARKERS, Style
 from lnray_analysis.frames import groups, near_epsilon
 from lnray_analysis.labels import labelled
+from lnray_analysis.text import printable, shortened
 
 _MOST_NAMED_CLASSES = 12
 _LONGEST_NAME = 14
@@ -55,12 +57,14 @@ def plot_transitions(results: pd.DataFrame, matrices: pd.DataFrame, *, epsilon: 
     """The realised class transition matrix of each noise shape at the level nearest `epsilon`, over all seeds."""
     results = labelled(results)
     pooled = pooled_transitions(results, matrices, epsilon)
-    longest = max((len(_tick(name)) for _, names, _ in pooled for name in names[:_MOST_NAMED_CLASSES]), default=0)
-    side = 2.5 + 0.055 * longest
+    pooled, key = _with_drawable_names(pooled)
+    longest = max((len(name) for _, names, _ in pooled for name in names[:_MOST_NAMED_CLASSES]), default=0)
+    side = 2.5 + 0.055 * min(longest, _LONGEST_NAME)
     figure, axes = panel_grid(
         [_title(trial, results) for trial, _, _ in pooled],
         columns=4 if len(pooled) > 6 else None,
         heading=_heading(results),
+        footnote=key,
         size=(side + 0.3 + 0.6 / min(len(pooled) or 1, 4), side),
     )
     scale = PowerNorm(0.5, vmin=0, vmax=1)
@@ -73,6 +77,20 @@ def plot_transitions(results: pd.DataFrame, matrices: pd.DataFrame, *, epsilon: 
     ticks = [0, 0.05, 0.2, 0.5, 1]
     figure.colorbar(image, ax=axes, label="share of the true class", ticks=ticks, shrink=0.8, aspect=30, pad=0.02)
     return figure
+
+
+def _with_drawable_names(pooled: list[Pooled]) -> tuple[list[Pooled], str]:
+    """Classes whose names no font can draw go by their numbers. Also returns a footnote that says so."""
+    drawn, footnote = [], ""
+    for trial, names, counts in pooled:
+        names = [printable(name) for name in names]
+        if len(names) <= _MOST_NAMED_CLASSES and not all(map(can_draw, names)):
+            key = "; ".join(f"{number} is {name}" for number, name in enumerate(names))
+            warn_of_missing_font(f"the classes of {trial['dataset_label']} are numbered: {key}")
+            footnote = "Classes are numbered from 0, because no installed font can draw their names."
+            names = [str(number) for number in range(len(names))]
+        drawn.append((trial, names, counts))
+    return drawn, footnote
 
 
 def _heading(results: pd.DataFrame) -> str:
@@ -88,15 +106,11 @@ def _class_style(label: int) -> Style:
     return {"color": CLASS_COLOURS[label % len(CLASS_COLOURS)], "marker": MARKERS[label % len(MARKERS)]}
 
 
-def _tick(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 5]}…{name[-4:]}"
-
-
 def _name_classes(axes: Axes, names: list[str]) -> None:
     if len(names) > _MOST_NAMED_CLASSES:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, integer=True))
         return
-    ticks = [plain(_tick(name)) for name in names]
+    ticks = [plain(shortened(name, _LONGEST_NAME)) for name in names]
     axes.set_xticks(range(len(names)), ticks, rotation=90 if max(map(len, ticks)) > 2 else 0, fontsize=7.5)
     axes.set_yticks(range(len(names)), ticks, fontsize=7.5)

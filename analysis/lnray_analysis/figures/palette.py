@@ -1,9 +1,11 @@
 """One colour and marker for each noise type and method, in every figure.
 
-The colours come from the schemes of Okabe and Ito and of Paul Tol, which were designed for colour-blind readers. No
+Most colours come from the schemes of Okabe and Ito and of Paul Tol, which were designed for colour-blind readers. No
 scheme keeps a dozen colours apart for everyone, so each name has a marker of its own too.
 """
 
+import itertools
+import math
 import zlib
 from collections import Counter
 from typing import Any
@@ -11,6 +13,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_hex, to_rgb
+
+from lnray_analysis.frames import EARLY_STOPPED
 
 Style = dict[str, Any]
 
@@ -25,10 +30,13 @@ NOISES = {
     "gap_max": ("#D55E00", ">"),
     "matrix": ("#999933", "P"),
     "part_dependent": ("#888888", "p"),
+    "pmd": ("#44AA99", "d"),
+    "bad_label": ("#AA3377", "8"),
     "labels": ("#882255", "*"),
 }
 METHODS = {
     "ce": ("#000000", "o"),
+    EARLY_STOPPED: ("#666666", "D"),
     "cl_argmax": ("#88CCEE", "<"),
     "cl_both": ("#44AA99", ">"),
     "cl_pbc": ("#33BBEE", "p"),
@@ -40,6 +48,10 @@ METHODS = {
     "gce": ("#999933", "P"),
     "nce_rce": ("#AA4499", "d"),
     "elr": ("#EE7733", "8"),
+    "anl_ce": ("#CC6677", "1"),
+    "jocor": ("#663300", "x"),
+    "sop": ("#66BB22", "+"),
+    "dividemix": ("#7755EE", "*"),
     "forward": ("#882255", "H"),
     "bayes": ("#999999", "."),
 }
@@ -49,11 +61,16 @@ CLASS_COLOURS = (
 )
 MARKERS = ("o", "s", "^", "v", "P", "X", "<", ">", "p", "h", "d")
 _OTHERS = ("#EE3377", "#004488", "#997700", "#6699CC", "#994455", "#225555")
+# Two colours this near each other, as points in the unit cube of red, green and blue, look alike.
+_ALIKE = 0.2
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)))
 
 
 def line_styles(curves: pd.DataFrame, lines: str) -> dict[str, Style]:
-    """A style for each label of `lines` ("noise", "method" or "dataset"). Namesakes differ in dashes and markers."""
+    """A style for each label of `lines` ("noise", "method" or "dataset"). Namesakes differ in dashes and markers.
+
+    No two methods share a colour, and no two noise types.
+    """
     named = curves.drop_duplicates(f"{lines}_label")
     if lines == "dataset":
         looks = zip(ordered_colours(len(named)), MARKERS * len(named), strict=False)
@@ -61,23 +78,50 @@ def line_styles(curves: pd.DataFrame, lines: str) -> dict[str, Style]:
             label: {"color": colour, "marker": marker, "linestyle": "-"}
             for label, (colour, marker) in zip(named["dataset_label"], looks, strict=False)
         }
+    names = dict(zip(named[f"{lines}_label"], named[lines], strict=True))
+    looks_of = NOISES if lines == "noise" else METHODS
+    colours = {name: looks_of[name][0] for name in names.values() if name in looks_of}
+    used = list(colours.values())
     styles = {}
-    taken: Counter[str] = Counter()
-    for name, label in zip(named[lines], named[f"{lines}_label"], strict=True):
-        colour, marker = look(name, lines)
-        turn = taken[colour]
-        taken[colour] += 1
+    turns: Counter[str] = Counter()
+    for label, name in names.items():
+        colour, marker = looks_of.get(name) or _look_from(name)
+        turn = turns[name]
+        turns[name] += 1
+        # Variants of a noise are one family, such as the spreads of class noise. Those of a method are rivals.
+        if name not in colours or (turn and lines == "method"):
+            colour = _free_colour(colour, used)
+            used.append(colour)
+            colours.setdefault(name, colour)
+        else:
+            colour = colours[name]
         spare = [other for other in MARKERS if other != marker]
         marker = spare[(turn - 1) % len(spare)] if turn else marker
-        styles[label] = {"color": colour, "marker": marker, "linestyle": _DASHES[turn % len(_DASHES)]}
+        dashes = _DASHES[(turn + (name == EARLY_STOPPED)) % len(_DASHES)]
+        styles[label] = {"color": colour, "marker": marker, "linestyle": dashes}
     return styles
 
 
-def look(name: str, kind: str) -> tuple[str, str]:
-    """The colour and marker of a noise type or a method. A user's own gets them from its name."""
+def _look_from(name: str) -> tuple[str, str]:
+    """The colour and marker that a user's own noise or method has wherever that colour is free."""
     number = zlib.crc32(str(name).encode())
-    own = _OTHERS[number % len(_OTHERS)], MARKERS[number % len(MARKERS)]
-    return (NOISES if kind == "noise" else METHODS).get(name, own)
+    return _OTHERS[number % len(_OTHERS)], MARKERS[number % len(MARKERS)]
+
+
+def _free_colour(wanted: str, used: list[str]) -> str:
+    """`wanted`, unless it looks like one of `used`: then the colour that differs most from them all."""
+
+    def distance(colour: str) -> float:
+        return min((math.dist(to_rgb(colour), to_rgb(other)) for other in used), default=math.inf)
+
+    if distance(wanted) >= _ALIKE:
+        return wanted
+    schemes = [*_OTHERS, *(colour for colour, _ in NOISES.values()), *CLASS_COLOURS]
+    best = max(schemes, key=distance)
+    if distance(best) >= _ALIKE:
+        return best
+    dark_enough = itertools.product(np.linspace(0, 0.8, 5), repeat=3)
+    return max(map(to_hex, dark_enough), key=distance)
 
 
 def ordered_colours(count: int) -> list[Any]:

@@ -1,29 +1,36 @@
 """The report of a sweep: one page that works offline, and its figures and tables as files."""
 
 import base64
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 import pandas as pd
+from matplotlib.figure import Figure
 
 from lnray_analysis import text
-from lnray_analysis.frames import metric_name
+from lnray_analysis.comparison import compare_methods, compares_methods
+from lnray_analysis.figures.canvas import save
+from lnray_analysis.figures.fonts import MissingFontWarning
+from lnray_analysis.frames import groups, metric_name
 from lnray_analysis.labels import labelled
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.gallery import sections
 from lnray_analysis.report.gaps import find_gaps
 from lnray_analysis.report.listings import listings
 from lnray_analysis.report.study import Study
-from lnray_analysis.report.wording import counted
 from lnray_analysis.tables import rendered_tables
+from lnray_analysis.text import counted
 
 __all__ = ["write_report"]
 
 _DPI = 130
+_MOST_PANELS = 12
 _SUFFIXES = {"markdown": "md", "latex": "tex", "csv": "csv"}
 
 
@@ -41,11 +48,13 @@ def write_report(
     rerun: Sequence[str],
     metric: str = "clean_accuracy",
     notes: Sequence[str] = (),
+    description: str = "",
 ) -> None:
-    """Write `index.html`, `tipping_points.csv`, `figures/` and `tables/` into the empty local `folder`.
+    """Write `index.html`, `tipping_points.csv`, `comparison.*`, `figures/` and `tables/` into the empty `folder`.
 
     The tables are those of a results folder, and any may be empty. `plan` lists all the trials that the sweep asks for,
-    `skipped` counts impossible cells by reason, `rerun` holds command lines and `notes` sentences to show.
+    `skipped` counts impossible cells by reason, `rerun` holds command lines and `notes` warnings to show.
+    `description` is the sweep's own note.
     """
     study = Study(labelled(results, metric), history, matrices, points, metric)
     gaps = find_gaps(study.results, failures, plan)
@@ -57,6 +66,9 @@ def write_report(
     numbers = {"tipping_points.csv": study.tipping} | {block.file: table for block, table in tables}
     for name, table in numbers.items():
         (folder / name).write_text(text.csv(table), encoding="utf-8")
+    with _font_warnings() as font_notes:
+        comparison = _write_comparison(study, folder)
+        drawn = list(_write_figures(study, folder))
     source = files(__name__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["counted"] = counted
@@ -64,9 +76,12 @@ def write_report(
         title=title,
         metric=metric_name(metric),
         curves=len(study.tipping),
+        description=description,
         notes=notes,
         findings=findings(study),
-        sections=list(_write_figures(study, folder)),
+        comparison=comparison,
+        sections=drawn,
+        font_notes=font_notes,
         listings=[block for block, _ in tables],
         paper_tables=list(_write_paper_tables(study, folder)),
         gaps=gaps,
@@ -83,6 +98,41 @@ def _noting_unfinished(tipping: pd.DataFrame, unfinished: pd.Series) -> pd.DataF
     return tipping.assign(note=["; ".join(filter(None, both)) for both in zip(remarks, tipping["note"], strict=True)])
 
 
+@contextmanager
+def _font_warnings() -> Iterator[list[str]]:
+    """Collect each different warning of a missing font for the page, and pass all warnings on."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MissingFontWarning)
+        yield messages
+    for message, warning in {str(warning.message): warning for warning in caught}.items():
+        if warning.category is MissingFontWarning:
+            messages.append(message)
+        warnings.warn(warning.message, stacklevel=4)
+
+
+def _write_comparison(study: Study, folder: Path) -> dict[str, Any] | None:
+    """The table of the datasets that compare methods, and the figure of as many of them as it can hold."""
+    datasets = [dataset for dataset, own in groups(study.contenders, "dataset_label") if compares_methods(own)]
+    if not datasets:
+        return None
+    compared = study.results[study.results["dataset_label"].isin(datasets)]
+    comparison = compare_methods(compared, study.metric, history=study.history)
+    cells = comparison.cells
+    comparison.write_tables(folder)
+    panels = cells.groupby("dataset_label", sort=False)["noise_label"].nunique().cumsum()
+    fitting = panels.index[panels <= max(_MOST_PANELS, panels.iloc[0])]
+    figure = replace(comparison, cells=cells[cells["dataset_label"].isin(fitting)]).figure()
+    image = _write_image(figure, folder, "comparison", dpi=300)
+    return image | {"html": comparison.table("html"), "cells": len(cells), "left_out": len(panels) - len(fitting)}
+
+
+def _write_image(figure: Figure, folder: Path, stem: str, dpi: int) -> dict[str, Any]:
+    save(figure, folder / stem, dpi)
+    png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+    return {"stem": stem, "png": png, "width": round(92 * figure.get_figwidth())}
+
+
 def _write_figures(study: Study, folder: Path) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     number = 0
     for section in sections(study):
@@ -90,17 +140,7 @@ def _write_figures(study: Study, folder: Path) -> Iterator[tuple[Any, list[dict[
         for exhibit in section.exhibits:
             number += 1
             stem = f"figures/{number:02}-{text.file_stem(f'{section.heading} {exhibit.name}')}"
-            figure = exhibit.draw()
-            # Laid out once and for all: otherwise each file would draw the figure twice.
-            if layout := figure.get_layout_engine():
-                layout.execute(figure)
-            figure.set_layout_engine(None)
-            figure.savefig(folder / f"{stem}.png", dpi=_DPI)
-            # Journals refuse the default Type 3 fonts.
-            with matplotlib.rc_context({"pdf.fonttype": 42}):
-                figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
-            png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
-            images.append({"stem": stem, "name": exhibit.name, "png": png, "width": round(92 * figure.get_figwidth())})
+            images.append(_write_image(exhibit.draw(), folder, stem, _DPI) | {"name": exhibit.name})
         yield section, images
 
 

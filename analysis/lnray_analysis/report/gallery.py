@@ -85,7 +85,13 @@ def _curves(
 ) -> Iterator[Exhibit]:
     metrics = [metric for metric in dict.fromkeys(metrics) if metric in trials and trials[metric].notna().any()]
     panel_labels = [f"{kind}_label" for kind in ("dataset", "noise", "method") if kind != lines]
-    for some, _ in _pages(trials.dropna(subset=metrics[0]), [f"{lines}_label"], _MOST_LINES) if metrics else ():
+    if not metrics:
+        return
+    trials = trials.dropna(subset=metrics[0])
+    baseline = trials.loc[trials["method"] == BASELINE, "method_label"].iloc[:1]
+    for some, _ in _pages(trials, [f"{lines}_label"], _MOST_LINES):
+        if lines == "method":  # the baseline belongs on every page of methods
+            some = trials[trials.index.isin(some.index) | trials["method_label"].isin(baseline)]
         for page, panels in _pages(some, panel_labels, _MOST_PANELS // len(metrics)):
             draw = partial(figures.plot_curves, page, metrics, lines=lines, theory=theory)
             yield Exhibit(name, panels * len(metrics), draw)

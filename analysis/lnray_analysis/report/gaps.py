@@ -5,7 +5,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from lnray_analysis.frames import groups
-from lnray_analysis.report.wording import listed
+from lnray_analysis.specs import parsed
+from lnray_analysis.text import listed
 
 _NAMES = ["dataset", "features", "noise", "spread", "method", "model", "variant"]
 
@@ -30,7 +31,7 @@ class Gaps(NamedTuple):
 
 def find_gaps(results: pd.DataFrame, failures: pd.DataFrame, plan: pd.DataFrame) -> Gaps:
     finished = results.get("trial_id", [])
-    columns = ["trial_id", "curve_id", "epsilon", "seed", *_NAMES]
+    columns = ["trial_id", "curve_id", "epsilon", "seed", "titles", *_NAMES]
     # A trial that failed and then finished has not failed, and one that failed twice counts once.
     failures, plan = (
         table[~table["trial_id"].isin(finished)].drop_duplicates("trial_id", keep="last")
@@ -61,8 +62,9 @@ def find_gaps(results: pd.DataFrame, failures: pd.DataFrame, plan: pd.DataFrame)
 
 
 def _name(trial: pd.Series) -> str:
-    parts = trial[_NAMES].dropna()
-    return " · ".join(f"s={value:g}" if name == "spread" else value for name, value in parts.items() if value != "")
+    parts = {name: value for name, value in trial[_NAMES].dropna().items() if value != ""}
+    parts |= {name: title for name, title in parsed(trial["titles"]).items() if title}
+    return " · ".join(f"s={value:g}" if name == "spread" else value for name, value in parts.items())
 
 
 def _values(column: pd.Series) -> str:

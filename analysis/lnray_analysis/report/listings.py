@@ -1,13 +1,16 @@
 """The report's tables of estimates: text for the page, and numbers for a CSV file."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from lnray_analysis.comparisons import paired_differences
-from lnray_analysis.frames import BASELINE, metric_name
+from lnray_analysis.frames import BASELINE, LABELS, metric_name, recorded_metrics
 from lnray_analysis.labels import TOLD_NOTE
+from lnray_analysis.limits import below_limits, ranking_limits
+from lnray_analysis.published import credit
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import (
     Block,
@@ -18,6 +21,7 @@ from lnray_analysis.report.wording import (
     span_text,
 )
 from lnray_analysis.selection import select_epoch, select_options
+from lnray_analysis.specs import parsed
 from lnray_analysis.tables import summary
 from lnray_analysis.tipping import crossing_text
 
@@ -30,7 +34,7 @@ _PAIRED: Columns = {"Over": span_text, "Seeds": "seeds", "Recipes differ in": "r
 
 
 def listings(study: Study) -> list[Listing]:
-    parts = (_tipping, _differences, _ranks, _real_labels, _published, _chosen)
+    parts = (_tipping, _differences, _ranks, _real_labels, _published, _chosen, _recorded, _curves)
     return [listing for part in parts for listing in part(study)]
 
 
@@ -47,42 +51,57 @@ def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame,
 
 def _tipping(study: Study) -> Iterator[Listing]:
     about = (
-        f"The tipping point is the ε at which the seed mean of {metric_name(study.metric)} has halved, and the "
-        "tolerance the ε at which it has lost 5% of its starting value. Brackets hold 95% intervals over seeds. They "
-        "ignore how coarse the grid is, so the two grid values around each crossing stand beside them."
+        f"The tipping point is the ε at which the seed mean of {metric_name(study.metric)} has halved, the tolerance "
+        "the ε at which it has lost 5% of its starting value, and the chance point the ε at which it is no better than "
+        "guessing. The noisy minimum is the ε at which accuracy on noisy test labels is lowest. Brackets hold 95% "
+        "intervals over seeds. They ignore how coarse the grid is, so the grid values around a crossing stand below it."
     )
     columns: Columns = {
         "Starts at": lambda row: number_text(row["reference_value"]),
-        "Tipping point": lambda row: crossing_text(row, "tipping"),
-        "Between": lambda row: bracket_text(row, "tipping"),
+        "Tipping point": partial(_estimate_text, "tipping"),
         "Theory": lambda row: number_text(row["theory"], 2),
-        "Tolerance": lambda row: crossing_text(row, "tolerance"),
-        "Between ": lambda row: bracket_text(row, "tolerance"),
+        "Tolerance": partial(_estimate_text, "tolerance"),
+        "Chance point": partial(_estimate_text, "chance"),
+        "Noisy minimum": partial(_estimate_text, "noisy_minimum"),
         "Seeds": "seeds",
         "Note": "note",
     }
     return _listing("Tipping points", [about], "tipping_points.csv", study.tipping, columns)
 
 
+def _estimate_text(prefix: str, row: Any) -> str:
+    bracket = "" if pd.isna(row[f"{prefix}_below"]) else f"\nbetween {bracket_text(row, prefix)}"
+    return crossing_text(row, prefix) + bracket
+
+
 def _differences(study: Study) -> Iterator[Listing]:
     name = metric_name(study.metric)
     about = f"Each method's {name} minus that of {BASELINE} on the same seed and labels, with a 95% interval."
     columns: Columns = {"Against": "baseline_label", "Difference": difference_text}
-    mean = paired_differences(study.results, study.metric, average=True)
-    yield from _listing("Paired differences", [about], "tables/differences.csv", mean, columns | _PAIRED)
+    below = below_limits(study.results, ranking_limits(study.results, study.metric))
+    mean = paired_differences(below, study.metric, average=True)
+    averaged = [about, "It is averaged over the noise levels below the tipping point."]
+    yield from _listing("Paired differences", averaged, "tables/differences.csv", mean, columns | _PAIRED)
     by_level = paired_differences(study.results, study.metric)
     columns = _LEVEL | columns | {"Seeds": "seeds"}
     yield from _listing("Paired differences at each ε", [about], "tables/differences_by_epsilon.csv", by_level, columns)
 
 
 def _ranks(study: Study) -> Iterator[Listing]:
-    about = f"By mean {metric_name(study.metric)} on the noisy trials that all the methods of a shape have finished."
-    columns: Columns = {"Rank": "rank", "Mean": lambda row: number_text(row["mean"]), "From the best": difference_text}
+    about = "On the noisy trials below the tipping point that all the methods of a shape have finished. Means and "
+    about += f"differences are of {metric_name(study.metric)}."
+    columns: Columns = {
+        "Rank": "rank",
+        "By": lambda row: metric_name(row["ranked_by"]),
+        "Mean": lambda row: number_text(row["mean"]),
+        "From the first": difference_text,
+    }
     return _listing("Method ranks", [about], "tables/ranks.csv", study.ranks, columns | _PAIRED)
 
 
 def _real_labels(study: Study) -> Iterator[Listing]:
-    about = "Each synthetic curve is interpolated at the share of the real labels that are wrong. The nearest is first."
+    about = "Each synthetic curve is interpolated at the share of the real labels that are wrong. The matrix "
+    about += "distance is the share of the wrong labels that would have to move to give both one transition matrix."
     columns: Columns = {
         "Share wrong": lambda row: number_text(row["realized_epsilon"]),
         "Real": lambda row: number_text(row["real"]),
@@ -90,25 +109,23 @@ def _real_labels(study: Study) -> Iterator[Listing]:
         "Synthetic": lambda row: number_text(row["synthetic"]),
         "Interpolated between": lambda row: f"{row['below']:.2f} and {row['above']:.2f}",
         "Real − synthetic": difference_text,
+        "Matrix distance": lambda row: number_text(row["matrix_distance"], 2),
         "Seeds": "seeds",
     }
     return _listing("Real labels", [about], "tables/real_labels.csv", study.real_labels, columns)
 
 
 def _published(study: Study) -> Iterator[Listing]:
-    about = (
-        'Published figures are from Tables S4 to S7 of "Robustness to Label Noise Depends on the Shape of the Noise '
-    )
-    about += 'Distribution in Feature Space".'
+    about = credit(study.published.get("source", []))
     columns: Columns = {
         "Clean accuracy": lambda row: number_text(row["clean_accuracy"], 4),
         "Published": lambda row: number_text(row["published"], 4),
         "Difference": lambda row: signed(row["difference"]),
         "Seeds": "seeds",
-        "Table": "table",
+        "Source": lambda row: f"{row['source']} {row['table']}".strip(),
         "Note": "note",
     }
-    return _listing("Against the paper", [about], "tables/published.csv", study.published, _LEVEL | columns)
+    return _listing("Against published figures", [about], "tables/published.csv", study.published, _LEVEL | columns)
 
 
 def _chosen(study: Study) -> Iterator[Listing]:
@@ -141,3 +158,29 @@ def _with_choices(chosen: pd.DataFrame, metric: str, column: str) -> pd.DataFram
         return chosen
     choices = chosen.groupby(["curve_id", "epsilon"], dropna=False)[column].agg(lambda own: "; ".join(map(str, own)))
     return summary(chosen, metric).drop(columns="best").merge(choices.reset_index())
+
+
+def _recorded(study: Study) -> Iterator[Listing]:
+    """The metrics that methods record themselves."""
+    recorded = recorded_metrics(study.results)
+    if recorded.empty:
+        return
+    cells = [study.results[name] for name in (*LABELS, "epsilon")]
+    means = recorded.groupby(cells, sort=False, dropna=False).mean().rename_axis(columns="metric")
+    table = means.stack().dropna().rename("mean").reset_index()
+    columns: Columns = _LEVEL | {"Metric": "metric", "Mean": lambda row: f"{row['mean']:.4g}"}
+    yield from _listing("Metrics that methods recorded", ["Means over seeds."], "tables/recorded.csv", table, columns)
+
+
+def _curves(study: Study) -> Iterator[Listing]:
+    about = "What each short name stands for: the components, and every option that differs from its default."
+    parts = ["dataset", "features", "noise", "method", "model"]
+    curves = study.results.drop_duplicates("curve_id")[["curve_id", *LABELS, *parts, "variant", "titles"]]
+    columns: Columns = {"Components": partial(_components, parts), "Options": "variant"}
+    return _listing("Curves", [about], "tables/curves.csv", curves.astype(object).fillna(""), columns)
+
+
+def _components(parts: list[str], row: Any) -> str:
+    titles = parsed(row["titles"])
+    names = [f"{titles[part]} ({row[part]})" if titles.get(part) else row[part] for part in parts if row[part]]
+    return " · ".join(names)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from lnray_analysis.classes import add_minority_recall
 from lnray_analysis.comparisons import method_ranks
-from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, groups
+from lnray_analysis.contenders import contenders
+from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, SETTING, VALIDATION, groups
 from lnray_analysis.published import published_differences
 from lnray_analysis.real_labels import real_label_matches
 from lnray_analysis.specs import is_control
@@ -29,12 +30,22 @@ class Study:
         return tipping_points(self.results, self.metric)
 
     @cached_property
+    def contenders(self) -> pd.DataFrame:
+        return contenders(self.results, self.history, self.metric)
+
+    @cached_property
     def ranks(self) -> pd.DataFrame:
-        return method_ranks(self.results, self.metric)
+        return self.ranks_of(self.contenders)
+
+    def ranks_of(self, trials: pd.DataFrame) -> pd.DataFrame:
+        """Ranks by validation accuracy where there is one. A setting in which no model learnt anything has none."""
+        trained = self.tipping[self.tipping["method"] != ORACLE]
+        learnt = trained.loc[~trained["at_chance"], SETTING].drop_duplicates()
+        return method_ranks(trials.merge(learnt), self.metric, by=VALIDATION if VALIDATION in trials else None)
 
     @cached_property
     def real_labels(self) -> pd.DataFrame:
-        return real_label_matches(self.results, self.metric)
+        return real_label_matches(self.results, self.metric, matrices=self.matrices)
 
     @cached_property
     def published(self) -> pd.DataFrame:

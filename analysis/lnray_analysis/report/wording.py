@@ -1,9 +1,15 @@
 """Estimates as the report words them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from lnray_analysis.text import listed
+
+# Beyond this many cases, a tally and a table take the place of a sentence for each.
+MOST_SENTENCES = 4
 
 
 class Block(NamedTuple):
@@ -13,6 +19,7 @@ class Block(NamedTuple):
     paragraphs: Sequence[str]
     table: pd.DataFrame | None = None
     file: str = ""
+    is_warning: bool = False
 
 
 def bracket_text(row: Any, prefix: str) -> str:
@@ -46,9 +53,5 @@ def number_text(value: float, digits: int = 3) -> str:
     return "–" if pd.isna(value) else f"{value:.{digits}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int = 4) -> str:
-    return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")
+def tally(names: Iterable[str]) -> str:
+    return listed([f"{name} in {count}" for name, count in Counter(names).most_common()])

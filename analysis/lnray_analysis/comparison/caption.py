@@ -1,0 +1,70 @@
+"""What a comparison's table shows, and what it doesn't."""
+
+import pandas as pd
+
+from lnray_analysis.cautions import has_noisy_validation, split_note
+from lnray_analysis.frames import EARLY_STOPPED, SETTING, VALIDATION, groups, is_share, metric_name
+from lnray_analysis.labels import TOLD_NOTE
+from lnray_analysis.limits import below_limits, ranking_limits
+from lnray_analysis.naming import shown_name
+from lnray_analysis.selection import entrants
+from lnray_analysis.text import listed
+
+
+def caption(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
+    sentences = [_subject(cells, trials, metric), *_choices(trials)]
+    if cells["told_noise"].any():
+        sentences.append(TOLD_NOTE)
+    sentences += [_at_chance(cells), _past_tipping(trials, metric), split_note(trials)]
+    return " ".join(filter(None, sentences))
+
+
+def _subject(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
+    name = metric_name(metric)
+    text = name[0].upper() + name[1:] + (" (%)" if is_share(metric) else "")
+    if cells["dataset_label"].nunique() == 1:
+        text += f" on {cells['dataset_label'].iloc[0]}"
+    curves = trials.drop_duplicates("curve_id").to_dict("records")
+    if len(models := {shown_name(curve, "model") for curve in curves} - {""}) == 1:
+        text += f" with {models.pop()}"
+    fewest, most = cells["seeds"].min(), cells["seeds"].max()
+    seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
+    text += f": mean ± 95% interval over {seeds} seeds" if most > 1 else ": one seed, so no interval"
+    return text + (", best mean in bold." if cells["best"].any() else ".")
+
+
+def _choices(trials: pd.DataFrame) -> list[str]:
+    sentences = []
+    validation = "noisy validation" if has_noisy_validation(trials) else "validation"
+    if (trials["candidates"] > 1).any():
+        sentences.append(f"Each method's options were chosen by {validation} accuracy, for each noise level and seed.")
+    if (trials["method"] == EARLY_STOPPED).any():
+        sentences.append(f"Early-stopped is the epoch of best {validation} accuracy; the rest are the last epoch.")
+    unvalidated = trials[trials[VALIDATION].isna()] if VALIDATION in trials else trials
+    curves = unvalidated.drop_duplicates("curve_id")
+    if curves.assign(entrant=entrants(curves)).duplicated([*SETTING, "entrant"]).any():
+        sentences.append("Without a validation split to choose on, each set of options has its own row.")
+    return sentences
+
+
+def _at_chance(cells: pd.DataFrame) -> str:
+    if cells["at_chance"].all():
+        return "No method starts clearly above chance."
+    several = cells["dataset_label"].nunique() > 1
+    cases = []
+    for (dataset, method), own in groups(cells, ["dataset_label", "method_label"]):
+        noises = list(own.loc[own["at_chance"], "noise_label"].unique())
+        if noises:
+            where = "" if own["at_chance"].all() else f" under {' and '.join(noises)}"
+            cases.append(method + (f" on {dataset}" if several else "") + where)
+    return f"Not clearly above chance even at the lowest noise level: {listed(cases)}." if cases else ""
+
+
+def _past_tipping(trials: pd.DataFrame, metric: str) -> str:
+    past = trials.drop(below_limits(trials, ranking_limits(trials, metric)).index).query("epsilon > 0")
+    several = trials["dataset_label"].nunique() > 1
+    cases = [
+        noise + (f" on {dataset}" if several else "") + f" from ε = {own['epsilon'].min():g}"
+        for (dataset, noise), own in groups(past, SETTING)
+    ]
+    return f"Past the tipping point ({listed(cases, 3)}), fitting the labels worse can score better." if cases else ""

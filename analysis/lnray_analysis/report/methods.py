@@ -1,0 +1,123 @@
+"""The findings on which method helps."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from lnray_analysis.cautions import has_noisy_validation
+from lnray_analysis.comparison import compares_methods
+from lnray_analysis.frames import BASELINE, EARLY_STOPPED, SETTING, VALIDATION, direction, groups, metric_name
+from lnray_analysis.labels import TOLD_NOTE
+from lnray_analysis.report.study import Study
+from lnray_analysis.report.wording import MOST_SENTENCES, Block, difference_text, signed, span_text, tally
+from lnray_analysis.text import counted, listed
+
+_HEADING = "Which method helps"
+_COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "From early-stopped ce", "Over", "Note"]
+
+
+def method_findings(study: Study) -> Iterator[Block]:
+    if study.ranks.empty:
+        if compares_methods(study.contenders):
+            reason = "a rank needs trials that all the methods have finished, below the tipping point and above chance"
+            yield Block(_HEADING, [f"No method is ranked: {reason}."])
+        return
+    sentences, rows = [], []
+    for is_untold, contest in _contests(study):
+        sentences.append(_sentence(contest, is_untold, study.metric))
+        rows.append(_row(contest, is_untold, study.metric))
+    if len(rows) <= MOST_SENTENCES:
+        yield Block(_HEADING, [*sentences, _remark(study)])
+        return
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    yield Block(_HEADING, [_tally(study), _remark(study)], table.loc[:, (table != "").any()])
+
+
+def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
+    """Each setting's ranks. Where a method that is told the noise leads, the ranks of the others follow."""
+    told = study.contenders["told_noise"]
+    untold = dict(groups(study.ranks_of(study.contenders[~told]), SETTING)) if told.any() else {}
+    for setting, ranks in groups(study.ranks, SETTING):
+        yield False, ranks
+        if ranks["told_noise"].iloc[0] and setting in untold:
+            yield True, untold[setting]
+
+
+def _sentence(ranks: pd.DataFrame, is_untold: bool, metric: str) -> str:
+    leader, rival, stopped = ranks.iloc[0], _rival(ranks), _early_stopped(ranks)
+    setting = f"On {leader['dataset_label']} under {leader['noise_label']},"
+    text = f"{'Of the methods not told the noise,' if is_untold else setting} {leader['method_label']} does best"
+    text += " on validation" if leader["ranked_by"] == VALIDATION else ""
+    text += f": its {metric_name(metric)} differs from that of {rival['method_label']} by {difference_text(rival, -1)}"
+    if stopped is not None:
+        text += f" and from that of {stopped['method_label']} by {difference_text(stopped, -1)}"
+    text += f", over {span_text(rival)}."
+    doubt = _doubt(ranks, rival, metric)
+    return f"{text} Note: {doubt}." if doubt else text
+
+
+def _row(ranks: pd.DataFrame, is_untold: bool, metric: str) -> list[str]:
+    leader, rival, stopped = ranks.iloc[0], _rival(ranks), _early_stopped(ranks)
+    return [
+        *leader[SETTING],
+        leader["method_label"] + (" (best without †)" if is_untold else ""),
+        rival["method_label"],
+        difference_text(rival, -1),
+        "" if stopped is None else difference_text(stopped, -1),
+        span_text(rival),
+        _doubt(ranks, rival, metric),
+    ]
+
+
+def _remark(study: Study) -> str:
+    sentences = ["Only noise levels below the tipping point count."]
+    sentences.append("Differences are paired by seed and labels, with 95% intervals.")
+    on_validation = study.ranks["ranked_by"] == VALIDATION
+    if on_validation.any() and study.metric != VALIDATION:
+        sentences.append("The best method and its options are chosen on the validation split, not on the test set.")
+    if on_validation.any() and has_noisy_validation(study.results):
+        sentences.append("The validation labels are noisy, so they can favour a method that learns the noise.")
+    if not on_validation.all():
+        where = "Where there is no" if on_validation.any() else "Without a"
+        sentences.append(f"{where} validation split, the best is picked on the test set, which flatters its margin.")
+    if study.ranks["told_noise"].any():
+        sentences.append(TOLD_NOTE)
+    return " ".join(sentences)
+
+
+def _tally(study: Study) -> str:
+    contests = [ranks for _, ranks in groups(study.ranks, SETTING)]
+    leaders = [ranks["method_label"].iloc[0] for ranks in contests]
+    text = f"Best method, in {counted(len(leaders), 'setting')}: {tally(leaders)}."
+    rivals = [_rival(ranks) for ranks in contests if ranks["method"].iloc[0] != BASELINE]
+    baselines = pd.DataFrame([rival for rival in rivals if rival["method"] == BASELINE])
+    if baselines.empty:
+        return text
+    gains, clear = -baselines["difference"], (baselines["low"] * baselines["high"] > 0).sum()
+    return (
+        f"{text} Where the best is not {BASELINE}, its {metric_name(study.metric)} differs from that of {BASELINE} by "
+        f"{signed(gains.min())} to {signed(gains.max())} (median {signed(gains.median())}), and the interval leaves "
+        f"out 0 in {clear} of {counted(len(gains), 'setting')}."
+    )
+
+
+def _rival(ranks: pd.DataFrame) -> pd.Series:
+    """Whom the leader is measured against: the best baseline, or the runner-up if that is absent or leads itself."""
+    baselines = ranks[ranks["method"] == BASELINE]
+    return ranks.iloc[1] if baselines.empty or ranks["method"].iloc[0] == BASELINE else baselines.iloc[0]
+
+
+def _early_stopped(ranks: pd.DataFrame) -> pd.Series | None:
+    """The row of the best early-stopped baseline, if a mitigation leads."""
+    stopped = ranks[ranks["method"] == EARLY_STOPPED]
+    return None if stopped.empty or ranks["method"].iloc[0] in (BASELINE, EARLY_STOPPED) else stopped.iloc[0]
+
+
+def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:
+    # A leader that validation chose can be clearly behind on the test set.
+    at_its_best = (direction(metric) * ranks[["low", "high"]]).max(axis=1)
+    level = list(ranks.loc[at_its_best >= 0, "method_label"])
+    doubts = ["their recipes differ"] if rival["recipe_difference"] else []
+    if level:
+        doubts.append(f"it is not clearly ahead of {listed(level, 3)}")
+    return "; ".join(doubts)
