@@ -34,8 +34,8 @@ def aligned_rows(
         raise InputError(f"align: its saved index has rows that the dataset lacks, or has twice: {listing(odd, 5)}")
     if align == "index":
         return found
-    in_order = pd.to_numeric(sheet.row_names, errors="coerce").diff()[1:].eq(1).all()
-    if can_align and not in_order and not np.array_equal(found, np.arange(len(found))):
+    only_counts = row_names is None and (np.diff(found) == 1).all() and found[0] <= 1
+    if can_align and not only_counts and not np.array_equal(found, np.arange(len(found))):
         raise InputError(
             f"its saved index ({listing(index, 4)}) is not the order of the dataset's rows. Set align: index to match "
             "the rows by it, or align: position if they already stand in the dataset's order"

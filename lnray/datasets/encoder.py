@@ -88,7 +88,7 @@ class Encoder(Saved):
         return self.images.decode(names, sources, self.shape[:2])
 
     def to_bytes(self) -> bytes:
-        return zlib.compress(self.model_dump_json(exclude_defaults=True).encode(), level=1)
+        return zlib.compress(self.model_dump_json().encode(), level=1)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:

@@ -36,7 +36,10 @@ class Columns:
             names = [str(position) for position in range(len(first_row))]
             hint = "With header: false, columns go by position, from 0"
         else:
-            names = [str(name).strip() or f"Unnamed: {position}" for position, name in enumerate(first_row)]
+            written = [str(name).strip() for name in first_row]
+            names = [name or f"Unnamed: {position}" for position, name in enumerate(written)]
+            if written[:1] == [""] and "Unnamed: 0" in written:  # pandas saved, read and saved it again
+                names[0] = f"Unnamed: 0.{sum(name.startswith('Unnamed: 0') for name in written)}"
             hint = hint and f"{hint}. {_NO_HEADER}"
         counts = Counter(names)
         for name, option in self.named.items():

@@ -93,11 +93,20 @@ class _Scanner:
                 continue
             if "\0" in line:
                 raise UnicodeError(f"line {number:,} holds NUL bytes")
-            self.separator = self.separator or _sniff(line, self._separators)
+            self.separator = self.separator or self._sniff(line)
             if '"' in line or self.separator == " ":
                 yield self._parsed(number, line)
             else:
                 yield _Row(number, [line], line.count(self.separator) + 1)
+
+    def _sniff(self, line: str) -> str:
+        separators = self._separators
+        if self._options.header is False and ("\t" in line or (";" in line and self._options.decimal == ",")):
+            separators = "\t;"  # in a row of data, commas are then a part of the text or the numbers
+        try:
+            return csv.Sniffer().sniff(line[:2_000], separators).delimiter
+        except csv.Error:  # a single column
+            return ","
 
     def _parsed(self, number: int, line: str) -> _Row:
         lines = [line]
@@ -130,13 +139,6 @@ class _Scanner:
                 f"a quote in line {row.number:,} makes one cell of {len(row.lines):,} lines that look like rows. "
                 f"{_QUOTE_HINT}. If they are one cell, set quotes: true"
             )
-
-
-def _sniff(line: str, separators: str) -> str:
-    try:
-        return csv.Sniffer().sniff(line, separators).delimiter
-    except csv.Error:  # a single column
-        return ","
 
 
 def _check_rows(scanner: _Scanner, top: _Row, has_header: bool) -> int:

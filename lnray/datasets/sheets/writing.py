@@ -65,5 +65,7 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
                 for cell in row:
                     if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error
                         cell.data_type = "s"
+                    elif unescaped(cell.value) != cell.value:  # reading takes an apostrophe off
+                        cell.value = escaped(cell.value)
     except (IllegalCharacterError, ValueError) as error:
         raise InputError(f"a workbook cannot hold this table ({error!r:.200}). Write .csv or .parquet") from None
