@@ -11,8 +11,8 @@ from lnray.diagnosis import mixture, opinions
 from lnray.diagnosis.folds import blocks, deal
 from lnray.diagnosis.scaling import scaled
 
-TRUST = 0.7
-"""The power of T in Bayes' rule. People err most on hard rows, which T doesn't know, so a label earns less than 1."""
+PLAIN_SHARE = 0.4
+"""The weight of the models' plain prediction beside the posterior. People err most on hard rows, which T can't know."""
 WEAK_SIGNAL = 0.05
 """Inputs that explain less than this share of the labels' entropy barely predict them."""
 CHANCE_GAIN = 6.0
@@ -25,10 +25,10 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Evidence:
-    """beliefs [n, c]: p(true class | inputs, given label). transitions [c, c]: the fitted T, true classes in rows."""
-
     beliefs: np.ndarray
-    transitions: np.ndarray
+    """[n, c]: p(true class | inputs, given label)."""
+    posterior: np.ndarray
+    """[n, c]: the same, if the noise depends on the true class alone."""
     nearness: np.ndarray
     """[n, c]: higher for the classes whose centres are nearer."""
     explained: float
@@ -65,42 +65,52 @@ def weigh_evidence(
     targets = (given == np.arange(classes)[:, None]).astype(np.float32)
     shares = targets.mean(axis=1)
 
-    fixed = [np.broadcast_to(np.log(shares + 1 / len(labels))[:, None], targets.shape)]
-    models: list[Callable[[np.ndarray], np.ndarray]] = []
+    prior = np.broadcast_to(_log(shares, classes)[:, None], targets.shape)
+    votes: list[np.ndarray] = []  # opinions that are formed once
+    regressions: list[opinions.Ridge] = []
     if probabilities is not None:
-        theirs = np.ascontiguousarray(probabilities[order].T, np.float32)
-        fixed += [theirs, np.log(theirs + 1e-3 / classes)]
+        votes.append(np.ascontiguousarray(probabilities[order].T, np.float32))
     if inputs is not None:
         progress("Cross-validating")
         columns, points = (view[order] for view in scaled(inputs, random))
-        models = [opinions.linear(columns, folds, targets), opinions.kernel(points, folds, targets, random)]
-        models.append(opinions.Centres(points, folds))
+        regressions = [opinions.linear(columns, folds, targets), opinions.kernel(points, folds, targets, random)]
         if opinions.suits_a_forest(inputs, classes):
             progress("Growing a forest")
-            fixed.append(opinions.forest(inputs[order], given, classes, block[order], random))
+            votes.append(opinions.forest(inputs[order], given, classes, block[order], random))
 
     progress("Estimating the noise")
-    scores = fixed + [model(targets) for model in models]
-    plain = mixture.fit(scores, given, noisy=False)
-    fitted = mixture.fit(scores, given)
-    if models:
+    predictions = [regression(targets) for regression in regressions]
+    plain = mixture.fit([prior, *(_log(scores, classes) for scores in votes + predictions)], given, noisy=False)
+    if inputs is None:
+        nearness = _log(votes[0], classes)
+        fitted = mixture.fit([prior, *votes, nearness], given)
+    else:
+        centres = opinions.Centres(points, folds)
+        corrected = mixture.fit([prior, *votes, *predictions, centres(targets)], given).posterior(given)
         progress("Learning again from the corrected labels")
-        corrected = fitted.posterior(given)
-        scores = fixed + [model(corrected) for model in models]
-        fitted = mixture.fit(scores, given)
+        predictions = [regression(corrected) for regression in regressions]
+        nearness = centres(corrected)
+        fitted = mixture.fit([prior, *votes, *predictions, nearness], given)
 
+    posterior = fitted.posterior(given)
+    beliefs = plain.class_probabilities**PLAIN_SHARE * posterior ** (1 - PLAIN_SHARE)
     entropy = float(entr(shares).sum())
     gain = entropy - plain.log_loss
     back = np.argsort(order)
     return Evidence(
-        beliefs=fitted.posterior(given, TRUST).T[back],
-        transitions=fitted.transitions,
-        nearness=scores[-1].T[back],
+        beliefs=(beliefs / beliefs.sum(axis=0)).T[back],
+        posterior=posterior.T[back],
+        nearness=nearness.T[back],
         explained=gain / entropy if gain * len(labels) > CHANCE_GAIN and entropy > 0 else 0.0,
         agreement=float(np.mean(plain.class_probabilities.argmax(axis=0) == given)),
         is_rare=_rare_classes(labels, block, classes),
         block=block,
     )
+
+
+def _log(scores: np.ndarray, classes: int) -> np.ndarray:
+    """The logarithm of rough probabilities, which least squares can make negative."""
+    return np.log(np.maximum(scores, 0) + 0.1 / classes)
 
 
 def _rare_classes(labels: np.ndarray, block: np.ndarray, classes: int) -> np.ndarray:
@@ -143,7 +153,7 @@ def estimate_noise(labels: np.ndarray, inputs: np.ndarray, classes: int, seed: i
     evidence = weigh_evidence(labels, inputs.reshape(len(inputs), -1), classes, seed)
     if evidence.explained == 0:
         return NoiseEstimate(identity, 0.0)
-    beliefs = evidence.beliefs.copy()
+    beliefs = evidence.posterior.copy()
     unjudged = evidence.is_rare[labels]
     beliefs[unjudged] = identity[labels[unjudged]]
     joint = joint_of(beliefs, labels)

@@ -22,9 +22,9 @@ class Mixture:
     log_loss: float
     """The mean of −log p(given | x)."""
 
-    def posterior(self, labels: np.ndarray, trust: float = 1.0) -> np.ndarray:
-        """[c, n]: p(true class | inputs, given label) by Bayes' rule. A `trust` below 1 weakens the label's say."""
-        both = self.class_probabilities * (self.transitions**trust).astype(np.float32).take(labels, axis=1)
+    def posterior(self, labels: np.ndarray) -> np.ndarray:
+        """[c, n]: p(true class | inputs, given label) by Bayes' rule."""
+        both = self.class_probabilities * self.transitions.astype(np.float32).take(labels, axis=1)
         return both / both.sum(axis=0)
 
 
