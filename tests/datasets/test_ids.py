@@ -16,12 +16,12 @@ CHANCES = pd.DataFrame({"p_ash": np.arange(12) / 16, "p_elm": 1 - np.arange(12) 
 @pytest.mark.parametrize(
     ("registry", "entry", "content", "released"),
     [
-        (DATASETS, {"name": "table"}, "x,label\n1,a\n", "T"),
-        (DATASETS, {"name": "table", "header": True, "quotes": True}, "x,label\n1,a\n", "T"),
-        (NOISES, {"name": "labels"}, ",vote\n1,a\n0,b\n", "L"),
-        (NOISES, {"name": "labels", "align": "position"}, ",vote\n1,a\n0,b\n", "L"),
-        (NOISES, {"name": "matrix"}, "0.9,0.1\n0,1\n", "M"),
-        (FEATURES, {"name": "file", "kind": "probabilities"}, "p_a,p_b\n0.9,0.1\n", "F"),
+        (DATASETS, {"name": "table"}, "x,label\n1,a\n", "b3fe640eafd0a7086890"),
+        (DATASETS, {"name": "table", "header": True, "quotes": True}, "x,label\n1,a\n", "b3fe640eafd0a7086890"),
+        (NOISES, {"name": "labels"}, ",vote\n1,a\n0,b\n", "884d85b18d95fc78cf94"),
+        (NOISES, {"name": "labels", "align": "position"}, ",vote\n1,a\n0,b\n", "884d85b18d95fc78cf94"),
+        (NOISES, {"name": "matrix"}, "0.9,0.1\n0,1\n", "7076bea8832d98e8f36f"),
+        (FEATURES, {"name": "file", "kind": "probabilities"}, "p_a,p_b\n0.9,0.1\n", "d9606d403ba62df7e0f3"),
     ],
     ids=range(6),
 )

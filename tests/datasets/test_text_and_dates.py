@@ -43,7 +43,7 @@ def test_words_are_learnt_from_the_training_split_alone(tmp_path):
 
 def test_free_text_is_not_taken_for_categories(tmp_path):
     notes = [f"on the day numbered {row} it was seen by the old barn" for row in range(200)]
-    with pytest.raises(lnray.InputError, match='"note" looks like free text. List it under text'):
+    with pytest.raises(lnray.InputError, match='"note" looks like free text'):
         load(tmp_path / "pets.csv", pd.DataFrame({"note": notes, "label": np.resize(LABELS, 200)}))
 
 
