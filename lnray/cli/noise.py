@@ -1,5 +1,6 @@
 """`lnray noise`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,11 +18,15 @@ def noise(
 ) -> None:
     """Write the training labels that such a trial sees."""
     from lnray.datasets.sheets import write_sheet
+    from lnray.datasets.summary import printable
     from lnray.export import labels
     from lnray.sweep.document import parse_yaml
 
+    def warn(line: str) -> None:
+        print(printable(line), file=sys.stderr)
+
     entries: list[Any] = [text and parse_yaml(text) for text in (dataset, name, features)]
     labels.check_destination(out, entries)
-    table = labels.noisy_table(entries[0], entries[1], entries[2], epsilon, spread, seed)
+    table = labels.noisy_table(entries[0], entries[1], entries[2], epsilon, spread, seed, warn)
     write_sheet(table, out)
     print(f"{out}: {len(table):,} training labels, {(table.clean_label != table.noisy_label).mean():.1%} flipped")

@@ -99,7 +99,8 @@ class Images(Dataset):
         return _from_folders(files, layout.root, layout.class_depth)
 
     def _from_parquet(self, files: list[Path]) -> _Listed:
-        names, sources, labels, class_names = [], [], [], None
+        names, sources, class_names = [], [], None
+        labels: list[Any] = []
         hints: set[str] = set()
         for file in files:
             with within(file.name), reading("Parquet"):

@@ -1,7 +1,8 @@
 """Datasets and noisy labels for use outside a sweep."""
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,17 @@ import pandas as pd
 
 from lnray.datasets import DATASETS
 from lnray.datasets.conversion import as_array, as_numbers
-from lnray.datasets.data import Data, Split, check_size, standardise
+from lnray.datasets.data import Data, Samples, Split, check_size, standardise
 from lnray.datasets.labels import decode, encode
 from lnray.datasets.sheets import check_sheet_name
 from lnray.errors import InputError, blaming, within
-from lnray.features import DEFAULT_FEATURES, FEATURES
+from lnray.features import DEFAULT_FEATURES, FEATURES, calibration
 from lnray.features.cache import embed_cached
 from lnray.features.file import as_probabilities
 from lnray.features.scores import ClassScores, from_centres, from_means, from_probabilities
 from lnray.noise import NOISES
 from lnray.noise.base import Noise, Setting
+from lnray.noise.checks import saturation_warning
 from lnray.noise.drawing import NoisyLabels, draw
 from lnray.sweep import axes
 
@@ -35,10 +37,15 @@ def load_dataset(dataset: Entry, *, trial_seed: int = 0, **options: Any) -> Data
 
     `dataset` is written as in a sweep file; options may also be keywords. `trial_seed` matters under `resplit` only.
     """
+    return _load(_entry(dataset, options), trial_seed)[1]
+
+
+def _load(dataset: Entry, trial_seed: int) -> tuple[Samples, Data]:
     with within("dataset"):
-        component = DATASETS.resolve(_entry(dataset, options))
+        component = DATASETS.resolve(dataset)
     with blaming(f"dataset: {component.name}"):
-        return component.split(component.load(), trial_seed)
+        samples = component.load()
+        return samples, component.split(samples, trial_seed)
 
 
 def _setting(noise: Noise, classes: int, epsilon: float | None, spread: int, seed: int) -> Setting:
@@ -72,12 +79,13 @@ def add_noise(
     embeddings: Any = None,
     probabilities: Any = None,
     means: Any = None,
+    calibrate: bool = False,
 ) -> np.ndarray:
     """Noisy copies of `labels`, in their own values: those of the trial with this seed, given its training split.
 
     Noise that looks at features needs one of `inputs` (standardised, as by `raw`), `embeddings` (used as they are) and
-    `probabilities` (a column for each class, by name or in sorted order).
-    `inputs` with the true `means` give `posterior`.
+    `probabilities` (a column for each class, by name or in sorted order). `inputs` with the true `means` give
+    `posterior`. `calibrate` is the feature sources' option of that name.
     """
     with within("noise"):
         model = NOISES.resolve(noise)
@@ -85,10 +93,16 @@ def add_noise(
     check_size(len(codes), 1, classes=len(names))
     setting = _setting(model, len(names), epsilon, spread, seed)
     scores = ClassScores(codes, len(names))
+    whole = Split(np.empty((len(codes), 0)), codes, np.arange(len(codes)))
     if model.uses_features:
         given = {"inputs": inputs, "embeddings": embeddings, "probabilities": probabilities}
         scores = _scores({kind: array for kind, array in given.items() if array is not None}, means, codes, names)
-    whole = Split(np.empty((len(codes), 0)), codes, np.arange(len(codes)))
+        if calibrate:
+            scores = calibration.calibrate({"train": scores})["train"]
+        elif warning := saturation_warning(model, None, scores):
+            warnings.warn(warning, stacklevel=2)
+    elif inputs is not None and model.uses_vectors:
+        whole = Split(_for_each_label(as_numbers(inputs, "inputs"), "inputs", codes), codes, whole.index)
     noisy = _draw(model, Data(whole, whole, None, names, codes), scores, setting).labels
     return as_array(labels, "labels")[np.unique(codes, return_index=True)[1]][noisy]
 
@@ -117,22 +131,33 @@ def _scores(given: dict[str, Any], means: Any, codes: np.ndarray, names: tuple[s
 
 
 def noisy_table(
-    dataset: Entry, noise: Entry, features: Entry | None, epsilon: float | None, spread: int, seed: int
+    dataset: Entry,
+    noise: Entry,
+    features: Entry | None,
+    epsilon: float | None,
+    spread: int,
+    seed: int,
+    warn: Callable[[str], None] = lambda line: None,
 ) -> pd.DataFrame:
-    """The training labels of one trial, under the dataset's own class names."""
+    """The training labels of one trial, under the dataset's own class names. `warn` gets each warning's line."""
     with within("noise"):
         model = NOISES.resolve(noise)
     with within("features"):
         source = None if features is None else FEATURES.resolve(features)
-    data = load_dataset(dataset, trial_seed=max(seed, 0))
+    samples, data = _load(dataset, max(seed, 0))
+    for note in samples.notes:
+        if note.startswith("Warning"):
+            warn(note)
     setting = _setting(model, data.classes, epsilon, spread, seed)
     scores = ClassScores(data.train.labels, data.classes)
     if model.uses_features:
-        source = source or FEATURES.resolve(DEFAULT_FEATURES[data.kind])
+        source = source or FEATURES.resolve(model.default_features or DEFAULT_FEATURES[data.kind])
         with blaming(f"features: {source.name}"):
             if data.kind not in source.accepts:
                 raise InputError(f"it does not work on {data.kind}")
             scores = source.scores(data, embed_cached)["train"]
+        if warning := saturation_warning(model, source, scores):
+            warn(f"Warning: {warning}")
     drawn = _draw(model, data, scores, setting)
     return pd.DataFrame(
         {

@@ -62,7 +62,7 @@ class FromFile(Raw, AlignedSheetOptions):
     def scores(self, data: Data, embed: Embed) -> Scores:
         if self.kind == "embeddings":
             return super().scores(data, embed)
-        return from_probabilities(self.vectors(data, embed), clean_labels(data), data.classes)
+        return self.calibrated(from_probabilities(self.vectors(data, embed), clean_labels(data), data.classes))
 
     def read(
         self, rows: int, test_rows: int | None, class_names: Sequence[str], row_names: np.ndarray | None = None

@@ -8,6 +8,7 @@ from scipy import sparse
 
 import lnray
 from lnray.datasets import DATASETS
+from lnray.export.labels import noisy_table
 
 CODES = np.resize([0, 1, 2], 60)
 COUNTS = np.random.default_rng(0).poisson(1 + CODES[:, None], (60, 4)).astype(float)
@@ -89,3 +90,22 @@ def test_an_archive_past_the_limit_is_refused_by_its_header_and_unused_arrays_ar
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**4)})
     with pytest.raises(lnray.InputError, match="past the limit of 500,000,000"):
         lnray.load_dataset("arrays", path=tmp_path / "huge.npy")
+
+
+@pytest.mark.parametrize(
+    ("noise", "features", "how"),
+    [
+        ({"name": "part_dependent", "pixels": True}, None, {}),
+        ("gap_min", {"name": "raw", "calibrate": True}, {"calibrate": True}),
+    ],
+)
+def test_add_noise_gives_a_trials_labels_with_pixels_and_with_calibration(noise, features, how):
+    train = lnray.load_dataset("digits").train
+    noisy = lnray.add_noise(train.labels, noise, 0.3, inputs=train.inputs, **how)
+    assert noisy.tolist() == noisy_table("digits", noise, features, 0.3, 1, 0).noisy_label.tolist()
+
+
+def test_add_noise_warns_of_probabilities_that_are_far_too_sure():
+    sure = np.eye(3)[np.where(np.arange(60) < 30, CODES, 0)] * 0.97 + 0.01
+    with pytest.warns(UserWarning, match="Pass calibrate=True"):
+        lnray.add_noise(CODES, "gap_min", 0.3, probabilities=sure)

@@ -17,11 +17,11 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 class SheetOptions(Options):
-    header: bool | None = Field(None, exclude_if=lambda header: header is not False)
+    header: bool | None = Field(default=None, exclude_if=lambda header: header is not False)
     """With false, the first row is data, and columns go by position from 0. With true, it is not questioned."""
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """Of a CSV file. By default Python's csv module picks a comma, semicolon, tab or bar from the first row."""
-    quotes: bool | None = Field(None, exclude_if=lambda quotes: quotes is not False)
+    quotes: bool | None = Field(default=None, exclude_if=lambda quotes: quotes is not False)
     """With false, a quote in a CSV file is a character like any other. With true, quoted lines are not questioned."""
     decimal: Literal[".", ","] = "."
     thousands: Annotated[str, Field(min_length=1, max_length=1)] | None = None
@@ -41,7 +41,7 @@ class SheetOptions(Options):
 
 
 class AlignedSheetOptions(SheetOptions):
-    align: Literal["index", "position"] | None = Field(None, exclude_if=lambda align: align != "index")
+    align: Literal["index", "position"] | None = Field(default=None, exclude_if=lambda align: align != "index")
     """Whether rows are matched to the dataset's by the file's saved index. Needed when that changes their order."""
 
 

@@ -110,7 +110,7 @@ def _row_numbers(frame: pd.DataFrame) -> list[str]:
 
 def _index_columns(frame: pd.DataFrame) -> list[str]:
     """Columns that pandas or R wrote for the index, known by their names. Fractions are never an index."""
-    found = []
+    found: list[str] = []
     for position, name in enumerate(frame.columns):
         unnamed = _INDEX_NAME.fullmatch(name) or (name == f"Unnamed: {position}" and len(found) == position)
         if not unnamed and name not in ("index", "level_0", "rownames", "row.names"):
