@@ -13,6 +13,8 @@ __all__ = ["Crossing", "crossing"]
 _ROUNDING = 1e-9
 # A rise counts once it regains this share of the curve's first value.
 _CLEAR_RISE = 0.1
+# A parabola through three levels understates a bend that is sharpest between two of them.
+_BEND_MARGIN = 2
 
 
 class Crossing(NamedTuple):
@@ -71,6 +73,24 @@ def fall_interval(
     if np.isfinite(values[:, 0]).sum() < 2:
         return np.nan, np.nan
     return resampled_interval(epsilon, values, estimates)
+
+
+def bend(epsilon: np.ndarray, values: np.ndarray, point: Crossing) -> tuple[float, float]:
+    """How much earlier and how much later than `point` the curve `values` [level] may cross, since it isn't straight.
+
+    The crossing was interpolated on a straight line between two levels. A parabola through those and either of their
+    neighbours says how far the curve may sag or bulge between them.
+    """
+    if point.estimate is None:
+        return 0, 0
+    fit = _falling_fit(values[None])[0]
+    slopes = np.diff(fit) / np.diff(epsilon)
+    curvatures = np.diff(slopes) / (epsilon[2:] - epsilon[:-2])
+    step = int(np.searchsorted(epsilon, point.below))
+    before, after = point.estimate - epsilon[step], epsilon[step + 1] - point.estimate
+    neighbouring = curvatures[max(step - 1, 0) : step + 1]
+    shifts = _BEND_MARGIN * neighbouring * before * after / slopes[step]
+    return float(min(-shifts.min(initial=0), before)), float(min(shifts.max(initial=0), after))
 
 
 def resampled_interval(epsilon: np.ndarray, values: np.ndarray, estimates: np.ndarray) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lnray_analysis import theory
 from lnray_analysis.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance
-from lnray_analysis.curves import Crossing, Target, fall_interval, fall_to, rises_again
+from lnray_analysis.curves import Crossing, Target, bend, fall_interval, fall_to, rises_again
 from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, seed_matrix
 from lnray_analysis.labels import labelled
 from lnray_analysis.minimum import minimum, minimum_interval
@@ -140,11 +140,11 @@ def _estimates(row: Row, trials: Trials, resamples: int, seed: int) -> tuple[Row
         return found, []
 
     targets = {"tipping": Target(fraction=TIPPING_FRACTION), "tolerance": Target(fraction=TOLERANCE_FRACTION)}
-    if np.isfinite(row["chance_value"]):
-        targets["chance"] = Target(level=row["chance_value"])
     for prefix, target in targets.items():
         interval = partial(fall_interval, epsilon, values, target, resamples, np.random.default_rng(seed))
         found |= _columns(prefix, fall_to(epsilon, mean, target), interval, f"> {epsilon[-1]:g}")
+    if np.isfinite(row["chance_value"]):
+        found |= _chance_point(epsilon, values, Target(level=row["chance_value"]), resamples, seed)
     if "noisy_accuracy" in trials:
         found |= _noisy_minimum(trials, resamples, seed)
     found["rises_again"] = rises_again(values)
@@ -160,6 +160,19 @@ def _obstacle(metric: str, mean: np.ndarray) -> str:
     if mean[0] <= 0:
         return f"{metric} starts at {mean[0]:g}, so it has nothing to lose"
     return ""
+
+
+def _chance_point(epsilon: np.ndarray, values: np.ndarray, chance: Target, resamples: int, seed: int) -> Row:
+    """Chance lies where a curve flattens out, so its interval also allows for the bend between two levels."""
+    mean = np.nanmean(values, axis=0)
+    point = fall_to(epsilon, mean, chance)
+
+    def interval() -> tuple[float, float]:
+        low, high = fall_interval(epsilon, values, chance, resamples, np.random.default_rng(seed))
+        earlier, later = bend(epsilon, mean, point)
+        return float(np.maximum(low - earlier, epsilon[0])), high + later
+
+    return _columns("chance", point, interval, f"> {epsilon[-1]:g}")
 
 
 def _noisy_minimum(trials: Trials, resamples: int, seed: int) -> Row:

@@ -75,7 +75,13 @@ def test_the_sampling_errors_are_those_of_random_answers(counts):
         assert chance_of(metric, facts).error == pytest.approx(measured, rel=0.2)
 
 
-def test_intervals_of_the_chance_point_hold_the_truth(curve):
-    results = pd.concat([curve(weak, classes=2, jitter=0.02, dataset=str(number)) for number in range(200)])
+@pytest.mark.parametrize(
+    ("shape", "classes", "truth"),
+    [(weak, 2, 0.5), (lambda epsilon: 0.95 * expit(20 * (0.75 - epsilon) - np.log(2.8)), 4, 0.75)],
+    ids=["straight at chance", "bent between two levels"],
+)
+def test_intervals_of_the_chance_point_hold_the_truth(curve, shape, classes, truth):
+    results = pd.concat([curve(shape, classes=classes, jitter=0.02, dataset=str(number)) for number in range(200)])
     table = tipping_points(results.drop(columns="noisy_accuracy"), resamples=300)
-    assert 0.9 <= ((table["chance_low"] <= 0.5) & (table["chance_high"] >= 0.5)).mean() < 1
+    assert ((table["chance_low"] <= truth) & (table["chance_high"] >= truth)).mean() >= 0.9
+    assert (table["chance_high"] - table["chance_low"]).median() < 0.05

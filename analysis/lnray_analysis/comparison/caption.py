@@ -15,7 +15,11 @@ def caption(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
     sentences = [_subject(cells, trials, metric), *_choices(trials)]
     if cells["told_noise"].any():
         sentences.append(TOLD_NOTE)
-    sentences += [_at_chance(cells), _past_tipping(trials, metric), split_note(trials)]
+    sentences += [
+        _at_chance(cells),
+        "" if cells["at_chance"].all() else _past_tipping(trials, metric),
+        split_note(trials),
+    ]
     return " ".join(filter(None, sentences))
 
 
