@@ -154,8 +154,8 @@ class Diagnosis:
             commonest = np.bincount(self.labels).max() / len(self.labels)
             found.append(
                 f"The inputs barely predict the labels: models guess {agreement} of them, and always naming the "
-                f"commonest class gets {commonest:.0%}. Either the inputs say little or the labels are close to random, "
-                "so the ranking is weak and only a checked row is certain."
+                f"commonest class gets {commonest:.0%}. Either the inputs say little or the labels are close to "
+                "random, so the ranking is weak and only a checked row is certain."
             )
         elif self.evidence.agreement < LOW_AGREEMENT and not self.audit:
             found.append(

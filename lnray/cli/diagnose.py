@@ -1,0 +1,73 @@
+"""`lnray diagnose`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lnray.diagnosis.result import Diagnosis
+    from lnray.features.base import FeatureSource
+
+
+def diagnose(
+    dataset: Annotated[str, typer.Argument(help='As in a sweep file: digits, or "{name: table, path: a.csv}".')],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the page and the tables.")],
+    checks: Annotated[int | None, typer.Option(metavar="N", min=1, help="Rows in audit.csv. Default: 200.")] = None,
+    audit: Annotated[str | None, typer.Option(metavar="FILE", help="audit.csv, with true_label filled in.")] = None,
+    features: Annotated[
+        str | None, typer.Option(help='What to judge by, as in a sweep file: "{name: file, path: embeddings.npy}".')
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Estimate how noisy a dataset's labels are, in what shape, and which are wrong."""
+    from lnray.datasets.summary import printable
+    from lnray.diagnosis.folder import Request, diagnose_into_folder
+    from lnray.diagnosis.folder.findings import findings
+    from lnray.launch.progress import Display
+    from lnray.sweep.document import parse_yaml
+
+    command = ["lnray", "diagnose", dataset, "--out", str(out), *(["--features", features] if features else [])]
+    sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
+    request = Request(parse_yaml(dataset), out, parse_yaml(features) if features else None, checks, sheet, command)
+    display = Display()
+    diagnosis, warnings = diagnose_into_folder(request, _embed, lambda line: display.say(printable(line)))
+    if as_json:
+        print(json.dumps(_summary(diagnosis) | {"warnings": warnings, "page": str(out / "index.html")}, indent=2))
+        return
+    for line in [*warnings, *(finding.headline for finding in findings(diagnosis)), str(out / "index.html")]:
+        print(printable(line))
+
+
+def _embed(source: "FeatureSource", inputs: "np.ndarray") -> "np.ndarray":
+    from lnray.features.cache import compute_here, embed_cached
+    from lnray.launch.progress import Display
+
+    def compute(source: "FeatureSource", inputs: "np.ndarray", batches: list["np.ndarray"]) -> Iterator[Any]:
+        with Display().counting("Features", sum(map(len, batches))) as update:
+            done = 0
+            for position, vectors in compute_here(source, inputs, batches):
+                yield position, vectors
+                done += len(batches[position])
+                update(done, 0, None)
+
+    return embed_cached(source, inputs, compute)
+
+
+def _summary(diagnosis: "Diagnosis") -> dict[str, Any]:
+    return {
+        "rows": len(diagnosis.labels),
+        "rate": diagnosis.rate,
+        "rate_low": diagnosis.rate_low,
+        "rate_high": diagnosis.rate_high,
+        "rough_estimate": diagnosis.audit is None,
+        "checked": diagnosis.audit.rate.checks if diagnosis.audit else 0,
+        "errors_lie": diagnosis.errors_lie,
+        "effective_spread": diagnosis.effective_spread,
+        "weak_inputs": diagnosis.weak_inputs,
+        "classes": json.loads(diagnosis.classes.reset_index().to_json(orient="records")),
+    }

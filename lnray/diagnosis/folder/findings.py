@@ -1,0 +1,138 @@
+"""A diagnosis in sentences, for the page and the terminal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lnray.diagnosis.result import Diagnosis, describe_rate
+from lnray.diagnosis.shape import FEWEST_ERRORS
+
+NEAR_TIPPING = 0.25
+
+
+@dataclass(frozen=True)
+class Finding:
+    headline: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """About `rows` rows of the class `true`, the share `rate` of that class, have the label `given`."""
+
+    true: str
+    given: str
+    rows: int
+    rate: float
+
+
+def confusions(diagnosis: Diagnosis, most: int) -> list[Confusion]:
+    """The largest first."""
+    counts = diagnosis.joint.to_numpy() * len(diagnosis.labels)
+    flips = counts * (1 - np.eye(len(counts)))
+    names = diagnosis.class_names
+    found = []
+    for true, given in zip(*np.unravel_index(np.argsort(-flips, axis=None)[:most], flips.shape), strict=True):
+        if diagnosis.rate is not None and (rows := round(flips[true, given])):
+            found.append(Confusion(names[true], names[given], rows, flips[true, given] / counts[true].sum()))
+    return found
+
+
+def findings(diagnosis: Diagnosis) -> list[Finding]:
+    found = [_rate(diagnosis), _confusions(diagnosis), _spread(diagnosis), _tipping(diagnosis), _location(diagnosis)]
+    return [finding for finding in found if finding]
+
+
+def _rate(diagnosis: Diagnosis) -> Finding:
+    headline = describe_rate(diagnosis)
+    if diagnosis.audit:
+        rate = diagnosis.audit.rate
+        detail = (
+            f"The audit has answers for {rate.checks:,} of its {len(diagnosis.to_check):,} rows, and {rate.wrong:,} of "
+            "them differ from the given label. Doubtful rows were drawn more often, and are weighted back. The "
+            "interval takes the answers to be right."
+        )
+    elif diagnosis.rate is None:
+        detail = "The inputs barely predict the labels. The shares in joint.csv are not to be relied on either."
+    else:
+        detail = (
+            "Labels alone can't settle the rate. When people err on the same kind of row in the same way, their "
+            "errors look like signal, and this figure can be several times too low. When classes overlap, hard rows "
+            "look like errors, and it is too high. An audit gives a rate with an interval."
+        )
+    return Finding(f"{headline[0].upper()}{headline[1:]}.", detail)
+
+
+def _confusions(diagnosis: Diagnosis) -> Finding | None:
+    if not (largest := confusions(diagnosis, 3)):
+        return None
+    first, *others = [
+        f'"{one.true}" labelled "{one.given}" (about {one.rows:,} row{"s" * (one.rows != 1)}, '
+        f"{one.rate:.{0 if one.rate > 0.02 else 1}%} of that class)"
+        for one in largest
+    ]
+    return Finding(f"The commonest confusion is {first}.", f"Next: {'; '.join(others)}." if others else "")
+
+
+def _spread(diagnosis: Diagnosis) -> Finding | None:
+    spread, others = diagnosis.effective_spread, len(diagnosis.class_names) - 1
+    if spread is None:
+        return None
+    if others == 1:
+        return Finding("The effective spread is 1, as always with two classes.", "Such noise tips at a rate of 50%.")
+    return Finding(
+        f"The effective spread is {spread:.1f}, on a scale from 1 to {others}.",
+        f"It is 1 when each class's wrong labels all go to one other class, and {others} when they go evenly to all. "
+        f"Noise with this spread in every class tips at a rate of {spread / (spread + 1):.0%}; even noise would tip "
+        f"at {others / (others + 1):.0%}.",
+    )
+
+
+def _tipping(diagnosis: Diagnosis) -> Finding | None:
+    table = diagnosis.classes.set_axis(diagnosis.class_names).dropna(subset="distance_from_tipping")
+    if table.empty or diagnosis.effective_spread is None:
+        return None
+    distances = table.distance_from_tipping
+    nearest = table.loc[distances.idxmin()]
+    if tipped := int((distances <= 0).sum()):
+        headline = f"{tipped:,} of {len(distances):,} classes seem{'s' * (tipped == 1)} to have tipped."
+    elif near := int((distances < NEAR_TIPPING).sum()):
+        headline = f"{near:,} of {len(distances):,} classes {'is' if near == 1 else 'are'} close to tipping."
+    else:
+        headline = "No class is close to tipping." if diagnosis.audit else "No class looks close to tipping."
+    detail = (
+        "A class tips when another label becomes likelier for it than its own, and a classifier then learns that "
+        f'label. The worst is "{nearest.name}": {1 - nearest.flip_rate:.0%} of it has its own label, and '
+        f"{nearest.mistaken_rate:.0%} the likeliest other."
+    )
+    if not diagnosis.audit:
+        detail += " Only an audit can show a class that has already tipped, since it looks like the other class."
+    return Finding(headline, f"{detail} Noise also costs accuracy well before it tips.")
+
+
+def _location(diagnosis: Diagnosis) -> Finding | None:
+    if not diagnosis.audit:
+        return None
+    location = diagnosis.audit.location
+    if location is None:
+        reason = f"That takes at least {FEWEST_ERRORS} wrong and {FEWEST_ERRORS} right labels among the answers."
+        if diagnosis.weak_inputs:
+            reason = "These inputs don't show where the boundaries are."
+        return Finding("It can't be told whether the errors lie near class boundaries or far from them.", reason)
+    measured = (
+        f"The half of the rows that is nearest to a boundary holds {location.share:.0%} of the wrong labels "
+        f"(95% interval {location.low:.0%} to {location.high:.0%})."
+    )
+    headline, meaning = {
+        "near": ("The errors lie near class boundaries.", "The sweep's gap_min and resampling are such noise."),
+        "far": (
+            "The errors lie far from class boundaries.",
+            "Clear cases are mislabelled, as under the sweep's gap_max, which does harm at far lower rates than "
+            "the distance from tipping suggests.",
+        ),
+        "neither": (
+            "The errors lie neither clearly near class boundaries nor clearly far from them.",
+            "Noise that ignores the inputs would put 50% there.",
+        ),
+    }[location.verdict]
+    return Finding(headline, f"{measured} {meaning}")
