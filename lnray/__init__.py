@@ -8,6 +8,7 @@ _HOMES = {
     "load_results": "store.results",
     "load_dataset": "export.labels",
     "add_noise": "export.labels",
+    "diagnose": "diagnosis.result",
     "InputError": "errors",
     "InfrastructureError": "errors",
     # For writing components:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from lnray.components import File as File
     from lnray.datasets.base import Dataset as Dataset
     from lnray.datasets.data import Samples as Samples
+    from lnray.diagnosis.result import diagnose as diagnose
     from lnray.errors import InfrastructureError as InfrastructureError
     from lnray.errors import InputError as InputError
     from lnray.export.labels import add_noise as add_noise

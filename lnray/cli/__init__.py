@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lnray.cli import noise, report, run, status
+from lnray.cli import diagnose, noise, report, run, status
 from lnray.errors import InputError
 from lnray.launch.interrupts import exit_on_signals
 
@@ -23,6 +23,7 @@ app.command()(status.status)
 app.command()(report.report)
 app.command()(report.compare)
 app.command()(noise.noise)
+app.command()(diagnose.diagnose)
 
 
 @app.command("list")
