@@ -94,17 +94,26 @@ def _grouped(files: list[Path], names: list[str]) -> dict[str, list[Path]]:
     return parts
 
 
+def _split_depth(file: Path) -> int | None:
+    """Which step of a Parquet file's path names its split: a plain name if there is one, or else the last that can."""
+    steps = [step.lower() for step in file.with_suffix("").parts]
+    plain = [depth for depth, step in enumerate(steps) if step in _PLAIN_NAMES]
+    others = [depth for depth, step in enumerate(steps) if role_of(step)]
+    return next(iter(plain + others[::-1]), None)
+
+
 def _parquet_part(file: Path) -> str:
-    """pets-test for pets-test-00000-of-00002.parquet, and partial-train for partial-train/0000.parquet."""
-    step = next((step for step in file.with_suffix("").parts if role_of(step)), None)
-    if step is None:
+    """pets-test for pets-test-00000-of-00002.parquet, and train for train_a.parquet or train/0000.parquet."""
+    depth = _split_depth(file)
+    if depth is None:
         return "other files"
-    return re.sub(r"[-_.]?\d+(-of-\d+.*)?$", "", step.lower())
+    step = file.with_suffix("").parts[depth].lower()
+    first_word = re.split(r"[-._]", step)[0]
+    return first_word if role_of(first_word) == role_of(step) else re.sub(r"[-_.]?\d+(-of-\d+.*)?$", "", step)
 
 
 def _above_split(file: Path) -> str:
-    depth = next(depth for depth, step in enumerate(file.parts) if role_of(step))
-    return Path(*file.parts[:depth]).as_posix()
+    return Path(*file.parts[: _split_depth(file)]).as_posix()
 
 
 def _choose(parts: dict[str, list[Path]], role: Role) -> str | None:

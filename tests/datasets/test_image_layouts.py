@@ -48,6 +48,7 @@ def read(path, **options):
         (["train.parquet", "validation.parquet", "extra.parquet"], "other files", False),
         (["pets-train-00000-of-00001.parquet", "pets-test.parquet"], None, True),
         (["default/partial-train/0000.parquet", "default/partial-test/0000.parquet"], None, True),
+        (["train_data/train-0.parquet", "train_data/test-0.parquet"], None, True),
         (["default/partial-train/0000.parquet", "default/test/0000.parquet"], None, True),
     ],
     ids=lambda value: value[1] if isinstance(value, list) else "",
