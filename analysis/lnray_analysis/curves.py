@@ -81,7 +81,7 @@ def bend(epsilon: np.ndarray, values: np.ndarray, point: Crossing) -> tuple[floa
     The crossing was interpolated on a straight line between two levels. A parabola through those and either of their
     neighbours says how far the curve may sag or bulge between them.
     """
-    if point.estimate is None:
+    if point.estimate is None or point.below is None:
         return 0, 0
     fit = _falling_fit(values[None])[0]
     slopes = np.diff(fit) / np.diff(epsilon)

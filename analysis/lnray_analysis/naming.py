@@ -54,7 +54,7 @@ def shown_name(curve: Any, part: str) -> str:
 
 
 def _with_bare_labels(row: Curve) -> Curve:
-    curve = row | {"spec": parsed(row["spec"]), "titles": parsed(row["titles"])}
+    curve: Curve = row | {"spec": parsed(row["spec"]), "titles": parsed(row["titles"])}
     curve |= {name: "" for name in GRID if pd.isna(curve[name])}
     curve |= {part: shown_name(curve, part) for part in ("dataset", "features", "noise", "method", "model")}
     spread = "" if curve["spread"] == "" else f" s={curve['spread']:g}"

@@ -18,8 +18,8 @@ def latex(panels: list[Panel], caption: str) -> str:
     """One float, across both columns if it must be. What doesn't fit one page goes on in further floats."""
     pages: list[list[Panel]] = [[]]
     for panel in panels:
-        lines = sum(len(each.methods) + _HEAD_LINES for each in [*pages[-1], panel])
-        if pages[-1] and lines > _PAGE_LINES:
+        height = sum(len(each.methods) + _HEAD_LINES for each in [*pages[-1], panel])
+        if pages[-1] and height > _PAGE_LINES:
             pages.append([])
         pages[-1].append(panel)
     kind = "table" if max(panel.width() for panel in panels) <= _COLUMN_WIDTH else "table*"
