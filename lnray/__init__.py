@@ -22,8 +22,12 @@ _HOMES = {
     "FlipRule": "noise.base",
     "Model": "models.base",
     "Method": "methods.base",
-    "Run": "methods.base",
-    "Batch": "methods.base",
+    "Run": "methods.batch",
+    "Batch": "methods.batch",
+    "Prerequisite": "methods.base",
+    "Learner": "learners.base",
+    "Task": "learners.task",
+    "Fit": "learners.fit",
 }
 
 if TYPE_CHECKING:  # the same names, for type checkers and editors
@@ -38,9 +42,13 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from lnray.export.labels import load_dataset as load_dataset
     from lnray.features.base import FeatureSource as FeatureSource
     from lnray.features.scores import ClassScores as ClassScores
-    from lnray.methods.base import Batch as Batch
+    from lnray.learners.base import Learner as Learner
+    from lnray.learners.fit import Fit as Fit
+    from lnray.learners.task import Task as Task
     from lnray.methods.base import Method as Method
-    from lnray.methods.base import Run as Run
+    from lnray.methods.base import Prerequisite as Prerequisite
+    from lnray.methods.batch import Batch as Batch
+    from lnray.methods.batch import Run as Run
     from lnray.models.base import Model as Model
     from lnray.noise.base import FlipRule as FlipRule
     from lnray.noise.base import Noise as Noise

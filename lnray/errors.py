@@ -1,6 +1,8 @@
 """The errors that reach users without a traceback."""
 
+import bdb
 import difflib
+import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,19 @@ class InputError(ValueError):
 
 class InfrastructureError(InputError):
     """A cluster, a disk or a bucket cannot be used. The sweep may be fine, so the same call can work later."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"
+        or "can't allocate memory" in str(error)
+    )
+
+
+def concerns_whole_pack(error: BaseException) -> bool:
+    """Whether an exception is no single trial's fault: memory ran out, or the user left the debugger."""
+    return is_out_of_memory(error) or isinstance(error, bdb.BdbQuit)
 
 
 @contextmanager
@@ -48,6 +63,11 @@ def reading(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"cannot be read as {what}: {str(error).strip() or type(error).__name__}") from None
+
+
+def printable_lines(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal shows them and does not obey them."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

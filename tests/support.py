@@ -4,21 +4,16 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 import yaml
 
-from lnray.store.folder import Store
-from lnray.store.launches import Launch
-from lnray.store.results import load_results
-from lnray.store.staging import Publisher
-from lnray.sweep.backlog import Backlog
+import lnray
 from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
-from lnray.sweep.packing import Hardware
 from lnray.sweep.plan import Plan
-from lnray.training.runner import Place, run_pack
 
 ROOT = Path(__file__).parents[1]
 lnray_command = [sys.executable, "-m", "lnray"]
@@ -51,20 +46,7 @@ def plan_of(sweep, **overrides):
 
 
 def run_here(sweep, out, **overrides):
-    """A launch with this process as its only worker, which spares tests of training the start of Ray."""
-    plan, store = plan_of(sweep, **overrides), Store(out)
-    store.create()
-    publisher = Publisher(store, plan.sweep.metric, print)
-    plan.search(publisher.done)
-    record = {"name": plan.sweep.name, "metric": plan.sweep.metric, "skipped": plan.skipped}
-    launch = Launch.begin(store, record | plan.sweep.document.record(), [t.columns() for t in plan.trials.values()])
-    backlog = Backlog(
-        plan, publisher, Hardware([{"CPU": 1}]), launch.number, lambda new: launch.add([t.columns() for t in new])
-    )
-    while not backlog.is_finished():
-        pack = backlog.take()
-        place = Place(launch=launch.number)
-        assert not run_pack(pack.trials, plan.supplies.materials(pack.trials), store, place, folds=pack.folds)
-        backlog.finished(pack)
-    publisher.settle()
-    return load_results(out)
+    """Run in this process. Tests look at failures themselves, so those give no warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* trials failed")
+        return lnray.run(sweep, out, overrides=overrides, in_process=True)

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from lnray.cli import diagnose, noise, report, run, status
-from lnray.errors import InputError
+from lnray.errors import InputError, printable_lines
 from lnray.launch.interrupts import exit_on_signals
 
 app = typer.Typer(
@@ -42,5 +42,5 @@ def main() -> None:
     try:
         app(prog_name="lnray")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable_lines(f"error: {error}"), file=sys.stderr)
         sys.exit(2)

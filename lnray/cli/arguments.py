@@ -9,3 +9,7 @@ Address = Annotated[str | None, typer.Option(help="A Ray cluster: auto or HOST:P
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Wins over the file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")]
 Everything = Annotated[bool, typer.Option("--all", help="Cover every sweep in DIR, not only the latest.")]
+InProcess = Annotated[
+    bool, typer.Option("--in-process", help="Run here without Ray, with prints and tracebacks in sight.")
+]
+Pdb = Annotated[bool, typer.Option("--pdb", help="Like --in-process, and stop in the debugger at a trial's exception.")]

@@ -7,14 +7,14 @@ from typing import Any
 from lnray.components import Component, Options, Registry
 from lnray.datasets import DATASETS
 from lnray.features import FEATURES
+from lnray.learners.options import Schedule, Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.noise import NOISES
 from lnray.sweep.axes import Search
-from lnray.sweep.blocks import Resources
 from lnray.sweep.document import shipped_sweeps
-from lnray.training.options import Schedule, Train
-from lnray.training.trials import shown
+from lnray.trials.resources import Resources
+from lnray.trials.trial import shown
 
 _REGISTRIES: dict[str, Registry[Any]] = {
     "Datasets": DATASETS,

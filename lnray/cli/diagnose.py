@@ -1,7 +1,6 @@
 """`lnray diagnose`."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,18 +43,13 @@ def diagnose(
 
 
 def _embed(source: "FeatureSource", inputs: "np.ndarray") -> "np.ndarray":
-    from lnray.features.cache import compute_here, embed_cached
+    from rich.progress import track
+
+    from lnray.features.cache import embed_cached
     from lnray.launch.progress import Display
 
-    def compute(source: "FeatureSource", inputs: "np.ndarray", batches: list["np.ndarray"]) -> Iterator[Any]:
-        with Display().counting("Features", sum(map(len, batches))) as update:
-            done = 0
-            for position, vectors in compute_here(source, inputs, batches):
-                yield position, vectors
-                done += len(batches[position])
-                update(done, 0, None)
-
-    return embed_cached(source, inputs, compute)
+    console = Display().console
+    return embed_cached(source, inputs, lambda batches: track(batches, "Features", console=console) if batches else [])
 
 
 def _summary(diagnosis: "Diagnosis") -> dict[str, Any]:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lnray.cli.arguments import Address, AsJson, Folder, Sets
+from lnray.cli.arguments import Address, AsJson, Folder, InProcess, Pdb, Sets
 
 if TYPE_CHECKING:
+    from lnray.launch.executor import Executor
     from lnray.sweep.blocks import Sweep
 
 
@@ -18,28 +19,39 @@ def run(
     sets: Sets = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show trials, packs and resources; run nothing.")] = False,
     as_json: AsJson = False,
+    in_process: InProcess = False,
+    pdb: Pdb = False,
 ) -> None:
     """Run the trials that DIR does not hold yet, and print the tipping points."""
     from lnray.sweep.document import Document, parse_set
 
     document = Document.open(sweep).with_sets(map(parse_set, sets or []))
 
+    from lnray.api import choose_executor
     from lnray.cli import summaries
-    from lnray.launch import loop
+    from lnray.launch.dry_run import dry_run as count_work
+    from lnray.launch.loop import default_folder
     from lnray.launch.progress import Display
     from lnray.store.folder import Store
     from lnray.sweep.blocks import Sweep
 
     parsed = Sweep(document)
-    out = out or loop.default_folder(parsed)
+    out = out or default_folder(parsed)
     if not dry_run:
-        _launch(parsed, out, address, as_json)
+        _launch(parsed, out, choose_executor(address, in_process, pdb), as_json)
         return
-    counts = loop.dry_run(parsed, Store(out), Display())
+    counts = count_work(parsed, Store(out), Display())
     print(json.dumps(counts) if as_json else summaries.dry_run(counts))
 
 
-def resume(folder: Folder, address: Address = None, sets: Sets = None, as_json: AsJson = False) -> None:
+def resume(
+    folder: Folder,
+    address: Address = None,
+    sets: Sets = None,
+    as_json: AsJson = False,
+    in_process: InProcess = False,
+    pdb: Pdb = False,
+) -> None:
     """Run the failed and missing trials of the sweep last launched in DIR."""
     from lnray.store.folder import Store
     from lnray.store.launches import Launch
@@ -47,19 +59,20 @@ def resume(folder: Folder, address: Address = None, sets: Sets = None, as_json: 
 
     document = Document.from_record(Launch.latest(Store(folder)).record()).with_sets(map(parse_set, sets or []))
 
+    from lnray.api import choose_executor
     from lnray.sweep.blocks import Sweep
 
-    _launch(Sweep(document), folder, address, as_json)
+    _launch(Sweep(document), folder, choose_executor(address, in_process, pdb), as_json)
 
 
-def _launch(sweep: "Sweep", out: str, address: str | None, as_json: bool) -> None:
+def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> None:
     from lnray.cli import findings, summaries
     from lnray.launch.loop import launch
     from lnray.launch.progress import Display
     from lnray.store.folder import Store
     from lnray.store.results import load_results
 
-    found = launch(sweep, Store(out), address, Display())
+    found = launch(sweep, Store(out), executor, Display())
     if as_json:
         print(json.dumps(found.counts()))
     else:

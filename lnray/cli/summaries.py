@@ -1,12 +1,15 @@
 """The counts and failures that commands print."""
 
 import shlex
-import textwrap
 from typing import Any
 
+import pandas as pd
+
+from lnray.errors import printable_lines
 from lnray.store.launches import Status
 
 MAX_CAUSES = 10
+MAX_WIDTH = 400
 
 
 def _counts(counts: dict[str, Any]) -> list[str]:
@@ -17,20 +20,34 @@ def _counts(counts: dict[str, Any]) -> list[str]:
 
 
 def status(found: Status, tracebacks: int) -> str:
-    """The counts, then the commonest causes of failure, the first few with the end of a traceback."""
+    """The counts, then the commonest causes of failure, the first few with their details."""
     counts = found.counts()
-    lines, causes = _counts(counts), list(counts["failed_by_cause"].items())
+    lines = _counts(counts)
+    causes = list(counts["failed_by_cause"].items())
     for position, (cause, count) in enumerate(causes[:MAX_CAUSES]):
         first = found.failures[found.failures["cause"] == cause].iloc[0]
+        rate = "" if pd.isna(first.epsilon) else f"ε = {first.epsilon:g}, "
         lines.append(f"  {count:,} failed: {cause}")
-        lines.append(
-            f"    such as {first.dataset}, {first.noise}, ε = {first.epsilon:g}, {first.method}, seed {first.seed}"
-        )
-        if position < tracebacks and not first.traceback.rstrip().rpartition("\n")[2].startswith("lnray."):
-            lines.append(textwrap.indent("\n".join(first.traceback.rstrip().splitlines()[-8:]), "    | "))
+        lines.append(f"    such as {first.dataset}, {first.noise}, {rate}{first.method}, seed {first.seed}")
+        if position < tracebacks:
+            lines += _details(first)
     if len(causes) > MAX_CAUSES:
         lines.append(f"  and {len(causes) - MAX_CAUSES:,} more causes, which --json lists")
-    return "\n".join(lines)
+    return printable_lines("\n".join(lines))
+
+
+def _details(failure: pd.Series) -> list[str]:
+    lines = []
+    is_own_message = failure.traceback.rstrip().rpartition("\n")[2].startswith("lnray.")
+    if not is_own_message:
+        lines += _end_of(failure.traceback)
+    if pd.notna(failure.output):
+        lines += ["    Its pack's output ended:", *_end_of(failure.output)]
+    return lines
+
+
+def _end_of(text: str) -> list[str]:
+    return [f"    | {line[-MAX_WIDTH:]}" for line in text.rstrip().splitlines()[-8:]]
 
 
 def next_step(found: Status, out: str) -> str:
@@ -41,9 +58,10 @@ def dry_run(counts: dict[str, Any]) -> str:
     lines = _counts(counts)
     lines.append("  by method: " + ", ".join(f"{name} {count:,}" for name, count in counts["by_method"].items()))
     for kind in counts["resources"]:
-        shared = kind["cross_validation_packs"]
         line = f"  resources {kind['request']}: {kind['trials']:,} trials in {kind['packs']:,} packs"
-        lines.append(line + f", after {shared:,} packs of cross-validation" * bool(shared))
+        before = [f"{count:,} packs of {plural}" for plural, count in kind["prerequisite_packs"].items()]
+        lines.append(f"{line}, after {' and '.join(before)}" if before else line)
     if counts["search"]:
         lines.append("  A search adds rounds to these as it goes.")
-    return "\n".join([*lines, "  Default resources and pack sizes are those for this machine."])
+    lines.append("  Default resources and pack sizes are those for this machine.")
+    return printable_lines("\n".join(lines))

@@ -1,7 +1,6 @@
-"""What the cluster has, and whether the sweep can run on it. Ray would wait for ever on a request that fits nowhere."""
+"""What the cluster has, and whether its nodes can take part."""
 
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,11 @@ import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lnray.cluster.installation import FINGERPRINT, MISMATCH
-from lnray.errors import InputError, listing
+from lnray.cluster.private_ray import HEAD_RESOURCE
+from lnray.errors import InfrastructureError
 from lnray.store.files import DRAFTS
 from lnray.store.folder import Store
-from lnray.sweep.packing import Hardware, Node, Request
+from lnray.sweep.hardware import Hardware, Node
 
 _PATIENCE_SECONDS = 60
 
@@ -38,7 +38,7 @@ def survey(local: bool) -> Hardware:
         path = Path("~/ray_bootstrap_config.yaml").expanduser()
         return path.read_text() if path.is_file() else ""
 
-    heads = [] if local else [node for node in _live() if "node:__internal_head__" in node["Resources"]]
+    heads = [] if local else [node for node in _live() if HEAD_RESOURCE in node["Resources"]]
     return Hardware(live_nodes(), node_types(ray.get(_on(heads[0], read))) if heads else [])
 
 
@@ -48,36 +48,6 @@ def node_types(bootstrap_config: str) -> list[tuple[Node, int]]:
     kinds = config.get("available_node_types", {}).values()
     counted = [(kind.get("resources") or {}, min(kind.get("max_workers", most), most)) for kind in kinds]
     return [(resources, count) for resources, count in counted if resources and count]
-
-
-def describe(nodes: Iterable[Node]) -> str:
-    def one(node: Node) -> str:
-        kind = next((name.partition(":")[2] for name in node if name.startswith("accelerator_type:")), "GPU")
-        return f"{node.get('CPU', 0):g} CPU" + (f" + {node['GPU']:g} {kind}" if node.get("GPU") else "")
-
-    return listing(sorted(set(map(one, nodes))))
-
-
-def _nearest(request: Request, hardware: Hardware) -> Request:
-    """A request that fits: it gives up the kind of GPU, then the GPU, only if fewer CPUs are not enough."""
-    for gpu, accelerator in ((request.gpu, request.accelerator), (request.gpu, None), (0, None)):
-        nodes = [node for node in hardware.kinds if not gpu or Request(0, gpu, accelerator).slots(node)]
-        if nodes:
-            break
-    return Request(min(request.cpu or float(not gpu), max(node.get("CPU", 0) for node in nodes)), gpu, accelerator)
-
-
-def check_fit(request: Request, hardware: Hardware) -> None:
-    if hardware.slots(request):
-        return
-    nearest = _nearest(request, hardware)
-    changes = {name: value for name, value in vars(nearest).items() if value != getattr(request, name)}
-    sets = [f"--set resources.{name}={'null' if value is None else f'{value:g}'}" for name, value in changes.items()]
-    mend = " ".join(sets) if nearest.cpu + nearest.gpu and hardware.slots(nearest) else "a node that has CPUs"
-    raise InputError(
-        f"resources: no node can give {request}; the nodes have {describe(hardware.kinds)}. Run with {mend}, "
-        "or with --set resources.wait=true if such a node will join"
-    )
 
 
 def check_nodes(store: Store) -> None:
@@ -116,6 +86,6 @@ def check_nodes(store: Store) -> None:
             except ray.exceptions.RayError:
                 continue
             if problem:
-                raise InputError(f"node {probes[answer]} {problem}")
+                raise InfrastructureError(f"node {probes[answer]} {problem}")
     finally:
         store.files.remove(name)

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from lnray.cluster.preflight import describe, live_nodes
+from lnray.cluster.preflight import live_nodes
 from lnray.errors import listing
-from lnray.sweep.packing import Request
+from lnray.sweep.hardware import Request, describe
 
 STALL_SECONDS = 20
 REPEAT_SECONDS = 300

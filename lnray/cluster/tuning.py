@@ -1,4 +1,4 @@
-"""Have Ray Tune work through a backlog."""
+"""Have Ray Tune work through a queue of packs."""
 
 import logging
 import os
@@ -7,54 +7,60 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
-from ray.air.execution._internal.actor_manager import RayActorManager
-from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from lnray.cluster.orders import OrderWriter, Ticket
+from lnray.cluster.output import take_output
 from lnray.cluster.preflight import live_nodes
-from lnray.cluster.shipping import Shipper
+from lnray.cluster.private_ray import surviving_memory_kills
 from lnray.cluster.stalls import Stalls
-from lnray.cluster.worker import PackTrainable
-from lnray.sweep.backlog import Backlog
+from lnray.cluster.worker import PackTrainable, Report
+from lnray.launch.executor import PUBLISH_SECONDS
 from lnray.sweep.packing import Pack
-
-PUBLISH_SECONDS = 2
+from lnray.sweep.queue import JobQueue
+from lnray.trials.jobs import Failure, Outcome
 
 _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the store, not Tune's snapshot, knows what is done
-    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the backlog sets a limit for each kind of request
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the queue sets a limit for each kind of request
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
 class _Dispatch:
-    """The packs that one Tuner has in hand. It tells the backlog how each ended, and keeps the store up to date."""
+    """The packs that one Tuner has in hand. It tells the queue how each ended, and keeps the store up to date."""
 
-    def __init__(self, backlog: Backlog, shipper: Shipper, check: Callable[[], None], show: Callable[[], None]) -> None:
-        self.backlog, self.shipper, self.check, self.show = backlog, shipper, check, show
-        self.packs: dict[str, Pack] = {}
+    def __init__(
+        self, queue: JobQueue, writer: OrderWriter, check: Callable[[], None], show: Callable[[], None]
+    ) -> None:
+        self.queue, self.writer, self.check, self.show = queue, writer, check, show
+        self.packs: dict[str, tuple[Pack, Ticket]] = {}
         self.started: set[str] = set()
         self.ended: list[TuneTrial] = []
-        self.say, self._said = backlog.publisher.say, set[str]()
-        self._stalls, self._published_at = Stalls(self.say), time.monotonic()
+        self.say = queue.publisher.say
+        self._said: set[str] = set()
+        self._stalls = Stalls(self.say)
+        self._published_at = time.monotonic()
 
     def next_config(self, trial_id: str) -> Any:
-        if self.backlog.is_finished():
+        if self.queue.is_finished():
             return Searcher.FINISHED
-        if (pack := self.backlog.take()) is None:
+        if (pack := self.queue.take()) is None:
             return None
-        self.packs[trial_id] = pack
-        return {"ticket": self.shipper.ticket(pack)}
+        ticket = self.writer.ticket(pack)
+        self.packs[trial_id] = pack, ticket
+        return {"ticket": ticket}
 
     def step(self) -> None:
         self.check()
@@ -62,11 +68,12 @@ class _Dispatch:
             self._close(self.ended.pop())
         if time.monotonic() - self._published_at < PUBLISH_SECONDS:
             return
-        self.backlog.publisher.publish()
+        self.queue.publish()
         self.show()
-        self._published_at, nodes = time.monotonic(), live_nodes()
-        self.backlog.hardware = self.backlog.hardware.with_nodes(nodes)
-        wanted = {pack.request for pack in self.packs.values()}
+        self._published_at = time.monotonic()
+        nodes = live_nodes()
+        self.queue.hardware = self.queue.hardware.with_nodes(nodes)
+        wanted = {pack.request for pack, _ in self.packs.values()}
         self._stalls.watch({request for request in wanted if not (self.started and any(map(request.slots, nodes)))})
 
     def _once(self, message: str) -> None:
@@ -76,29 +83,40 @@ class _Dispatch:
 
     def _close(self, trial: TuneTrial) -> None:
         self.started.discard(trial.trial_id)
-        if (pack := self.packs.pop(trial.trial_id, None)) is None:
+        if trial.trial_id not in self.packs:
             return
-        if "outcome" not in trial.last_result:
-            self.say(f"A worker was lost with a pack of {len(pack.trials):,}.")
-            self.backlog.lost(pack, Path(trial.error_file).read_text() if trial.error_file else "")
+        pack, ticket = self.packs.pop(trial.trial_id)
+        if "report" in trial.last_result:
+            self._finished(pack, trial.last_result["report"].pop())  # Tune would keep it to the end
             return
-        outcome = trial.last_result["outcome"].pop()  # Tune would keep it to the end
-        if "cause" in outcome:
-            self.backlog.fail(pack, outcome["cause"], outcome["traceback"], node=outcome["node"])
-            return
-        host = outcome["node"].partition("/")[0]
-        for content in outcome["held"]:
-            self._once(f"Warning: {host} cannot write to the store. Its results go through the launcher meanwhile.")
-            self.backlog.publisher.hold(content)
-        if outcome["without_cuda"]:
-            self._once(f"Warning: torch finds no GPU on {host}, so it trains on the CPU.")
-        self.backlog.finished(pack)
+        self.say(f"A worker was lost with a pack of {len(pack.jobs):,}.")
+        details = Path(trial.error_file).read_text() if trial.error_file else ""
+        self.queue.lost(pack, details, take_output(ticket.token))
+
+    def _finished(self, pack: Pack, report: Report) -> None:
+        outcome = report.outcome
+        if isinstance(outcome, Failure):
+            outcome = Outcome(failures={job.id: outcome for job in pack.jobs})
+        outcome.failures = {id: replace(failure, output=report.output) for id, failure in outcome.failures.items()}
+        if outcome.bundles:
+            self._once(
+                f"Warning: {report.host} cannot write to the store. Its results go through the launcher meanwhile."
+            )
+        if report.lacked_gpu:
+            self._once(f"Warning: torch finds no GPU on {report.host}, so it trains on the CPU.")
+        self.queue.finished(pack, outcome)
 
     def lose_all(self, details: str) -> None:
         self.step()
         while self.packs:
-            self.backlog.lost(self.packs.popitem()[1], details)
+            pack, ticket = self.packs.popitem()[1]
+            self.queue.lost(pack, details, take_output(ticket.token))
         self.started.clear()
+
+    def remove_output_files(self) -> None:
+        """Those of packs that were still running."""
+        for _, ticket in self.packs.values():
+            take_output(ticket.token)
 
 
 class _OwnError(Exception):
@@ -156,18 +174,11 @@ class _InOrder(FIFOScheduler):
 
 @contextmanager
 def _adjusted() -> Iterator[None]:
-    """Tune gives up altogether when Ray kills one worker for its memory. Make that an ordinary lost worker."""
-    task_failed, logger = RayActorManager._actor_task_failed, logging.getLogger("ray")
-
-    def as_lost_worker(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
-        if not isinstance(exception, RayActorError | RayTaskError):
-            exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
-        task_failed(manager, tracked_actor_task, exception)
-
+    logger = logging.getLogger("ray")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with patch.object(RayActorManager, "_actor_task_failed", as_lost_worker), patch.dict(os.environ, _QUIET_TUNE):
+        with surviving_memory_kills(), patch.dict(os.environ, _QUIET_TUNE):
             yield
     finally:
         logger.setLevel(level)
@@ -194,16 +205,23 @@ def _fit(dispatch: _Dispatch, carried: type[BaseException]) -> None:
 
 
 def work_through(
-    backlog: Backlog, shipper: Shipper, check: Callable[[], None], show: Callable[[], None], *, borrowed: bool
+    queue: JobQueue, writer: OrderWriter, check: Callable[[], None], show: Callable[[], None], *, borrowed: bool
 ) -> None:
-    """Run packs until the backlog is finished, or until `check` raises. `show` is called every few seconds.
+    """Run packs until the queue is finished, or until `check` raises. `show` is called every few seconds.
 
     An interruption waits for Tune to stop its workers only on a borrowed Ray. Elsewhere, leaving Ray does that sooner.
     """
-    dispatch = _Dispatch(backlog, shipper, check, show)
-    while not backlog.is_finished():
+    dispatch = _Dispatch(queue, writer, check, show)
+    try:
+        _fit_until_finished(dispatch, BaseException if borrowed else Exception)
+    finally:
+        dispatch.remove_output_files()
+
+
+def _fit_until_finished(dispatch: _Dispatch, carried: type[BaseException]) -> None:
+    while not dispatch.queue.is_finished():
         try:
-            _fit(dispatch, BaseException if borrowed else Exception)
+            _fit(dispatch, carried)
         except _OwnError as carrier:
             raise carrier.args[0] from None
         except Exception as error:  # Tune has races of its own with nodes that leave. The packs' retries bound this.

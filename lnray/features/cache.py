@@ -3,8 +3,7 @@
 import hashlib
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Container, Iterable, Iterator
 
 import numpy as np
 
@@ -14,47 +13,64 @@ from lnray.datasets.data import data_folder
 from lnray.errors import InputError
 from lnray.features.base import FeatureSource
 
-Compute = Callable[[FeatureSource, np.ndarray, list[np.ndarray]], Iterator[tuple[int, np.ndarray]]]
-"""Given inputs and batches of row numbers, yields each batch's position and vectors, in any order."""
 
+class FeatureCache:
+    """One source's vectors of inputs of one type and shape, of which `inputs` are an example."""
 
-def compute_here(
-    source: FeatureSource, inputs: np.ndarray, batches: list[np.ndarray]
-) -> Iterator[tuple[int, np.ndarray]]:
-    for position, rows in enumerate(batches):
-        yield position, source.embed(inputs[rows])
+    def __init__(self, source: FeatureSource, inputs: np.ndarray) -> None:
+        self.source = source
+        self.folder = data_folder() / "features" / digest(source.vectors_spec(), inputs.dtype.str, inputs.shape[1:])
+        self.batch_size = int(np.clip(2**21 // inputs[0].size, 1, 512))
 
+    @staticmethod
+    def keys_of(inputs: np.ndarray) -> np.ndarray:
+        return np.array([hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in inputs], "S32")
 
-def embed_cached(source: FeatureSource, inputs: np.ndarray, compute: Compute = compute_here) -> np.ndarray:
-    """The source's vectors of all inputs. Each batch is saved as it arrives, so an interruption loses little."""
-    folder = data_folder() / "features" / digest(source.vectors_spec(), inputs.dtype.str, inputs.shape[1:])
-    folder.mkdir(parents=True, exist_ok=True)
-    keys = np.array([hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in inputs], "S32")
-    found = _look_up(folder, set(keys.tolist()))
-    first = np.sort(np.unique(keys, return_index=True)[1])
-    missing = np.array([row for row in first if keys[row] not in found], np.int64)
-    size = int(np.clip(2**21 // inputs[0].size, 1, 512))
-    batches = [missing[start : start + size] for start in range(0, len(missing), size)]
-    for position, vectors in compute(source, inputs, batches) if batches else ():
-        vectors, rows = np.asarray(vectors), batches[position]
-        if vectors.ndim != 2 or len(vectors) != len(rows):
-            raise InputError(f"{source.name} gave shape {vectors.shape} for {len(rows)} samples; expected [n, d]")
-        check_numbers(vectors, f"the vectors of {source.name}")
-        draft = folder / f"{uuid.uuid4().hex}.part"
+    def missing_batches(self, keys: np.ndarray, known: Container[bytes]) -> list[np.ndarray]:
+        """Row numbers, with one row for each key that is not known."""
+        firsts = np.sort(np.unique(keys, return_index=True)[1])
+        missing = np.array([row for row in firsts if keys[row] not in known], np.int64)
+        return [missing[start : start + self.batch_size] for start in range(0, len(missing), self.batch_size)]
+
+    def add(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"{uuid.uuid4().hex}.part"
         with draft.open("wb") as file:
-            np.savez(file, keys=keys[rows], vectors=vectors)
+            np.savez(file, keys=keys, vectors=vectors)
         draft.rename(draft.with_suffix(".npz"))
+
+    def entries(self, wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+        """The keys and vectors of the files that hold a wanted key."""
+        for path in sorted(self.folder.glob("*.npz")):
+            try:
+                with path.open("rb") as file, np.load(file) as saved:
+                    keys = saved["keys"].tolist()
+                    if not wanted.isdisjoint(keys):
+                        yield from zip(keys, saved["vectors"], strict=True)
+            except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
+                path.unlink(missing_ok=True)  # damaged: its samples are computed again
+
+
+def checked_vectors(source: FeatureSource, inputs: np.ndarray) -> np.ndarray:
+    vectors = np.asarray(source.embed(inputs))
+    if vectors.ndim != 2 or len(vectors) != len(inputs):
+        raise InputError(f"{source.name} gave shape {vectors.shape} for {len(inputs)} samples; expected [n, d]")
+    check_numbers(vectors, f"the vectors of {source.name}")
+    return vectors
+
+
+def embed_cached(
+    source: FeatureSource, inputs: np.ndarray, watch: Callable[[list[np.ndarray]], Iterable[np.ndarray]] = iter
+) -> np.ndarray:
+    """The source's vectors of all inputs. Those that the cache lacks are computed here, and saved batch by batch.
+
+    The batches pass through `watch`, which may show progress.
+    """
+    cache = FeatureCache(source, inputs)
+    keys = cache.keys_of(inputs)
+    found = dict(cache.entries(set(keys.tolist())))
+    for rows in watch(cache.missing_batches(keys, found)):
+        vectors = checked_vectors(source, inputs[rows])
+        cache.add(keys[rows], vectors)
         found.update(zip(keys[rows].tolist(), vectors, strict=True))
     return np.stack([found[key] for key in keys.tolist()])
-
-
-def _look_up(folder: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
-    found: dict[bytes, np.ndarray] = {}
-    for path in sorted(folder.glob("*.npz")):
-        try:
-            with path.open("rb") as file, np.load(file) as saved:
-                if not wanted.isdisjoint(keys := saved["keys"].tolist()):
-                    found.update(zip(keys, saved["vectors"], strict=True))
-        except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
-            path.unlink(missing_ok=True)  # damaged: its samples are computed again
-    return found

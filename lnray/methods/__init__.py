@@ -5,7 +5,7 @@ from lnray.methods.base import Method
 from lnray.methods.function import LossFunction
 
 METHODS = Registry(
-    Method,  # type: ignore[type-abstract]
+    Method,
     {
         "ce": "lnray.methods.losses:CrossEntropy",
         "mixup": "lnray.methods.mixup:MixUp",

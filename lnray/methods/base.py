@@ -1,109 +1,92 @@
-"""The protocol of a method. Every tensor has a leading member axis: one entry for each network being trained."""
+"""The protocol of a method, and of the work that methods share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from lnray.components import Component
-from lnray.components.identity import stream
+from lnray.components import Component, Options
+from lnray.datasets.data import Description
+from lnray.learners.base import Demand, Learner
+from lnray.learners.fit import Fit
+from lnray.learners.task import Task
+from lnray.methods.batch import Batch, Run, State
+from lnray.noise.base import Noise
 
-State = dict[str, Tensor]
 
+class Prerequisite(Options):
+    """Work on a trial's noisy labels that is done once, before training, for all methods that ask for the same."""
 
-@dataclass
-class Run:
-    """What stays the same through training. A trial's networks are neighbours on the member axis.
+    plural: ClassVar[str] = "prerequisites"
+    """What the run calls these jobs."""
+    uses_model: ClassVar[bool] = True
+    """If not, trials with different models share it too, and its learner cannot fit."""
 
-    epsilon [member] is the mean flip probability, and transition [member, class, class] the realised matrix with
-    true classes as rows. A method that reads either must say so in `told_noise`.
-    """
-
-    samples: int
-    classes: int
-    epochs: int
-    batch_sizes: list[int]
-    networks: int
-    epsilon: Tensor
-    transition: Tensor
-    streams: list[tuple[int, str]]
-    errors: dict[int, BaseException] = field(default_factory=dict)
-    """Put a member's exception here to fail its trial alone."""
+    @abstractmethod
+    def compute(self, learner: Learner, tasks: Sequence[Task], method: "Method") -> list[np.ndarray]:
+        """An array for each task. `method` is one of those that asked."""
 
     @property
-    def members(self) -> int:
-        return len(self.streams)
+    def fits(self) -> int:
+        """How many models it fits for each task."""
+        return 1
 
-    @property
-    def device(self) -> torch.device:
-        return self.epsilon.device
+    def demand(self, data: Description) -> Demand:
+        """What it asks of a machine, if it does not use the model."""
+        return Demand()
 
-    def draw(self, purpose: str, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
-        """[member, ...]: `sample` applied to each member's own random stream for `purpose`, such as "mix 3".
-
-        The numbers depend on the trial's seed alone, never on its pack. A trial's networks get the same ones.
-        """
-        drawn = {key: sample(stream(*key, purpose)) for key in set(self.streams)}
-        return torch.from_numpy(np.stack([drawn[key] for key in self.streams])).to(self.device)
-
-
-@dataclass
-class Batch:
-    """One step. inputs [member, sample, ...]; labels (noisy) and index (into the training split) [member, sample].
-
-    `epoch` counts from 0, and `step` from 0 within it. `forward` takes inputs to logits [member, class, sample].
-    """
-
-    run: Run
-    epoch: int
-    step: int
-    inputs: Tensor
-    labels: Tensor
-    index: Tensor
-    forward: Callable[[Tensor], Tensor]
-    selected: Tensor | None = None
-    """Set it to a mask [member, sample] to learn from those samples alone, and to have the selection scored."""
-
-    @cached_property
-    def logits(self) -> Tensor:
-        """[member, class, sample]"""
-        return self.forward(self.inputs)
-
-    @cached_property
-    def log_probabilities(self) -> Tensor:
-        """[member, class, sample]"""
-        return self.logits.log_softmax(dim=1)
-
-    @cached_property
-    def log_p(self) -> Tensor:
-        """[member, sample]: the log probability of the given label."""
-        return self.log_probabilities.gather(1, self.labels.unsqueeze(1)).squeeze(1)
-
-    def peer(self, values: Tensor) -> Tensor:
-        """For each member of [member, ...], the entry of its trial's other network."""
-        return values.unflatten(0, (-1, self.run.networks)).roll(1, dims=1).flatten(0, 1)
+    def spec(self, method: "Method") -> Any:
+        """Everything but the data and the model that can change the output."""
+        return [type(self).__qualname__, self.model_dump(mode="json"), method.revision, method.spec().get("_source")]
 
 
 class Method(Component):
-    """A way to learn from noisy labels. A subclass defines `loss`."""
+    """A way to learn from noisy labels. A subclass defines `loss`, or `fit_tasks`, or both."""
 
     networks: ClassVar[int] = 1
     """Networks for each trial. They have different weights and the same batches. Their scores are averaged."""
     told_noise: ClassVar[bool] = False
-    """Whether it uses facts about the noise that a practitioner would not have."""
+    """Whether it uses facts about the noise that a practitioner would not have. Reading them says so too."""
+    trains_model: ClassVar[bool] = True
+    """If not, the model and the training options don't matter to its trials."""
+
+    @classmethod
+    def undefined(cls) -> list[str]:
+        does_nothing = cls.loss is Method.loss and cls.fit_tasks is Method.fit_tasks
+        return ["loss"] * does_nothing + super().undefined()
+
+    @property
+    def needs_gradients(self) -> bool:
+        """False if each of its fits is an ordinary one, which any classifier can do in its own way."""
+        hooks = ("loss", "start", "begin_epoch")
+        return self.networks > 1 or any(getattr(type(self), hook) is not getattr(Method, hook) for hook in hooks)
+
+    def data_obstacle(self, data: Description, noise: Noise) -> str | None:
+        """Why it cannot run on this data with this noise, if it cannot."""
+        return None
+
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        """What must be ready before it starts. `task.prerequisites` has the outputs, under the same names."""
+        return {}
+
+    def fit_tasks(self, learner: Learner, tasks: Sequence[Task]) -> list[Fit]:
+        """From noisy labels to predictions, for each trial of a pack. By default, one fit with `loss`."""
+        return learner.fit(tasks, self)
 
     def start(self, run: Run) -> State:
-        """The tensors that the method keeps between steps. Checkpoints hold them."""
+        """The tensors that the method keeps between steps. Checkpoints hold them, and an `nn.Parameter` is trained."""
         return {}
+
+    def parameter_optimizer(self, parameters: Mapping[str, nn.Parameter]) -> torch.optim.Optimizer | None:
+        """An optimiser for parameters of the state. Those that it leaves out are trained with the networks."""
+        return None
 
     def begin_epoch(self, run: Run, epoch: int, state: State) -> None:
         """The place to draw an epoch's random numbers."""
 
-    @abstractmethod
     def loss(self, batch: Batch, state: State) -> Tensor:
-        """[member, sample]. No member's loss may depend on another trial's."""
+        """[member, sample]; by default cross-entropy. No member's loss may depend on another trial's."""
+        return -batch.log_p

@@ -1,16 +1,55 @@
 """Confident learning (Northcutt et al. 2021): find the wrong labels, drop them, train again."""
 
 import warnings
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from lnray.errors import InputError
-from lnray.methods.losses import CrossEntropy
+from lnray.learners.base import Learner
+from lnray.learners.fit import Fit
+from lnray.learners.task import Task
+from lnray.methods.base import Method, Prerequisite
 
 
-class ConfidentLearning(CrossEntropy):
+def assign_folds(noisy_labels: np.ndarray, folds: int, random: np.random.Generator) -> np.ndarray:
+    """[n]: each sample's fold. Each class is dealt out in turn, so classes smaller than `folds` are fine."""
+    if len(noisy_labels) < folds:
+        raise InputError(f"{len(noisy_labels)} training samples cannot fill {folds} folds")
+    order = np.lexsort((random.random(len(noisy_labels)), noisy_labels))
+    return order.argsort() % folds
+
+
+class CrossValidation(Prerequisite):
+    """Out-of-sample probabilities [n, c]: each sample's come from the model that did not train on its fold."""
+
+    folds: int
+
+    plural = "cross-validations"
+
+    @property
+    def fits(self) -> int:
+        return self.folds
+
+    def spec(self, method: Method) -> Any:
+        return [self.folds, method.revision, method.spec().get("_source")]
+
+    def compute(self, learner: Learner, tasks: Sequence[Task], method: Method) -> list[np.ndarray]:
+        outputs = [np.zeros((len(task.labels), task.classes), np.float32) for task in tasks]
+        fold_tasks, places = [], []
+        for task, output in zip(tasks, outputs, strict=True):
+            assigned = assign_folds(task.labels, self.folds, task.random("folds"))
+            for fold in range(self.folds):
+                fold_tasks.append(task.but(role=f"fold {fold}", subset=assigned != fold))
+                places.append((output, assigned == fold))
+        for fit, (output, held_out) in zip(learner.fit(fold_tasks, method), places, strict=True):
+            output[held_out] = Fit({"held out": fit.logits["train"][:, held_out]}).probabilities("held out")
+        return outputs
+
+
+class ConfidentLearning(Method):
     """Drop what lies off the diagonal of the confident joint: the paper's "CleanLab"."""
 
     folds: int = Field(5, ge=2, le=20)
@@ -18,12 +57,21 @@ class ConfidentLearning(CrossEntropy):
 
     filter_by: ClassVar[str] = "confident_learning"
 
-    def assign_folds(self, noisy_labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """[n]: each sample's fold. Each class is dealt out in turn, so classes smaller than `folds` are fine."""
-        if len(noisy_labels) < self.folds:
-            raise InputError(f"{len(noisy_labels)} training samples cannot fill {self.folds} folds")
-        order = np.lexsort((random.random(len(noisy_labels)), noisy_labels))
-        return order.argsort() % self.folds
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        return {"probabilities": CrossValidation(folds=self.folds)}
+
+    def fit_tasks(self, learner: Learner, tasks: Sequence[Task]) -> list[Fit]:
+        pruned = [self._pruned(task) for task in tasks]
+        fits = learner.fit(pruned, self)
+        for task, fit in zip(pruned, fits, strict=True):
+            fit.selected = np.bincount(task.rows, minlength=len(task.labels)) > 0
+        return fits
+
+    def _pruned(self, task: Task) -> Task:
+        with task.alone():
+            kept = self.keep(task.labels, task.prerequisites["probabilities"])
+            return task.but(subset=kept, class_weights=self.class_weights(task.labels, kept, task.classes))
+        return task
 
     def keep(self, noisy_labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """[n]: True for the samples that cleanlab does not flag, given out-of-sample probabilities [n, c]."""

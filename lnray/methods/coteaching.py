@@ -4,7 +4,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from lnray.methods.base import Batch, Method, State
+from lnray.methods.base import Method
+from lnray.methods.batch import Batch, State
 
 
 class CoTeaching(Method):
@@ -23,7 +24,10 @@ class CoTeaching(Method):
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         losses, run = -batch.log_p, batch.run
-        rate = run.epsilon if self.forget_rate is None else torch.full_like(run.epsilon, self.forget_rate)
+        if self.forget_rate is None:
+            rate = run.epsilon
+        else:
+            rate = torch.full([run.members], self.forget_rate, dtype=torch.float64, device=run.device)
         forgotten = rate * (min(1, batch.epoch / (self.ramp * run.epochs)) if self.ramp else 1)
         size = losses.shape[1]
         kept = ((1 - forgotten) * size + 1e-6).floor().clamp(min=1)  # 1e-6, or (1 − 0.9)·100 would round down to 9

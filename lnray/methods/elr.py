@@ -4,7 +4,8 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from lnray.methods.base import Batch, Method, Run, State
+from lnray.methods.base import Method
+from lnray.methods.batch import Batch, Run, State
 
 
 class EarlyLearning(Method):

@@ -5,7 +5,8 @@ import math
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from lnray.methods.base import Batch, Method, Run, State
+from lnray.methods.base import Method
+from lnray.methods.batch import Batch, Run, State
 
 _A = -math.log(1e-4)
 
@@ -18,8 +19,9 @@ def reverse_cross_entropy(log_p: Tensor) -> Tensor:
 class CrossEntropy(Method):
     """The baseline: −log p."""
 
-    def loss(self, batch: Batch, state: State) -> Tensor:
-        return -batch.log_p
+    @classmethod
+    def undefined(cls) -> list[str]:
+        return []
 
 
 class Symmetric(Method):

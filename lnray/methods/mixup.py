@@ -5,7 +5,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from lnray.methods.base import Batch, Method, Run, State
+from lnray.methods.base import Method
+from lnray.methods.batch import Batch, Run, State
 
 
 class MixUp(Method):

@@ -4,7 +4,7 @@ from lnray.components import Registry
 from lnray.models.base import Model
 
 MODELS = Registry(
-    Model,  # type: ignore[type-abstract]
+    Model,
     {
         "mlp": "lnray.models.mlp:Mlp",
         "probe": "lnray.models.mlp:Probe",

@@ -1,6 +1,5 @@
 """The protocol of a model."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,6 +9,9 @@ from torch import Tensor, nn
 
 from lnray.components import Component
 from lnray.datasets.data import Kind
+from lnray.features.base import FeatureSource
+from lnray.learners.base import Learner
+from lnray.learners.options import Train
 
 
 class Networks(nn.Module):
@@ -36,18 +38,40 @@ class Modules(Networks):
 
 
 class Model(Component):
-    """A classifier. A subclass defines `build`."""
+    """A classifier. A subclass defines `build` for a torch network, or `make_learner` for anything else."""
 
     accepts: ClassVar[tuple[Kind, ...]] = ("gaussian", "vectors", "images")
     recipe: ClassVar[dict[str, Any]] = {}
     """Its defaults for the `train` options."""
+    train_options: ClassVar[tuple[str, ...] | None] = None
+    """The `train` options that it heeds, if not all. The others stay out of its trials' ids."""
+    flattens_inputs: ClassVar[bool] = False
+    """Whether it takes images too as standardised vectors [n, width], and not as uint8 pixels."""
 
-    @abstractmethod
+    @classmethod
+    def undefined(cls) -> list[str]:
+        does_nothing = cls.build is Model.build and cls.make_learner is Model.make_learner
+        return ["build"] * does_nothing + super().undefined()
+
+    def input_features(self) -> FeatureSource | None:
+        """The frozen features that it takes in place of the inputs, if any."""
+        return None
+
+    def training_warning(self, options: Train) -> str | None:
+        """What a user should hear before it trains with these options."""
+        return None
+
+    def make_learner(self, options: Train) -> Learner:
+        from lnray.learners.networks import NetworkLearner
+
+        return NetworkLearner(self, options)
+
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         """A module from standardised float inputs [n, *shape] to logits [n, classes]. torch is seeded beforehand.
 
         `shape` is (3, height, width) for images, and (width,) for anything else.
         """
+        raise NotImplementedError
 
     def networks(self, shape: tuple[int, ...], classes: int, randoms: Sequence[np.random.Generator]) -> Networks:
         """One freshly initialised network for each random stream."""

@@ -9,8 +9,12 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 from torch import nn
 
 from lnray.components import OneOrMore
+from lnray.datasets.data import Description
 from lnray.features import FEATURES
 from lnray.features.base import FeatureSource
+from lnray.learners.base import Learner
+from lnray.learners.networks import NetworkLearner, StackLearner
+from lnray.learners.options import Train
 from lnray.models.base import Model, Networks
 from lnray.models.stack import Stack
 
@@ -23,13 +27,28 @@ class Mlp(Model):
     hidden: Widths = (10, 10)
     activation: Literal["tanh", "relu"] = "tanh"
 
+    flattens_inputs = True
+
+    @property
+    def _stacks(self) -> bool:
+        """Whether many of these train as one computation. A subclass that builds its own module does not."""
+        return type(self).build is Mlp.build
+
+    def widths(self, data: Description) -> list[int]:
+        """Of every layer, for sizing packs. Frozen features are taken to be as wide as a ResNet-50's."""
+        features = self.input_features()
+        return [2048 if features and features.cached else data.width, *self.hidden, data.classes]
+
+    def make_learner(self, options: Train) -> Learner:
+        return StackLearner(self, options) if self._stacks else NetworkLearner(self, options)
+
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[self.activation]
         layers = [(nn.Linear(*ends), activation()) for ends in pairwise([*shape, *self.hidden, classes])]
         return nn.Sequential(*(module for layer in layers for module in layer))[:-1]
 
     def networks(self, shape: tuple[int, ...], classes: int, randoms: Sequence[np.random.Generator]) -> Networks:
-        if not stacks(self):
+        if not self._stacks:
             return super().networks(shape, classes, randoms)
         return Stack([*shape, *self.hidden, classes], self.activation, randoms)
 
@@ -49,7 +68,5 @@ class Probe(Mlp):
 
     recipe: ClassVar[dict[str, Any]] = {"epochs": 20}
 
-
-def stacks(model: Model) -> bool:
-    """Whether many of these train as one computation. A subclass that builds its own module does not."""
-    return isinstance(model, Mlp) and type(model).build is Mlp.build
+    def input_features(self) -> FeatureSource:
+        return self.features

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 from torch import nn
 
 from lnray.features.pretrained import create, timm_name
+from lnray.learners.options import Train
 from lnray.models.base import Model
 from lnray.models.resnet import IMAGE_RECIPE
 
@@ -20,6 +21,14 @@ class TimmClassifier(Model):
 
     accepts = ("images",)
     recipe: ClassVar[dict[str, Any]] = IMAGE_RECIPE
+
+    def training_warning(self, options: Train) -> str | None:
+        if self.pretrained and options.lr >= 0.1:
+            return (
+                f"{self.model} is pretrained, and a rate of {options.lr:g} undoes that within a few steps. To "
+                "fine-tune it, try train: {lr: 0.005, epochs: 10, schedule: cosine}"
+            )
+        return None
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         network = create(self.model, self.size or shape[1], pretrained=self.pretrained, classes=classes)

@@ -13,7 +13,7 @@ from typing import TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
-from lnray.errors import InputError
+from lnray.errors import InfrastructureError
 
 DRAFTS = ".lnray-drafts"
 
@@ -30,7 +30,7 @@ def _connect(uri: str) -> tuple[fs.FileSystem, str]:
     try:
         system, root = fs.FileSystem.from_uri(uri)
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{_shown(uri)}: {str(error).replace(uri, _shown(uri))}") from None
+        raise InfrastructureError(f"{_shown(uri)}: {str(error).replace(uri, _shown(uri))}") from None
     return system, root.rstrip("/")
 
 

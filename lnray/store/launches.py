@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lnray.errors import InputError
 from lnray.store.folder import Store, among, from_parquet, to_parquet
+from lnray.store.formats import upgraded
 from lnray.store.schema import PLAN
 
 _RECORD = "sweep.json"
@@ -64,7 +65,7 @@ class Launch:
         for name in self.store.parts(self.folder):
             if (part := from_parquet(self.store.files.read(f"{self.folder}/{name}"), PLAN)) is None:
                 raise self._damaged(name)
-            parts.append(part)
+            parts.append(upgraded(part, PLAN))
         return pa.concat_tables(parts)
 
 

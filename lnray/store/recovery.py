@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from lnray.store.folder import Scan, Store
+from lnray.store.migration import migrate
 from lnray.store.schema import SIDE_TABLES
 
 
@@ -13,6 +14,7 @@ def recover(store: Store, columns: Sequence[str], say: Callable[[str], None]) ->
 
     Returns these columns of the results that stay.
     """
+    migrate(store, say)
     files, results = store.files, store.scan("results", columns)
     others = [path for table in (*SIDE_TABLES, "failures") for path in store.scan(table, ["trial_id"]).damaged]
     faults = dict.fromkeys([*results.damaged, *others], "is damaged")

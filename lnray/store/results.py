@@ -1,5 +1,6 @@
 """Read a results folder into DataFrames."""
 
+import json
 import os
 
 import pandas as pd
@@ -31,7 +32,18 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
     frame = (rows if everything else rows.filter(among(rows, plan["trial_id"]))).to_pandas()
     # Two launchers behind a URI, whose lease is best effort, could each have published a trial.
     frame = frame.drop_duplicates(["trial_id", "epoch"] if table == "history" else "trial_id")
-    if table != "results" or everything:
-        return frame.reset_index(drop=True)
+    frame = frame.reset_index(drop=True)
+    if table != "results":
+        return frame
+    frame = _with_own_metrics(frame)
+    if everything:
+        return frame
     # The plan's names are today's: a renamed file keeps its trials, under its new name.
     return plan.merge(frame.drop(columns=PLAN.names[1:]), on="trial_id")
+
+
+def _with_own_metrics(results: pd.DataFrame) -> pd.DataFrame:
+    """Give each metric that methods recorded in `extra` a column."""
+    recorded = results["extra"][results["extra"].fillna("{}") != "{}"]
+    metrics = pd.DataFrame([json.loads(text) for text in recorded], index=recorded.index, dtype=float)
+    return results.join(metrics[metrics.columns.difference(results.columns)])

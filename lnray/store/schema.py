@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
 
@@ -20,6 +20,7 @@ PLAN = pa.schema(
         "model": _TEXT,
         "seed": _WHOLE,
         "variant": _TEXT,
+        "titles": _TEXT,
     }
 )
 
@@ -45,6 +46,7 @@ RESULTS = pa.schema(
         ("labels_id", _TEXT),
         *((name, _REAL) for name in METRICS),
         ("told_noise", pa.bool_()),
+        ("chance_accuracy", _REAL),
         ("bayes_accuracy", _REAL),
         ("mean_posterior", _REAL),
         ("imbalance", _REAL),
@@ -85,7 +87,9 @@ POINTS = pa.schema(
     }
 )
 
-FAILURES = pa.schema([*PLAN, ("cause", _TEXT), ("traceback", _TEXT), ("node", _TEXT), ("launch", _WHOLE)])
+FAILURES = pa.schema(
+    [*PLAN, ("cause", _TEXT), ("traceback", _TEXT), ("output", _TEXT), ("node", _TEXT), ("launch", _WHOLE)]
+)
 
 # These describe finished trials: a file of theirs counts once the results file of the same name exists.
 SIDE_TABLES = {"history": HISTORY, "matrices": MATRICES, "points": POINTS}

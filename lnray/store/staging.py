@@ -8,12 +8,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lnray.errors import InputError
-from lnray.store.folder import Store, among, from_parquet, patiently, to_parquet
+from lnray.errors import InfrastructureError
+from lnray.store.folder import Store, among, from_parquet, retrying, to_parquet
+from lnray.store.formats import format_1, upgraded
 from lnray.store.recovery import recover
-from lnray.store.schema import SIDE_TABLES, TABLES
+from lnray.store.schema import FORMAT_VERSION, SIDE_TABLES, TABLES
 
-_BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()})
+_FORMAT_KEY = b"format"
+_BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()}, {_FORMAT_KEY: str(FORMAT_VERSION)})
 
 
 def bundle(rows: Mapping[str, Sequence[dict[str, Any]]]) -> bytes:
@@ -26,12 +28,17 @@ def bundle(rows: Mapping[str, Sequence[dict[str, Any]]]) -> bytes:
 def _unbundle(content: bytes) -> dict[str, pa.Table]:
     """Nothing comes of a damaged bundle, so its trials stay missing."""
     parts = from_parquet(content, _BUNDLE)
-    return {
-        part["table"]: pa.Table.from_batches(
-            [pa.ipc.read_record_batch(pa.py_buffer(part["rows"]), TABLES[part["table"]])]
-        )
-        for part in ([] if parts is None else parts.to_pylist())
-    }
+    if parts is None:
+        return {}
+    is_current = _FORMAT_KEY in (parts.schema.metadata or {})
+    tables = {}
+    for part in parts.to_pylist():
+        schema = TABLES[part["table"]] if is_current else format_1(TABLES[part["table"]])
+        tables[part["table"]] = pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(part["rows"]), schema)])
+    if is_current:
+        return tables
+    matrices = {"results": tables.get("matrices")}
+    return {table: upgraded(rows, TABLES[table], matrices.get(table)) for table, rows in tables.items()}
 
 
 def stage(store: Store, content: bytes) -> None:
@@ -71,6 +78,11 @@ class Publisher:
         self.settle()
         self.failed.clear()
 
+    @property
+    def has_work_in_hand(self) -> bool:
+        """Whether there are rows that the store has yet to take."""
+        return bool(self._held or self._writes)
+
     def hold(self, content: bytes) -> None:
         """Take a bundle that never reached the staging area."""
         self._held.append(content)
@@ -83,9 +95,11 @@ class Publisher:
     def settle(self) -> None:
         """Publish, and wait out a store that refuses."""
         try:
-            patiently(self._publish)
+            retrying(self._publish)
         except OSError as error:
-            raise InputError(f"{self.store} still refuses writes ({error}). Mend that, then `lnray resume`") from None
+            raise InfrastructureError(
+                f"{self.store} still refuses writes ({error}). Mend that, then `lnray resume`"
+            ) from None
 
     def _publish(self) -> None:
         try:

@@ -4,44 +4,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal
+from typing import Annotated, Any, Generic
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field
 
 from lnray.components import C, OneOrMore, Options, Registry
 from lnray.datasets import DATASETS
 from lnray.errors import InputError, within
 from lnray.features import FEATURES
+from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.noise import NOISES
 from lnray.store.results import check_metric
 from lnray.sweep import axes
 from lnray.sweep.document import Document, assign
-from lnray.training.options import Train
-
-
-def _whole_above_one(amount: float) -> float:
-    if amount > 1 and not amount.is_integer():
-        raise ValueError("an amount above 1 must be a whole number")
-    return amount
-
-
-class Resources(Options):
-    """What each pack asks of the cluster. None of it changes a trial's id."""
-
-    cpu: Annotated[NonNegativeFloat, AfterValidator(_whole_above_one)] | None = None
-    """Default: 1, or up to 4 for an image network on the CPU."""
-    gpu: float | None = Field(None, ge=0, le=1)
-    """Default where there are GPUs: 0.25 for a pack of MLPs, and 1 for any other network."""
-    accelerator: str | None = None
-    """A kind of GPU, as Ray names it: A100, H100, T4."""
-    pack: Literal["auto"] | PositiveInt = "auto"
-    """How many trials train as one computation."""
-    retries: NonNegativeInt = 2
-    """How often a pack is started again after its worker is lost."""
-    wait: bool = False
-    """Wait for a node that fits, where lnray cannot see that one will come: under KubeRay, or while workers join."""
+from lnray.trials.resources import Resources
 
 
 class _File(Options):

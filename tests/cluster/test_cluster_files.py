@@ -5,7 +5,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lnray.cluster.preflight import node_types
-from lnray.sweep.packing import Hardware, Request
+from lnray.sweep.hardware import Hardware, Request
 from support import ROOT
 
 

@@ -3,6 +3,8 @@ from collections import Counter
 
 import numpy as np
 
+from support import run_here
+
 
 def test_each_kind_of_trial_gets_its_hardware_and_none_blocks_another(study, cluster, lnray):
     a100, t4 = cluster.add(cpus=6, gpus=2, kind="A100"), cluster.add(cpus=4, gpus=1, kind="T4")
@@ -38,3 +40,11 @@ def test_each_kind_of_trial_gets_its_hardware_and_none_blocks_another(study, clu
     places = Counter(zip(rows["model"], rows["gpu_share"], rows["node"].str.partition("/")[2], strict=True))
     assert places.pop(("mlp", 0, a100), 0) + places.pop(("mlp", 0, t4), 0) == 1
     assert places == {("mlp", 0.25, a100): 5, ("resnet32", 1, a100): 1, ("mlp", 0.25, h100): 1}
+
+
+def test_a_pack_that_fills_its_gpu_is_halved_on_the_spot(study):
+    study.write(study.block | {"seed": [0, 1, 2, 3]})
+    study.gate.set("cramped")
+    rows = run_here(study.sweep, study.out)
+    assert set(rows["pack_size"]) == {2}
+    study.assert_undisturbed()

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from lnray.cluster.connection import connected
-from lnray.cluster.preflight import check_fit, node_types
+from lnray.cluster.preflight import node_types
 from lnray.errors import InputError
-from lnray.sweep.packing import Hardware, Request
+from lnray.sweep.hardware import Hardware, Request, check_fit
 from support import ROOT, status_of
 
 CPUS, T4S = {"CPU": 8}, {"CPU": 4, "GPU": 1, "accelerator_type:T4": 1}

@@ -169,7 +169,7 @@ def test_what_was_understood_is_said_and_ids_are_pointed_out(tmp_path):
     WINE.assign(bottle=np.arange(178) + 1000, cork=["yes", "no"] * 89).to_csv(tmp_path / "wine.csv", index=False)
     dataset = {"name": "table", "path": tmp_path / "wine.csv", "label": "cultivar"}
     plan = plan_of({"grid": {"dataset": dataset, "noise": "uniform", "epsilon": 0}})
-    said = "\n".join(plan.supplies.check(plan.trials.values()))
+    said = "\n".join(plan.arrays.check(plan.trials.values()))
     for part in ("178 rows", "first (59), second (71), third (48)", "14 numeric", "1 categorical column: cork"):
         assert part in said
     assert [line for line in said.splitlines() if "an id" in line] == [

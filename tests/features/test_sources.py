@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 import lnray
 from lnray.features import FEATURES
-from lnray.features.cache import compute_here, embed_cached
+from lnray.features.cache import embed_cached
 from lnray.features.hashes import vishash
 from lnray.features.scores import from_centres
 from support import reference
@@ -80,18 +80,17 @@ def test_features_are_cached_by_content_and_survive_damage(tmp_path, monkeypatch
     monkeypatch.setenv("LNRAY_DATA", str(tmp_path))
     source, computed = FEATURES.resolve("vishash"), []
 
-    def counting(source, inputs, batches):
-        computed.append(sum(map(len, batches)))
-        return compute_here(source, inputs, batches)
+    embed = type(source).embed
+    monkeypatch.setattr(type(source), "embed", lambda self, inputs: computed.append(len(inputs)) or embed(self, inputs))
 
-    embed_cached(source, IMAGES[:8], counting)
-    assert (embed_cached(source, IMAGES[::-1], counting) == vishash(IMAGES[::-1])).all()
-    embed_cached(source, IMAGES[3:], counting)
+    embed_cached(source, IMAGES[:8])
+    assert (embed_cached(source, IMAGES[::-1]) == vishash(IMAGES[::-1])).all()
+    embed_cached(source, IMAGES[3:])
     assert computed == [8, 4]
     for path in tmp_path.rglob("*.npz"):
         path.write_bytes(path.read_bytes()[:100])
-    assert (embed_cached(source, IMAGES, counting) == vishash(IMAGES)).all()
-    embed_cached(FEATURES.resolve({"name": "vishash", "revision": 2}), IMAGES, counting)
+    assert (embed_cached(source, IMAGES) == vishash(IMAGES)).all()
+    embed_cached(FEATURES.resolve({"name": "vishash", "revision": 2}), IMAGES)
     assert computed == [8, 4, 12, 12]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import lnray
 from lnray.methods import METHODS
-from lnray.training import fitting
+from lnray.methods.confident import CrossValidation
 from support import ROOT, run_here
 
 TRAINED = [name for name in METHODS.entries if name != "bayes"]
@@ -46,8 +46,13 @@ def test_every_listed_mitigation_beats_cross_entropy_on_digits(tmp_path):
 
 
 def test_cleanlab_variants_share_one_cross_validation_even_when_added_later(tmp_path, monkeypatch):
-    cells, original = [], fitting.cross_validate
-    monkeypatch.setattr(fitting, "cross_validate", lambda found, *rest: cells.extend(found) or original(found, *rest))
+    cells, original = [], CrossValidation.compute
+
+    def counted(self, learner, tasks, method):
+        cells.extend(tasks)
+        return original(self, learner, tasks, method)
+
+    monkeypatch.setattr(CrossValidation, "compute", counted)
     run_here(sweep(method=CLEANLAB[:2]), tmp_path)
     assert len(run_here(sweep(method=CLEANLAB), tmp_path)) == 20
     assert len(cells) == 4
@@ -63,12 +68,13 @@ def test_cross_validation_never_trains_on_the_held_out_sample(tmp_path):
     assert (results.selection_recall[2:] < 0.7).all()
 
 
-def test_a_damaged_cross_validation_is_named_and_run_again(tmp_path):
-    run_here(sweep(method="cl_pbc"), tmp_path)
-    next((tmp_path / "shared").iterdir()).write_bytes(b"damaged")
-    assert len(run_here(sweep(method="cl_both"), tmp_path)) == 3
-    assert "damaged" in lnray.load_results(tmp_path, table="failures").cause.item()
-    assert len(run_here(sweep(method="cl_both"), tmp_path)) == 4
+def test_a_damaged_cross_validation_is_run_again_in_the_same_launch(tmp_path, capsys):
+    expected = run_here(sweep(method="cl_both"), tmp_path / "whole")
+    run_here(sweep(method="cl_pbc"), tmp_path / "out")
+    next((tmp_path / "out/shared").iterdir()).write_bytes(b"damaged")
+    found = run_here(sweep(method="cl_both"), tmp_path / "out")
+    pd.testing.assert_frame_equal(found[NUMBERS], expected[NUMBERS], atol=1e-4)
+    assert "shared/ is damaged" in capsys.readouterr().err
 
 
 def test_edges_give_sound_results_or_a_named_cause(tmp_path):

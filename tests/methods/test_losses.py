@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 import lnray
 from lnray.methods import METHODS
+from lnray.methods.confident import assign_folds
 from support import reference
 
 MEMBERS, SAMPLES, CLASSES, A = 4, 10, 5, -math.log(1e-4)
@@ -166,6 +167,6 @@ def test_confident_learning_agrees_with_the_published_masks(variant):
 def test_confident_learning_weights_and_folds():
     method, labels = METHODS.resolve("cl_pbc"), np.repeat([0, 1, 3], [12, 2, 7])
     assert method.class_weights(labels, np.arange(21) % 3 == 0, 4).tolist() == [3, 2, 0, 3.5]
-    folds = method.assign_folds(labels, np.random.default_rng(0))
+    folds = assign_folds(labels, 5, np.random.default_rng(0))
     for members in (folds, *(folds[labels == k] for k in (0, 1, 3))):
         assert np.ptp(np.bincount(members, minlength=5)) <= 1

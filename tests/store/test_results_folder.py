@@ -17,7 +17,7 @@ def test_a_users_own_files_are_left_alone(tmp_path):
     assert (tmp_path / "drafts/paper.tex").read_text() == (tmp_path / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize(("marker", "problem"), [('{"format": 2}', "newer lnray"), ("[", "is damaged")])
+@pytest.mark.parametrize(("marker", "problem"), [('{"format": 3}', "newer lnray"), ("[", "is damaged")])
 def test_a_folder_that_this_version_cannot_read_is_refused(tmp_path, marker, problem):
     (tmp_path / "lnray.json").write_text(marker)
     with pytest.raises(InputError, match=problem):

@@ -9,7 +9,9 @@ import pytest
 
 import lnray
 from lnray.sweep.document import parse_set, shipped_sweeps
-from lnray.sweep.packing import Hardware, Request, make_packs, member_bytes
+from lnray.sweep.hardware import Hardware, Request
+from lnray.sweep.jobs import JobMaker
+from lnray.sweep.packing import make_packs
 from support import ROOT, plan_of, run_here
 
 BASE = "grid: {dataset: gaussian, noise: uniform, epsilon: 0.3}\n"
@@ -262,7 +264,8 @@ def test_the_paper_sweeps_hold_its_768_trials_and_the_baseline(tmp_path, monkeyp
     axes = ("dataset", "features", "noise", "epsilon", "spread", "method")
     cells = sorted([str(trial.columns()[axis]) for axis in axes] for trial in trials if trial.curve.method.name != "ce")
     assert cells == sorted(published[list(axes)].to_numpy().tolist())
-    assert (len(cells), len(trials), len({trial.folds_id for trial in trials} - {""})) == (768, 864, 96)
+    shared = {trial.prerequisite_id(name) for trial in trials for name in trial.curve.prerequisites}
+    assert (len(cells), len(trials), len(shared)) == (768, 864, 96)
     assert not list(tmp_path.iterdir())
 
 
@@ -270,7 +273,8 @@ def test_the_paper_sweeps_hold_its_768_trials_and_the_baseline(tmp_path, monkeyp
 def test_shipped_sweeps_plan(name):
     found = plan_of(name)
     assert found.sweep.name == name
-    assert all(json.dumps(curve.spec) for curve in curves(found))
+    assert found.trials
+    assert all(json.loads(json.dumps(curve.spec)) == curve.spec for curve in curves(found))
 
 
 def test_packs_fill_the_cluster_within_their_bounds(plan):
@@ -286,11 +290,11 @@ def test_packs_fill_the_cluster_within_their_bounds(plan):
         ([{"CPU": 8, "GPU": 2}], Request(1, 0.25), Request(1, 1)),
     ]:
         hardware = Hardware(nodes)
-        packs = make_packs(found.trials.values(), found.resources, hardware)
-        assert sorted(trial.id for pack in packs for trial in pack.trials) == sorted(found.trials)
-        assert all(len({trial.curve.recipe_id for trial in pack.trials}) == 1 for pack in packs)
-        assert [(len(p.trials), p.request) for p in packs if not p.trials[0].curve.stacked] == [(1, alone)] * 2
-        stacks = [pack for pack in packs if pack.trials[0].curve.stacked]
+        packs = make_packs(JobMaker(found, features=False).jobs(list(found.trials.values())), hardware)
+        assert sorted(job.id for pack in packs for job in pack.jobs) == sorted(found.trials)
+        assert all(len({job.trial.curve.recipe_id for job in pack.jobs}) == 1 for pack in packs)
+        stacks = [pack for pack in packs if pack.jobs[0].trial.curve.model.name == "mlp"]
+        assert [(len(pack.jobs), pack.request) for pack in packs if pack not in stacks] == [(1, alone)] * 2
         assert {pack.request for pack in stacks} == {stacked}
         assert hardware.slots(stacked) <= len(stacks) < 300
-        assert max(len(p.trials) * member_bytes(p.trials[0].curve) for p in stacks) < (2**31 if stacked.gpu else 2**28)
+        assert max(len(p.jobs) * p.jobs[0].demand.pack_bytes for p in stacks) < (2**31 if stacked.gpu else 2**28)

@@ -1,24 +1,23 @@
-"""A trial, the curve that it lies on, and what a worker needs to run it."""
+"""A trial, and the curve that it lies on."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lnray.components import Component
 from lnray.components.identity import digest
 from lnray.datasets.base import Dataset
-from lnray.datasets.data import Data, Description
+from lnray.datasets.data import Description
 from lnray.features.base import FeatureSource
-from lnray.features.scores import Scores
-from lnray.methods.base import Method
-from lnray.methods.confident import ConfidentLearning
+from lnray.learners.base import Demand, Learner, NoLearner
+from lnray.learners.options import Schedule, Train
+from lnray.methods.base import Method, Prerequisite
 from lnray.models.base import Model
-from lnray.models.mlp import stacks
 from lnray.noise.base import Noise
-from lnray.training.options import Schedule, Train
+from lnray.trials.data import ArrayKey
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +49,55 @@ class Curve:
         return digest(*(self.spec[part] for part in ("dataset", "method", "model", "train")))
 
     @cached_property
-    def folds_id(self) -> str:
-        """Equal for the confident-learning variants that share a cross-validation."""
-        return self.folds_recipe_id and digest(self.folds_recipe_id, self.spec | {"method": None})
+    def inputs_id(self) -> str:
+        """Equal for models that take a dataset's inputs in the same form."""
+        features = self.model and self.model.input_features()
+        return digest(features.spec() if features else None, bool(self.model and self.model.flattens_inputs))
 
     @cached_property
-    def folds_recipe_id(self) -> str:
-        """Equal for curves whose cross-validations can share a pack. Empty for methods that need none."""
-        if not isinstance(self.method, ConfidentLearning):
-            return ""
-        shared = [self.spec["method"].get(key) for key in ("folds", "revision", "_source")]
-        return digest(shared, *(self.spec[part] for part in ("dataset", "model", "train")))
+    def scores_id(self) -> str:
+        return digest(self.spec["features"], self.noise.uses_vectors)
 
     @cached_property
-    def stacked(self) -> bool:
-        return self.model is None or stacks(self.model)
+    def noise_id(self) -> str:
+        return digest(self.spec["noise"])
+
+    @cached_property
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        return self.method.prerequisites()
+
+    @cached_property
+    def prerequisite_recipe_ids(self) -> dict[str, str]:
+        """For each prerequisite: equal for curves whose jobs of that kind can share a pack."""
+        ids = {}
+        for name, prerequisite in self.prerequisites.items():
+            model = [self.spec["model"], self.spec["train"]] if prerequisite.uses_model else [self.inputs_id]
+            ids[name] = digest(prerequisite.spec(self.method), self.spec["dataset"], *model)
+        return ids
+
+    @cached_property
+    def prerequisite_ids(self) -> dict[str, str]:
+        """For each prerequisite: equal for curves that share its output at each ε and seed."""
+        ids = {}
+        for name, prerequisite in self.prerequisites.items():
+            idle = ["method"] if prerequisite.uses_model else ["method", "model", "train"]
+            ids[name] = digest(self.prerequisite_recipe_ids[name], self.spec | dict.fromkeys(idle))
+        return ids
+
+    def make_learner(self) -> Learner:
+        if self.model is None or self.train is None:
+            return NoLearner()
+        return self.model.make_learner(self.train)
+
+    @cached_property
+    def demand(self) -> Demand:
+        return self.make_learner().demand(self.description, self.method)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """The names that the sweep file gave, by axis."""
+        components = {axis: getattr(self, axis) for axis in ("dataset", "features", "noise", "method", "model")}
+        return {axis: part.given_title for axis, part in components.items() if part and part.given_title}
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -78,6 +111,7 @@ class Curve:
             "method": self.method.name,
             "model": self.model and self.model.name,
             "variant": self.variant,
+            "titles": json.dumps(self.titles, ensure_ascii=False) if self.titles else None,
         }
 
 
@@ -91,43 +125,25 @@ class Trial(NamedTuple):
     def on(cls, curve: Curve, epsilon: float | None, seed: int) -> "Trial":
         return cls(digest(curve.id, epsilon, seed), curve, epsilon, seed)
 
-    @property
-    def folds_id(self) -> str:
-        return self.curve.folds_id and digest(self.curve.folds_id, self.epsilon, self.seed)
+    def prerequisite_id(self, name: str) -> str:
+        return digest(self.curve.prerequisite_ids[name], self.epsilon, self.seed)
 
     @property
     def split_seed(self) -> int:
         """Trials of one dataset with the same value have the same splits."""
         return self.seed if self.curve.dataset.resplit else 0
 
-    def unit(self, folds: bool) -> str:
-        """The id of a unit of work: the trial itself, or the cross-validation that it shares with others."""
-        return self.folds_id if folds else self.id
+    @property
+    def array_keys(self) -> tuple[ArrayKey, ArrayKey, ArrayKey]:
+        curve, split = self.curve, (self.curve.dataset_id, self.split_seed)
+        return (
+            ArrayKey("data", *split, curve.inputs_id),
+            ArrayKey("scores", *split, curve.scores_id),
+            ArrayKey("noise", *split, curve.noise_id),
+        )
 
     def columns(self) -> dict[str, Any]:
         return {"trial_id": self.id, "epsilon": self.epsilon, "seed": self.seed, **self.curve.columns}
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A dataset as a model takes it, with what results say about the data itself.
-
-    `posterior` [test, c] is the true one, for Gaussian data. `plane` [train, 2] holds 2-d inputs before scaling.
-    """
-
-    data: Data
-    facts: dict[str, Any]
-    posterior: np.ndarray | None
-    plane: np.ndarray | None
-
-
-@dataclass(frozen=True)
-class Materials:
-    """What a pack's trials need: their one dataset and, by curve id, the scores and the bound noise model."""
-
-    prepared: Prepared
-    scores: dict[str, Scores]
-    noises: dict[str, Noise]
 
 
 def shown(value: Any) -> str:

@@ -1,11 +1,14 @@
 """A dataset's inputs, resident on the device, and batches cut from them there."""
 
+import warnings
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lnray.datasets.data import Data, moments
+from lnray.datasets.data import is_images, moments
 
 PADDING = 4
 
@@ -24,26 +27,38 @@ def draw_moves(random: np.random.Generator, count: int) -> np.ndarray:
     return random.integers([2 * PADDING + 1, 2 * PADDING + 1, 2], size=(count, 3))
 
 
-class Feed:
+def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """On the CPU this is no copy, so all workers of a node read the one array in Ray's object store."""
+    with warnings.catch_warnings(action="ignore"):  # that the array is read-only
+        return torch.from_numpy(np.ascontiguousarray(array)).to(device)
+
+
+class DeviceInputs:
     """Holds standardised vectors as they are, and images as uint8 that are scaled batch by batch."""
 
-    def __init__(self, data: Data, device: torch.device) -> None:
-        self.device, self.classes = device, data.classes
-        self.inputs = {name: torch.tensor(split.inputs, device=device) for name, split in data.splits.items()}
-        self.samples, *shape = data.train.inputs.shape
-        self.images = data.kind == "images"
+    def __init__(self, inputs: Mapping[str, np.ndarray], device: torch.device) -> None:
+        self.device = device
+        self.splits = {split: _tensor(array, device) for split, array in inputs.items()}
+        self.samples, *shape = inputs["train"].shape
+        self.images = is_images(inputs["train"])
         self.shape = (3, *shape[:2]) if self.images else tuple(shape)
         if self.images:
-            channels = moments(data.train.inputs.reshape(-1, 3))
-            self.mean, self.deviation = (torch.tensor(part, dtype=torch.float32, device=device) for part in channels)
+            mean, deviation = moments(inputs["train"].reshape(-1, 3))
+            self.mean = torch.tensor(mean, dtype=torch.float32, device=device)
+            self.deviation = torch.tensor(deviation, dtype=torch.float32, device=device)
 
     def batch(self, index: Tensor, moves: Tensor | None = None) -> Tensor:
         """Training inputs [member, sample, *shape] for index [member, sample]."""
-        rows = self.inputs["train"].index_select(0, index.flatten())
+        rows = self.splits["train"].index_select(0, index.flatten())
         if moves is not None:
             rows = crop_and_flip(rows, moves.flatten(0, 1))
-        return self.scaled(rows).unflatten(0, index.shape)
+        return self._scaled(rows).unflatten(0, index.shape)
 
-    def scaled(self, rows: Tensor) -> Tensor:
+    def pieces(self, split: str, size: int) -> Iterator[Tensor]:
+        """A whole split in order, as copies [sample, *shape] that a network may write to."""
+        for rows in self.splits[split].split(size):
+            yield self._scaled(rows.clone())
+
+    def _scaled(self, rows: Tensor) -> Tensor:
         """Images come out as [n, 3, height, width], and stay channels-last in memory."""
         return ((rows - self.mean) / self.deviation).permute(0, 3, 1, 2) if self.images else rows

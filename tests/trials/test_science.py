@@ -9,7 +9,8 @@ import lnray
 import lnray_analysis
 from lnray.cli import findings
 from lnray.export.report import write_report
-from lnray.training import metrics
+from lnray.learners.fit import Predictions
+from lnray.trials import metrics
 from support import run_here
 
 SEEDS = [0, 1, 2, 3, 4]
@@ -108,8 +109,7 @@ def test_the_report_shows_the_minority_collapse_that_accuracy_hides(tmp_path):
     assert results.worst_class_recall[0] > 0.6 > 0.1 > results.worst_class_recall[0.9]
     write_report(tmp_path / "out")
     page = (tmp_path / "out/report/index.html").read_text()
-    assert "imbalanced" in page
-    assert "recall" in page
+    assert "imbalanced (19 to 1)" in page
     assert "imbalanced (19 to 1)" in findings.tipping_points(lnray.load_results(tmp_path / "out"), "clean_accuracy")
 
 
@@ -119,25 +119,22 @@ def test_metrics_match_scikit_learn():
     def spoil(labels, rate):
         return np.where(random.random(len(labels)) < rate, random.integers(10, size=len(labels)), labels)
 
-    noisy = {name: spoil(split.labels, 0.4)[None] for name, split in data.splits.items()}
+    noisy = {name: spoil(split.labels, 0.4) for name, split in data.splits.items()}
     predicted = {name: spoil(split.labels, 0.3) for name, split in data.splits.items()}
 
-    def hits(split, labels):
-        return predicted[split][None] == labels
-
-    found = {
-        k: v.item() for k, v in (metrics.on_test(hits, data, noisy) | metrics.on_training(hits, data, noisy)).items()
-    }
-    flipped, accuracy = noisy["train"][0] != data.train.labels, sklearn_metrics.accuracy_score
+    labels = metrics.Labels({name: split.labels for name, split in data.splits.items()}, noisy)
+    predictions = {name: Predictions(classes[None]) for name, classes in predicted.items()}
+    found = {name: values.item() for name, values in metrics.accuracies(predictions, labels).items()}
+    flipped, accuracy = noisy["train"] != data.train.labels, sklearn_metrics.accuracy_score
     assert found == pytest.approx(
         {
             "clean_accuracy": accuracy(data.test.labels, predicted["test"]),
             "balanced_accuracy": sklearn_metrics.balanced_accuracy_score(data.test.labels, predicted["test"]),
             "worst_class_recall": sklearn_metrics.recall_score(data.test.labels, predicted["test"], average=None).min(),
-            "noisy_accuracy": accuracy(noisy["test"][0], predicted["test"]),
-            "validation_accuracy": accuracy(noisy["validation"][0], predicted["validation"]),
-            "train_accuracy": accuracy(noisy["train"][0], predicted["train"]),
-            "memorized": accuracy(noisy["train"][0, flipped], predicted["train"][flipped]),
+            "noisy_accuracy": accuracy(noisy["test"], predicted["test"]),
+            "validation_accuracy": accuracy(noisy["validation"], predicted["validation"]),
+            "train_accuracy": accuracy(noisy["train"], predicted["train"]),
+            "memorized": accuracy(noisy["train"][flipped], predicted["train"][flipped]),
             "corrected": accuracy(data.train.labels[flipped], predicted["train"][flipped]),
         }
     )

@@ -7,30 +7,30 @@ from torch import nn
 from torchvision.transforms import functional as transforms
 
 import lnray
+from learners.tasks import task_on, trainer_of
 from lnray.datasets.data import standardise
+from lnray.learners.batches import crop_and_flip, draw_moves
+from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
-from lnray.training.feed import Feed, crop_and_flip, draw_moves
-from lnray.training.loop import Task, Trainer
-from lnray.training.options import Train
 
 
 @pytest.fixture(scope="module", params=["cpu", "cuda"])
-def feed(request):
+def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
-    data = lnray.load_dataset("gaussian", classes=3, train_per_class=67)  # the last batch of 100 holds one sample
-    data = data.with_inputs(standardise({name: split.inputs for name, split in data.splits.items()}))
-    return Feed(data, torch.device(request.param))
+    return request.param
 
 
 def tasks(**options):
+    data = lnray.load_dataset("gaussian", classes=3, train_per_class=67)  # the last batch of 100 holds one sample
+    inputs = standardise({name: split.inputs for name, split in data.splits.items()})
     random = np.random.default_rng(0)
-    return [Task(seed, random.integers(3, size=201), 0.0, np.eye(3), **options) for seed in range(3)]
+    return [task_on(inputs, random.integers(3, size=201), 3, seed, **options) for seed in range(3)]
 
 
 def plain_copy(trainer, model, member):
-    network = model.build((2,), 3).to(trainer.feed.device)
+    network = model.build((2,), 3).to(trainer.inputs.device)
     nn.utils.vector_to_parameters(trainer.networks.weights[member].detach().clone(), network.parameters())
     return network
 
@@ -48,16 +48,16 @@ def plain_copy(trainer, model, member):
     ],
 )
 @pytest.mark.parametrize("weights", [None, np.array([1.0, 5, 0.3])])
-def test_a_stacked_member_matches_a_plain_sequential(feed, model, options, optimizer, weights):
+def test_a_stacked_member_matches_a_plain_sequential(device, model, options, optimizer, weights):
     model = MODELS.resolve({"name": "mlp", **model})
-    trainer = Trainer(feed, tasks(class_weights=weights), model, METHODS.resolve("ce"), Train(**options))
+    trainer = trainer_of(tasks(class_weights=weights), model, METHODS.resolve("ce"), Train(**options), device)
     network, labels = plain_copy(trainer, model, 1), trainer.labels[1]
     start, optimizer = trainer.networks.weights[1].detach().clone(), optimizer(network.parameters())
-    criterion = nn.CrossEntropyLoss(None if weights is None else torch.tensor(weights).float().to(feed.device))
+    criterion = nn.CrossEntropyLoss(None if weights is None else torch.tensor(weights).float().to(device))
     for epoch in range(30):
         for index in trainer.order(epoch)[1].split(100):
             optimizer.zero_grad()
-            criterion(network(feed.inputs["train"][index]), labels[index]).backward()
+            criterion(network(trainer.inputs.splits["train"][index]), labels[index]).backward()
             nn.utils.clip_grad_norm_(network.parameters(), options.get("clip_norm", np.inf))
             optimizer.step()
         trainer.train_epoch()
@@ -66,32 +66,34 @@ def test_a_stacked_member_matches_a_plain_sequential(feed, model, options, optim
     assert (expected - start).abs().max() > 0.02
 
 
-def test_the_stack_gives_gradients_of_its_inputs(feed):
+def test_the_stack_gives_gradients_of_its_inputs(device):
     model = MODELS.resolve("mlp")
-    trainer = Trainer(feed, tasks(), model, METHODS.resolve("ce"), Train())
-    inputs = torch.randn(3, 5, 2, device=feed.device, requires_grad=True)
+    trainer = trainer_of(tasks(), model, METHODS.resolve("ce"), Train(), device)
+    inputs = torch.randn(3, 5, 2, device=device, requires_grad=True)
     (found,) = torch.autograd.grad(trainer.networks(inputs)[2].square().sum(), inputs)
     (expected,) = torch.autograd.grad(plain_copy(trainer, model, 2)(inputs[2]).square().sum(), inputs)
     torch.testing.assert_close(found, expected)
 
 
-def test_bf16_stays_close_to_fp32(feed):
+def test_bf16_stays_close_to_fp32(device):
     model, method = MODELS.resolve("mlp"), METHODS.resolve("ce")
-    full, half = (Trainer(feed, tasks(), model, method, Train(precision=p)).train_epoch() for p in ("fp32", "bf16"))
+    full, half = (
+        trainer_of(tasks(), model, method, Train(precision=p), device).train_epoch() for p in ("fp32", "bf16")
+    )
     assert 0 < (full - half).abs().max() < 0.02
 
 
-def test_members_with_a_subset_cycle_through_it_in_a_stack_and_take_true_epochs_alone(feed):
+def test_members_with_a_subset_cycle_through_it_in_a_stack_and_take_true_epochs_alone(device):
     class Own(lnray.Model):
         def build(self, shape, classes):
             return nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4), nn.Linear(4, classes))
 
     subset, method = np.arange(0, 201, 2), METHODS.resolve("ce")
-    stacked = Trainer(feed, tasks(subset=subset), MODELS.resolve("mlp"), method, Train()).order(0)[0].tolist()
+    stacked = trainer_of(tasks(subset=subset), MODELS.resolve("mlp"), method, Train(), device).order(0)[0].tolist()
     assert len(stacked) == 201
     assert sorted(stacked[:101]) == subset.tolist()
     assert set(stacked[101:]) < set(subset)
-    alone = Trainer(feed, tasks(subset=subset)[:1], Own(), method, Train())
+    alone = trainer_of(tasks(subset=subset)[:1], Own(), method, Train(), device)
     assert sorted(alone.order(0)[0].tolist()) == subset.tolist()
     assert alone.train_epoch().isfinite().all()  # batch normalisation would refuse the 101st sample on its own
 
@@ -117,13 +119,16 @@ def test_schedules_match_torchs_and_scale_with_the_length(schedule, expected, ep
         scheduler.step()
 
 
-def test_coteachings_schedule_reaches_the_optimizer(feed):
+def test_coteachings_schedule_reaches_the_optimizer(device):
     options = Train(epochs=5, schedule={"name": "linear", "start": 80, "of": 200, "beta1": 0.1})
-    trainer, seen = Trainer(feed, tasks(), MODELS.resolve("mlp"), METHODS.resolve("ce"), options), []
+    trainer, seen = trainer_of(tasks(), MODELS.resolve("mlp"), METHODS.resolve("ce"), options, device), []
     for _ in range(5):
         trainer.train_epoch()
         seen.append(
-            (round(trainer.optimizer.param_groups[0]["lr"] * 3000, 6), trainer.optimizer.param_groups[0]["betas"][0])
+            (
+                round(trainer.optimizers[0].param_groups[0]["lr"] * 3000, 6),
+                trainer.optimizers[0].param_groups[0]["betas"][0],
+            )
         )
     assert seen == [(3, 0.9), (3, 0.9), (3, 0.1), (2, 0.1), (1, 0.1)]
 

@@ -7,11 +7,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lnray
+from learners.tasks import task_on, trainer_of
+from lnray.learners.loop import Trainer
+from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
-from lnray.training.feed import Feed
-from lnray.training.loop import Task, Trainer
-from lnray.training.options import Train
 from support import run_here
 
 NUMBERS = ["trial_id", "clean_accuracy", "noisy_likelihood", "auroc", "train_loss", "selection_recall"]
@@ -65,10 +65,10 @@ def test_timm_classifiers_probes_and_mlps_learn_images(tmp_path, images):
 @pytest.mark.parametrize("method", ["ce", "mixup", "coteaching", "elr", "forward"])
 def test_no_step_reads_a_value_back_from_the_device(images, method):
     """These are the operations that would make the host wait for a GPU."""
-    feed, seen = Feed(lnray.load_dataset(images["dataset"]), torch.device("cpu")), set()
-    task = Task(0, np.arange(feed.samples) % 3, 0.2, np.eye(3), class_weights=np.ones(3))
+    inputs, seen = {"train": lnray.load_dataset(images["dataset"]).train.inputs}, set()
+    task = task_on(inputs, np.arange(len(inputs["train"])) % 3, 3, class_weights=np.ones(3))
     options = Train(batch_size=32, augment="crop", clip_norm=5, optimizer="sgd")
-    trainer = Trainer(feed, [task], MODELS.resolve("resnet32"), METHODS.resolve(method), options)
+    trainer = trainer_of([task], MODELS.resolve("resnet32"), METHODS.resolve(method), options)
 
     class Record(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):

@@ -1,0 +1,44 @@
+"""Run packs on Ray Tune. Ray is imported only once the settings that keep it on this machine are in place."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from lnray.cluster.connection import Kind, connected
+from lnray.launch.executor import Executor
+from lnray.launch.interrupts import Interrupts
+from lnray.launch.machine import this_machine
+from lnray.store.folder import Store
+from lnray.sweep.hardware import Hardware
+from lnray.sweep.queue import JobQueue
+from lnray.trials.jobs import Worker
+
+
+class OnRay(Executor):
+    """`address` is that of a cluster. Without one, and without RAY_ADDRESS, it starts a Ray of its own."""
+
+    def __init__(self, address: str | None) -> None:
+        self.address = address or os.environ.get("RAY_ADDRESS") or "local"
+        self.kind: Kind = "local"
+
+    def known_hardware(self) -> Hardware | None:
+        may_be_borrowed = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        return Hardware([this_machine()]) if self.address == "local" and not may_be_borrowed else None
+
+    @contextmanager
+    def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
+        with connected(self.address, say) as self.kind:
+            from lnray.cluster import preflight
+
+            with interrupts.allowed():
+                hardware = preflight.survey(self.kind == "local")
+                if self.kind != "local":
+                    preflight.check_nodes(store)
+            yield hardware
+
+    def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
+        from lnray.cluster import orders, tuning
+
+        writer = orders.OrderWriter(queue.plan.arrays, worker, local=self.kind == "local")
+        tuning.work_through(queue, writer, interrupts.check, show, borrowed=self.kind == "borrowed")

@@ -1,0 +1,65 @@
+"""Get a pack's jobs, arrays and code to a worker. Each array goes into the object store once, and to a node once."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from lnray.cluster.installation import FINGERPRINT
+from lnray.components import pickling, usercode
+from lnray.errors import blaming
+from lnray.sweep.arrays import Arrays
+from lnray.sweep.packing import Pack
+from lnray.trials.data import ArrayKey
+from lnray.trials.jobs import Worker
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a worker needs for one pack. `jobs`, and the arrays that hold a user's code, are pickled with that code.
+
+    `folders` are where the user's code came from. `fingerprint` is that of the launcher's lnray; None in a local run.
+    """
+
+    jobs: bytes
+    arrays: dict[ArrayKey, ray.ObjectRef]
+    worker: Worker
+    folders: list[str]
+    fingerprint: str | None
+
+
+@dataclass(frozen=True, repr=False)
+class Ticket:
+    """A Tune trial's whole config. The order waits in the object store. `token` names the file of the pack's output."""
+
+    order: ray.ObjectRef
+    amounts: dict[str, float]
+    token: str
+
+    def __deepcopy__(self, memo: Any) -> "Ticket":
+        return self
+
+
+class OrderWriter:
+    def __init__(self, arrays: Arrays, worker: Worker, *, local: bool) -> None:
+        self.arrays = arrays
+        self.worker = worker
+        self.fingerprint = None if local else FINGERPRINT
+        self._refs: dict[ArrayKey, ray.ObjectRef] = {}
+
+    def ticket(self, pack: Pack) -> Ticket:
+        keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
+        refs = {key: self._ref(key) for key in keys}
+        with blaming("sending your code to the workers"):
+            jobs = pickling.dumps(pack.jobs)
+        order = Order(jobs, refs, self.worker, usercode.folders(), self.fingerprint)
+        return Ticket(ray.put(order), pack.request.amounts(), uuid.uuid4().hex)
+
+    def _ref(self, key: ArrayKey) -> ray.ObjectRef:
+        if key not in self._refs:
+            if key.holds_code:
+                self._refs[key] = ray.put(pickling.dumps(self.arrays.get(key)))
+            else:
+                self._refs[key] = ray.put(self.arrays.take(key))
+        return self._refs[key]

@@ -1,0 +1,53 @@
+"""Every private name of Ray that lnray uses. They are why Ray's version has an upper bound."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+HEAD_RESOURCE = "node:__internal_head__"
+
+
+def relaying_messages(relay: Callable[[str], None]) -> AbstractContextManager[Any]:
+    """Ray would print pages about each lost node, and into the output of --json. Pass on each message's start."""
+
+    def first_line(message: dict[str, Any], **_: Any) -> None:
+        relay(message["lines"][0].partition("\n")[0])
+
+    return patch("ray._private.worker.print_to_stdstream", first_line)
+
+
+@contextmanager
+def starting_on_loopback() -> Iterator[None]:
+    """Around `ray.init` of a local Ray."""
+    from ray._private import node, ray_constants, services
+
+    # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in Ray's
+    # native code. On Linux they can leave the group, since the kernel ends them with their parent.
+    popen = partial(services.ConsolePopen, start_new_session=True) if sys.platform == "linux" else services.ConsolePopen
+
+    # Even with the dashboard off, its process asks cloud metadata addresses who the provider is. Tune does without it.
+    # The constant covers a caller who imported Ray before the variable was set.
+    with (
+        patch.object(node.Node, "start_api_server"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(services, "ConsolePopen", popen),
+    ):
+        yield
+
+
+def surviving_memory_kills() -> AbstractContextManager[Any]:
+    """Tune gives up altogether when Ray kills one worker for its memory. Make that an ordinary lost worker."""
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import RayActorError, RayTaskError
+
+    task_failed = RayActorManager._actor_task_failed
+
+    def as_lost_worker(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+        if not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
+        task_failed(manager, tracked_actor_task, exception)
+
+    return patch.object(RayActorManager, "_actor_task_failed", as_lost_worker)

@@ -1,0 +1,54 @@
+"""What a launch would do."""
+
+from collections import Counter
+from typing import Any
+
+from lnray.launch.machine import this_machine
+from lnray.launch.progress import Display
+from lnray.store.folder import Store
+from lnray.store.launches import Status
+from lnray.store.staging import finished_trials
+from lnray.sweep.blocks import Sweep
+from lnray.sweep.graph import JobGraph
+from lnray.sweep.hardware import Hardware, Request
+from lnray.sweep.jobs import JobMaker
+from lnray.sweep.packing import Pack, make_packs
+from lnray.sweep.plan import Plan
+
+
+def dry_run(sweep: Sweep, store: Store, display: Display) -> dict[str, Any]:
+    """Packs are sized for this machine. Writes nothing and starts no Ray."""
+    plan = Plan(sweep)
+    done = finished_trials(store, sweep.metric) if store.exists() else {}
+    plan.search(done)
+    missing = [trial for trial in plan.trials.values() if trial.id not in done]
+    already_read = [trial for trial in missing if trial.curve.dataset.describe() is None]
+    for line in plan.arrays.check(already_read) + plan.warnings:
+        display.say(line)
+
+    graph = JobGraph(store.output_ids())
+    graph.add(JobMaker(plan, features=False).jobs(missing))
+    hardware = Hardware([this_machine()])
+    for problem in plan.too_large(missing, hardware):
+        display.say(f"Warning: {problem}")
+    prerequisites = make_packs([job for job in graph.open.values() if not job.is_trial], hardware)
+    trials = make_packs([job for job in graph.open.values() if job.is_trial], hardware)
+    requests = dict.fromkeys(pack.request for pack in trials + prerequisites)
+    return Status.of(store, sweep.name, list(plan.trials), plan.skipped).counts() | {
+        "by_method": Counter(trial.curve.method.name for trial in plan.trials.values()),
+        "packs": len(prerequisites) + len(trials),
+        "resources": [_counts(request, trials, prerequisites) for request in requests],
+        "search": bool(plan.searches),
+    }
+
+
+def _counts(request: Request, trials: list[Pack], prerequisites: list[Pack]) -> dict[str, Any]:
+    own = [pack for pack in trials if pack.request == request]
+    before = Counter(pack.jobs[0].plural for pack in prerequisites if pack.request == request)
+    return vars(request) | {
+        "request": str(request),
+        "trials": sum(len(pack.jobs) for pack in own),
+        "packs": len(own),
+        "prerequisite_packs": before,
+        "cross_validation_packs": before["cross-validations"],  # for programs written before there were other kinds
+    }

@@ -1,0 +1,92 @@
+"""Run packs one after another in this process, without Ray."""
+
+import pdb
+import socket
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from lnray.launch.executor import PUBLISH_SECONDS, Executor
+from lnray.launch.interrupts import Interrupts
+from lnray.launch.machine import this_machine
+from lnray.store.folder import Store
+from lnray.sweep.hardware import Hardware
+from lnray.sweep.packing import Pack
+from lnray.sweep.queue import JobQueue
+from lnray.trials.jobs import Failure, Outcome, Worker
+from lnray.trials.process import keep_freed_memory, training_settings
+from lnray.trials.running import run_pack
+
+
+class InProcess(Executor):
+    """Each cause of failure shows its traceback once and, with `debug`, stops in the debugger."""
+
+    shares_terminal = True
+
+    def __init__(self, *, debug: bool = False) -> None:
+        self.debug = debug
+        self._say: Callable[[str], None] = print
+        self._causes: set[str] = set()
+
+    def known_hardware(self) -> Hardware:
+        return Hardware([this_machine()], one_at_a_time=True)
+
+    @contextmanager
+    def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
+        self._say = say
+        keep_freed_memory()
+        yield self.known_hardware()
+
+    def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
+        worker = replace(worker, node=socket.gethostname(), on_error=self._show_error)
+        published_at = time.monotonic()
+        while not queue.is_finished():
+            pack = queue.take()
+            assert pack is not None
+            with interrupts.allowed():
+                outcome = _run(pack, queue, worker)
+            queue.finished(pack, outcome)
+            if time.monotonic() - published_at > PUBLISH_SECONDS:
+                queue.publish()
+                show()
+                published_at = time.monotonic()
+
+    def _show_error(self, error: BaseException) -> None:
+        cause = Failure.of(error).cause
+        if cause in self._causes:
+            return
+        self._causes.add(cause)
+        self._say("".join(traceback.format_exception(error)).rstrip())
+        if self.debug and error.__traceback__:
+            _debug(error)
+
+
+def _run(pack: Pack, queue: JobQueue, worker: Worker) -> Outcome:
+    keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
+    arrays = {key: queue.plan.arrays.get(key) for key in keys}
+    threads = max(1, min(int(pack.request.cpu), torch.get_num_threads()))  # the user may have set a limit
+    device = "cuda" if pack.request.gpu else "cpu"
+    worker = replace(worker, arrays=arrays, device=device, threads=threads, gpu_share=pack.request.gpu)
+    with training_settings(threads):
+        return run_pack(pack.jobs, worker)
+
+
+class _Debugger(pdb.Pdb):
+    has_quit = False
+
+    def set_quit(self) -> None:
+        self.has_quit = True
+        super().set_quit()
+
+
+def _debug(error: BaseException) -> None:
+    """`continue` goes on with the sweep, and `quit` ends it as Ctrl-C does."""
+    debugger = _Debugger(nosigint=True)
+    debugger.reset()
+    debugger.interaction(None, error.__traceback__)
+    if debugger.has_quit:
+        raise KeyboardInterrupt

@@ -1,0 +1,119 @@
+"""The protocol of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from lnray.datasets.data import Description
+from lnray.errors import InputError
+from lnray.learners.checkpoints import Checkpoint
+from lnray.learners.fit import Fit
+from lnray.learners.options import Train
+from lnray.learners.task import Task
+
+if TYPE_CHECKING:
+    from lnray.methods.base import Method
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What fitting one member asks of a machine. A member is one network, or one estimator."""
+
+    gpu: float = 0.0
+    """The share of a GPU that a pack takes, where there is one."""
+    cores: int = 1
+    """The most cores that a pack can use when it has no GPU."""
+    pack_bytes: int | None = None
+    """The memory that each member adds to a pack. With None, every job is a pack of its own."""
+    least_bytes: int = 0
+    """The memory without which it cannot be fitted at all."""
+    seconds: float = 1.0
+    """A rough guess at the time on one core. It orders the packs and weights the progress bar."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a worker gives a learner. `device` is "cpu" or "cuda"."""
+
+    device: str = "cpu"
+    threads: int = 1
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+
+class Learner(ABC):
+    """Fits a model to tasks, and predicts. A subclass defines `train`, and a method calls `fit`."""
+
+    stacks: ClassVar[bool] = False
+    """Whether `train` takes many tasks at once. If not, it gets one at a time, and an exception fails just that."""
+
+    def __init__(self, model: Any, options: Train) -> None:
+        self.model = model
+        self.options = options
+        self.workspace = Workspace()
+
+    @abstractmethod
+    def train(self, tasks: Sequence[Task], method: "Method") -> list[Fit]:
+        """A fit for each task. The tasks share their inputs."""
+
+    def obstacle(self, method: "Method") -> str | None:
+        """Why this learner cannot train with a method, if it cannot."""
+        if method.needs_gradients:
+            return f"{method.name} needs gradients, which {self.model.name} does not have"
+        return None
+
+    def demand(self, data: Description, method: "Method") -> Demand:
+        return Demand()
+
+    def fit(self, tasks: Sequence[Task], method: "Method") -> list[Fit]:
+        """A fit for each task, trained with the method's loss. A task that has failed gets a blank one."""
+        fits: dict[Task, Fit] = {}
+        for task in tasks:
+            if not len(task.rows):
+                task.fail(InputError(f"{method.name} left no sample to train on"))
+        if self.stacks:
+            fits |= self._fit_together(tasks, method)
+        else:
+            for task in tasks:
+                with task.alone():
+                    fits |= self._fit_together([task], method)
+        return [Fit.blank(task) if task.failed else fits[task] for task in tasks]
+
+    def _fit_together(self, tasks: Sequence[Task], method: "Method") -> dict[Task, Fit]:
+        tasks = [task for task in tasks if not task.failed]
+        if not tasks:
+            return {}
+        checkpoint = self.workspace.checkpoint
+        fits = checkpoint.begin_fit(tasks) or self.train(tasks, method)
+        check_fits(fits, tasks, f"{type(self).__name__}.train")
+        checkpoint.end_fit(fits)
+        return dict(zip(tasks, fits, strict=True))
+
+
+class NoLearner(Learner):
+    """For a method that trains no model."""
+
+    def __init__(self) -> None:
+        super().__init__(None, Train.parse({}))
+
+    def train(self, tasks: Sequence[Task], method: "Method") -> list[Fit]:
+        raise TypeError(f"{method.name} has trains_model = False, so it has no model to fit")
+
+    def obstacle(self, method: "Method") -> None:
+        return None
+
+    def demand(self, data: Description, method: "Method") -> Demand:
+        return Demand(pack_bytes=64 * data.rows, seconds=1e-7 * data.rows * data.classes**2)
+
+
+def check_fits(fits: Any, tasks: Sequence[Task], source: str) -> None:
+    """Refuse what a user's learner or method returned, unless it can be scored."""
+    if not isinstance(fits, list | tuple) or len(fits) != len(tasks) or not all(isinstance(fit, Fit) for fit in fits):
+        raise TypeError(f"{source} must return a list with one lnray.Fit for each task")
+    for task, fit in zip(tasks, fits, strict=True):
+        for split, logits in fit.logits.items():
+            expected = [len(task.inputs[split]), task.classes]
+            if list(logits.shape[1:]) != expected:
+                raise ValueError(
+                    f"{source}: the {split} logits must have shape {expected}, not {list(logits.shape[1:])}"
+                )

@@ -1,0 +1,151 @@
+"""A pack's progress, kept in the store so that another worker can go on from it."""
+
+import io
+import math
+import pickle
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from lnray.components.identity import array_digest, digest
+from lnray.learners.fit import Fit
+from lnray.learners.task import Task
+
+if TYPE_CHECKING:
+    from lnray.store.folder import Store
+
+
+class Checkpoint:
+    """A method may call its learner several times. The checkpoint holds the finished fits, and the one under way.
+
+    Checkpoints only ever save time: one that is damaged, is for other work or cannot be written is passed over.
+    Without a store, nothing is kept.
+    """
+
+    def __init__(
+        self,
+        store: "Store | None" = None,
+        job_ids: Sequence[str] = ("",),
+        seconds: float = math.inf,
+        device: str = "cpu",
+    ) -> None:
+        self._store = store
+        self._name = f"checkpoints/{job_ids[0]}"
+        self._device = device
+        self._work = [device, str(torch.__version__), *job_ids]
+        self._seconds = seconds
+        self._saved_at = time.monotonic()
+        self._saved: list[dict[str, Any]] | None = None
+        self._finished: list[tuple[Sequence[Task], Sequence[Fit]]] = []
+        self._tasks: Sequence[Task] = ()
+        self._intact = True
+
+    @property
+    def due(self) -> bool:
+        """A checkpoint holds no exceptions, so none is taken once a task has failed."""
+        if self._store is None or not self._intact or time.monotonic() - self._saved_at < self._seconds:
+            return False
+        return not any(task.failed for task in self._tasks)
+
+    def begin_fit(self, tasks: Sequence[Task]) -> list[Fit] | None:
+        """Returns the tasks' fits if an earlier attempt finished them."""
+        self._intact &= not self._tasks  # else the last fit raised, and never ended
+        self._tasks = tasks
+        entry = self._entry()
+        if "fits" in entry:
+            return [_unpacked(packed, task) for packed, task in zip(entry["fits"], tasks, strict=True)]
+        if self._finished and not entry and self.due:
+            self.save(None)
+        return None
+
+    def end_fit(self, fits: Sequence[Fit]) -> None:
+        self._intact &= not any(task.failed for task in self._tasks)
+        if self._store is not None:
+            copies = [Fit(fit.logits, fit.history, fit.selected) for fit in fits]  # the method may change its own
+            self._finished.append((self._tasks, copies))
+        self._tasks = ()
+
+    def load(self) -> dict[str, Any]:
+        """What the learner last saved of the fit under way, or nothing."""
+        return self._entry().get("state") or {}
+
+    def save(self, state: dict[str, Any] | None) -> None:
+        """`state` is made of tensors and plain values."""
+        assert self._store is not None
+        entries: list[dict[str, Any]] = []
+        for tasks, fits in self._finished:
+            entries.append({"tasks": _identity(tasks), "fits": list(map(_packed, fits, tasks))})
+        if state is not None:
+            entries.append({"tasks": _identity(self._tasks), "state": state})
+        content = io.BytesIO()
+        torch.save({"work": self._work, "entries": entries}, content)
+        with suppress(OSError):
+            self._store.write_sealed(self._name, content.getvalue())
+        self._saved_at = time.monotonic()
+
+    def remove(self) -> None:
+        if self._store is not None:
+            with suppress(OSError):
+                self._store.files.remove(self._name)
+
+    def _entry(self) -> dict[str, Any]:
+        if self._saved is None:
+            self._saved = self._read()
+        position = len(self._finished)
+        if position >= len(self._saved):
+            return {}
+        entry = self._saved[position]
+        if entry["tasks"] is None:  # format 1, which was only ever for these very jobs
+            return entry if "state" in entry or len(entry["fits"]) == len(self._tasks) else {}
+        return entry if entry["tasks"] == _identity(self._tasks) else {}
+
+    def _read(self) -> list[dict[str, Any]]:
+        if self._store is None:
+            return []
+        with suppress(OSError, pickle.UnpicklingError):
+            if content := self._store.read_sealed(self._name):
+                saved = torch.load(io.BytesIO(content), map_location=self._device, weights_only=True)
+                if saved["work"] == self._work:
+                    return saved["entries"] if "entries" in saved else _from_format_1(saved["progress"])
+        return []
+
+
+def _identity(tasks: Sequence[Task]) -> str:
+    return digest([(task.seed, task.role, array_digest(task.labels, task.rows)) for task in tasks])
+
+
+def _packed(fit: Fit, task: Task) -> dict[str, Any]:
+    return {
+        "logits": {split: torch.tensor(np.ascontiguousarray(values)) for split, values in fit.logits.items()},
+        "history": fit.history,
+        "selected": None if fit.selected is None else torch.tensor(fit.selected),
+        "metrics": task.notes.metrics,
+        "told_noise": task.notes.told_noise,
+    }
+
+
+def _unpacked(packed: dict[str, Any], task: Task) -> Fit:
+    task.notes.metrics |= packed.get("metrics", {})
+    task.notes.told_noise |= packed.get("told_noise", False)
+    logits = {split: values.cpu().numpy() for split, values in packed["logits"].items()}
+    selected = packed.get("selected")
+    return Fit(logits, packed.get("history", []), None if selected is None else selected.cpu().numpy())
+
+
+def _from_format_1(progress: dict[str, Any]) -> list[dict[str, Any]]:
+    """The first release kept the history by epoch, and a cross-validation's finished parts as one array."""
+    entries: list[dict[str, Any]] = []
+    for _ in range(progress.get("group", 0)):
+        logits = progress["probabilities"][:1].clamp(min=1e-38).log()
+        entries.append({"tasks": None, "fits": [{"logits": {"train": logits}}]})
+    if "trainer" in progress:
+        histories: dict[int, list[dict[str, float]]] = {}
+        for epoch, metrics in progress.get("history", []):
+            for position, values in enumerate(zip(*metrics.values(), strict=True)):
+                histories.setdefault(position, []).append({"epoch": epoch, **dict(zip(metrics, values, strict=True))})
+        entries.append({"tasks": None, "state": {"trainer": progress["trainer"], "histories": histories}})
+    return entries

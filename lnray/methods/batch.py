@@ -1,0 +1,118 @@
+"""What a method's loss sees. Every tensor has a leading member axis: one entry for each network being trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lnray.components.identity import stream
+
+State = dict[str, Tensor]
+
+
+def parameters_of(state: State) -> dict[str, nn.Parameter]:
+    """The part of a method's state that is trained."""
+    found = state.items() if isinstance(state, dict) else ()
+    return {name: value for name, value in found if isinstance(value, nn.Parameter) and value.requires_grad}
+
+
+@dataclass
+class Run:
+    """What stays the same through training. A trial's networks are neighbours on the member axis.
+
+    epsilon [member] is the mean flip probability, and transition [member, class, class] the realised matrix with
+    true classes as rows. Reading either marks the trials `told_noise`.
+    """
+
+    samples: int
+    classes: int
+    epochs: int
+    batch_sizes: list[int]
+    networks: int
+    epsilon: Tensor
+    transition: Tensor
+    streams: list[tuple[int, str]]
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    """Put a member's exception here to fail its trial alone."""
+    metrics: State = field(default_factory=dict)
+    told_noise: bool = False
+
+    @property
+    def members(self) -> int:
+        return len(self.streams)
+
+    @property
+    def device(self) -> torch.device:
+        return vars(self)["epsilon"].device
+
+    def draw(self, purpose: str, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
+        """[member, ...]: `sample` applied to each member's own random stream for `purpose`, such as "mix 3".
+
+        The numbers depend on the trial's seed alone, never on its pack. A trial's networks get the same ones.
+        """
+        drawn = {key: sample(stream(*key, purpose)) for key in set(self.streams)}
+        return torch.from_numpy(np.stack([drawn[key] for key in self.streams])).to(self.device)
+
+    def record(self, name: str, values: Tensor | float) -> None:
+        """Keep a metric of the method's own: a value for each member, or one for all. The latest counts."""
+        values = torch.as_tensor(values).detach().to(torch.float64, copy=True)
+        if values.shape not in ((), (self.members,)):
+            raise ValueError(f"record({name!r}) takes shape [{self.members}] or a number, not {list(values.shape)}")
+        self.metrics[name] = values.expand(self.members)
+
+
+def _told(name: str) -> property:
+    """A field of `Run` that notes when it is read."""
+
+    def read(run: Run) -> Tensor:
+        run.told_noise = True
+        return vars(run)[name]
+
+    def write(run: Run, value: Tensor) -> None:
+        vars(run)[name] = value
+
+    return property(read, write)
+
+
+for _name in ("epsilon", "transition"):
+    setattr(Run, _name, _told(_name))
+
+
+@dataclass
+class Batch:
+    """One step. inputs [member, sample, ...]; labels (noisy) and index (into the training split) [member, sample].
+
+    `epoch` counts from 0, and `step` from 0 within it. `forward` takes inputs to logits [member, class, sample].
+    """
+
+    run: Run
+    epoch: int
+    step: int
+    inputs: Tensor
+    labels: Tensor
+    index: Tensor
+    forward: Callable[[Tensor], Tensor]
+    selected: Tensor | None = None
+    """Set it to a mask [member, sample] to learn from those samples alone, and to have the selection scored."""
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """[member, class, sample]"""
+        return self.forward(self.inputs)
+
+    @cached_property
+    def log_probabilities(self) -> Tensor:
+        """[member, class, sample]"""
+        return self.logits.log_softmax(dim=1)
+
+    @cached_property
+    def log_p(self) -> Tensor:
+        """[member, sample]: the log probability of the given label."""
+        return self.log_probabilities.gather(1, self.labels.unsqueeze(1)).squeeze(1)
+
+    def peer(self, values: Tensor) -> Tensor:
+        """For each member of [member, ...], the entry of its trial's other network."""
+        return values.unflatten(0, (-1, self.run.networks)).roll(1, dims=1).flatten(0, 1)

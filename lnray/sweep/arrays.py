@@ -1,0 +1,136 @@
+"""The arrays that trials need, made in the launcher: model inputs, class scores and bound noise models."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lnray.components.identity import digest
+from lnray.datasets.base import Dataset
+from lnray.datasets.data import Data, standardise
+from lnray.datasets.summary import summary
+from lnray.errors import blaming
+from lnray.features.base import FeatureSource, clean_labels
+from lnray.features.cache import embed_cached
+from lnray.features.scores import ClassScores, Scores, from_means
+from lnray.noise.base import Noise
+from lnray.sweep.sources import DataSource
+from lnray.trials.data import ArrayKey, TrainingData
+from lnray.trials.trial import Curve, Trial
+
+
+class Arrays:
+    """Makes each array when it is first asked for. By then, the jobs that compute its features have run."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, DataSource] = {}
+        self._curves: dict[ArrayKey, Curve] = {}
+        self._made: dict[ArrayKey, Any] = {}
+        self.data = lru_cache(maxsize=2)(self._split)
+
+    def source(self, dataset: Dataset, spec: dict[str, Any]) -> DataSource:
+        key = digest(spec)
+        if key not in self._sources:
+            source = DataSource(dataset, spec)
+            self._sources[key] = self._sources[digest(source.spec)] = source
+        return self._sources[key]
+
+    def _split(self, dataset_id: str, seed: int) -> Data:
+        source = self._sources[dataset_id]
+        samples = source.samples()
+        with blaming(f"dataset: {source.dataset.name}"):
+            return source.dataset.split(samples, seed)
+
+    def needs(self, trials: Iterable[Trial]) -> dict[ArrayKey, Trial]:
+        """Each array that the trials need, with a trial that needs it. Those of one split are neighbours."""
+        distinct = {(trial.curve, trial.split_seed): trial for trial in trials}.values()
+        found = {key: trial for trial in distinct for key in trial.array_keys}
+        self._curves |= {key: trial.curve for key, trial in found.items()}
+        return dict(sorted(found.items(), key=lambda item: (item[0].dataset_id, item[0].split_seed)))
+
+    @staticmethod
+    def feature_source(key: ArrayKey, curve: Curve) -> FeatureSource | None:
+        """The features that an array is made from, if any."""
+        if key.kind == "data":
+            return curve.model.input_features() if curve.model else None
+        return curve.features if key.kind == "scores" else None
+
+    def get(self, key: ArrayKey) -> Any:
+        """The key must have come from `needs`. Under `resplit`, each seed's arrays are too many to keep."""
+        if key in self._made:
+            return self._made[key]
+        curve = self._curves[key]
+        make = {"data": _training_data, "scores": _scores, "noise": _bound_noise}[key.kind]
+        array = make(curve, self.data(key.dataset_id, key.split_seed))
+        if key.kind == "noise" or not curve.dataset.resplit:
+            self._made[key] = array
+        return array
+
+    def take(self, key: ArrayKey) -> Any:
+        """For an executor that keeps a copy of its own."""
+        array = self.get(key)
+        self._made.pop(key, None)
+        return array
+
+    def noise(self, trial: Trial) -> Noise:
+        key = trial.array_keys[2]
+        self._curves.setdefault(key, trial.curve)
+        return self.get(key)
+
+    def check(self, trials: Iterable[Trial]) -> list[str]:
+        """Make all that needs no job, so that bad input shows now. Returns what was understood of users' data."""
+        summaries: dict[str, list[str]] = {}
+        for key, trial in self.needs(trials).items():
+            source = self._sources[key.dataset_id]
+            data = self.data(key.dataset_id, key.split_seed)
+            features = self.feature_source(key, trial.curve)
+            if features is None or not features.cached:
+                self.get(key)
+            if source.is_users and key.dataset_id not in summaries:
+                summaries[key.dataset_id] = summary(source.dataset, source.samples(), data)
+        return [line for lines in summaries.values() for line in lines]
+
+
+def _training_data(curve: Curve, data: Data) -> TrainingData:
+    inputs = {name: split.inputs for name, split in data.splits.items()}
+    train_sizes, test_sizes = np.bincount(data.train.labels), np.bincount(data.test.labels)
+    facts = {
+        "train_size": len(data.train.labels),
+        "test_size": len(data.test.labels),
+        "imbalance": train_sizes.max() / train_sizes.min(),
+        "chance_accuracy": test_sizes.max() / test_sizes.sum(),
+    }
+    posterior = None
+    if data.means is not None:
+        posterior = np.exp(from_means(inputs, clean_labels(data), data.means)["test"].log_posterior)
+        facts["bayes_accuracy"] = (posterior.argmax(axis=1) == data.test.labels).mean()
+        facts["mean_posterior"] = np.square(posterior).sum(axis=1).mean()
+    plane = data.train.inputs if data.train.inputs.shape[1:] == (2,) else None
+
+    model = curve.model
+    features = model.input_features() if model else None
+    if model and features:
+        with blaming(f"model: {model.name}: {features.name}"):
+            inputs = features.vectors(data, embed_cached)
+    if features or data.kind != "images" or (model and model.flattens_inputs):
+        inputs = standardise(inputs)
+    scaled = data.with_inputs(inputs)
+    for_workers = Data(scaled.train, scaled.test, scaled.validation, data.class_names, source_labels=np.empty(0))
+    return TrainingData(for_workers, facts, posterior, plane)
+
+
+def _scores(curve: Curve, data: Data) -> Scores:
+    if curve.features is None:
+        return {name: ClassScores(labels, data.classes) for name, labels in clean_labels(data).items()}
+    with blaming(f"features: {curve.features.name}"):
+        scores = curve.features.scores(data, embed_cached)
+    if curve.noise.uses_vectors:
+        return scores
+    return {name: replace(own, vectors=None) for name, own in scores.items()}
+
+
+def _bound_noise(curve: Curve, data: Data) -> Noise:
+    with blaming(f"noise: {curve.noise.name}"):
+        return curve.noise.bind(data)

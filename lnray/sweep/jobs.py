@@ -1,0 +1,67 @@
+"""From trials to jobs, each with the jobs that it must wait for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lnray.datasets.data import Data
+from lnray.errors import blaming
+from lnray.features.base import FeatureSource
+from lnray.features.cache import FeatureCache
+from lnray.sweep.plan import Plan
+from lnray.trials.data import ArrayKey
+from lnray.trials.features import AllOf, FeatureBatch
+from lnray.trials.jobs import Job
+from lnray.trials.resources import Resources
+from lnray.trials.training import PrerequisiteJob, TrialJob
+from lnray.trials.trial import Trial
+
+
+class JobMaker:
+    """Finding which features are missing means reading the data, so a dry run does without `features`."""
+
+    def __init__(self, plan: Plan, *, features: bool = True) -> None:
+        self.plan = plan
+        self.features = features
+        self._array_jobs: dict[ArrayKey, list[Job]] = {}
+        self._batches: dict[Path, list[FeatureBatch]] = {}
+
+    def jobs(self, trials: Sequence[Trial]) -> list[Job]:
+        if self.features:
+            for key, trial in self.plan.arrays.needs(trials).items():
+                if key not in self._array_jobs:
+                    self._array_jobs[key] = self._jobs_for_array(key, trial)
+        return [self._trial_job(trial) for trial in trials]
+
+    def _trial_job(self, trial: Trial) -> TrialJob:
+        curve = trial.curve
+        resources = self.plan.resources[curve.id]
+        for_arrays = [job for key in trial.array_keys for job in self._array_jobs.get(key, ())]
+        for_method = []
+        for name, prerequisite in curve.prerequisites.items():
+            own = resources if prerequisite.uses_model else resources.without_model()
+            for_method.append(PrerequisiteJob(trial, name, own, for_arrays))
+        return TrialJob(trial, resources, for_arrays + for_method)
+
+    def _jobs_for_array(self, key: ArrayKey, trial: Trial) -> list[Job]:
+        source = self.plan.arrays.feature_source(key, trial.curve)
+        if source is None or not source.cached:
+            return []
+        given = self.plan.resources[trial.curve.id]
+        gpu = None if source.wants_gpu and given.gpu != 0 else 0
+        resources = given.without_model().model_copy(update={"gpu": gpu})
+        with blaming(f"features: {source.name}"):
+            batches = self._feature_batches(source, self.plan.arrays.data(key.dataset_id, key.split_seed), resources)
+        return [AllOf(batches)] if batches else []
+
+    def _feature_batches(self, source: FeatureSource, data: Data, resources: Resources) -> list[FeatureBatch]:
+        """All batches so far that fill this cache. Splits and datasets that share samples compute them once."""
+        cache = FeatureCache(source, data.train.inputs)
+        batches = self._batches.setdefault(cache.folder, [])
+        known = {key for batch in batches for key in batch.keys.tolist()}
+        for split in data.splits.values():
+            keys = cache.keys_of(split.inputs)
+            known.update(key for key, _ in cache.entries(set(keys.tolist()) - known))
+            for rows in cache.missing_batches(keys, known):
+                batches.append(FeatureBatch(cache, split.inputs, rows, keys[rows], resources))
+            known.update(keys.tolist())
+        return list(batches)

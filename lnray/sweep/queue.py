@@ -1,0 +1,168 @@
+"""The work that is left. Resuming, retrying, prerequisites and searching all come down to planning again."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from lnray.errors import InfrastructureError
+from lnray.store.folder import retrying
+from lnray.store.staging import Publisher, bundle
+from lnray.sweep.graph import JobGraph
+from lnray.sweep.hardware import Hardware, Request
+from lnray.sweep.jobs import JobMaker
+from lnray.sweep.packing import Pack, make_packs
+from lnray.sweep.plan import Plan
+from lnray.trials.jobs import Failure, Job, Outcome
+from lnray.trials.trial import Trial
+
+
+class JobQueue:
+    """An executor calls `take`, runs the pack, and says that it `finished` or was `lost`, until `is_finished`.
+
+    Each kind of request has a queue of its own, so packs that cannot be placed hide none that can. `on_new` hears of
+    the trials that a search adds.
+    """
+
+    def __init__(
+        self, plan: Plan, publisher: Publisher, hardware: Hardware, launch: int, on_new: Callable[[list[Trial]], None]
+    ) -> None:
+        self.plan = plan
+        self.publisher = publisher
+        self.hardware = hardware
+        self.launch = launch
+        self.on_new = on_new
+        self.queues: dict[Request, deque[Pack]] = defaultdict(deque)
+        self.running: Counter[Request] = Counter()
+        self.graph = JobGraph(retrying(publisher.store.output_ids))
+        self._maker = JobMaker(plan)
+        self._unsaved: dict[Job, bytes] = {}
+        self._refused = False
+        self._lacked: set[str] = set()
+        self._add(plan.trials.values())
+
+    def _add(self, trials: Iterable[Trial]) -> None:
+        missing = [trial for trial in trials if trial.id not in self.publisher.done]
+        self.graph.add(self._maker.jobs(missing))
+        self._pack_ready_jobs()
+
+    def _pack_ready_jobs(self) -> None:
+        """Prerequisites go to the front, since other work waits for them."""
+        ready = self.graph.take_ready()
+        for pack in reversed(make_packs([job for job in ready if not job.is_trial], self.hardware)):
+            self.queues[pack.request].appendleft(pack)
+        for pack in make_packs([job for job in ready if job.is_trial], self.hardware):
+            self.queues[pack.request].append(pack)
+
+    def take(self) -> Pack | None:
+        """The next pack to hand over, if its queue has room. GPU packs go first, so that they find CPUs free."""
+        waiting = [request for request, queue in self.queues.items() if queue]
+        ready = [request for request in waiting if self.running[request] < self.hardware.room(request, self.running)]
+        if not ready:
+            return None
+        request = min(ready, key=lambda request: (not request.gpu, self.running[request], -request.gpu))
+        self.running[request] += 1
+        return self.queues[request].popleft()
+
+    def is_finished(self) -> bool:
+        """Whether all is done. When only a search is left, this plans its next round instead."""
+        if self.running.total() or any(self.queues.values()):
+            return False
+        if self._unsaved:
+            self._insist_on_saving()
+            return self.is_finished()
+        if self.plan.searches:
+            self.publisher.settle()
+            if added := self.plan.search(self.publisher.done):
+                self.on_new(added)
+                self._add(added)
+                return self.is_finished()
+        return True
+
+    def finished(self, pack: Pack, outcome: Outcome) -> None:
+        self.running[pack.request] -= 1
+        for content in outcome.bundles:
+            self.publisher.hold(content)
+        self._fail([(job, outcome.failures[job.id]) for job in pack.jobs if job.id in outcome.failures])
+        for job in pack.jobs:
+            if job.id in outcome.lacking:
+                self._plan_again(job, outcome.lacking[job.id])
+            elif job.id in outcome.outputs:
+                self._unsaved[job] = outcome.outputs[job.id]
+            elif job.id not in outcome.failures:
+                self.graph.succeeded(job)
+        self._try_saving()
+
+    def lost(self, pack: Pack, details: str, output: str | None = None) -> None:
+        """Its worker died. Start it again, halved after a second loss or a kill for memory, until retries run out."""
+        self.running[pack.request] -= 1
+        self.publish()
+        left = []
+        for job in pack.jobs:
+            if job.id in self.publisher.done:
+                self.graph.succeeded(job)
+            else:
+                left.append(job)
+        short_of_memory = "low on memory" in details or "OutOfMemory" in details
+        halve = len(left) > 1 and (short_of_memory or pack.losses > 0)
+        losses = pack.losses if halve and short_of_memory else pack.losses + 1
+        if losses > pack.jobs[0].resources.retries:
+            cause = "ran out of memory" if short_of_memory else "was lost"
+            failure = Failure(f"the worker {cause}, with no retry left", details, output=output)
+            self._fail([(job, failure) for job in left])
+        else:
+            middle = len(left) // 2 if halve else 0
+            parts = [part for part in (left[:middle], left[middle:]) if part]
+            self.queues[pack.request].extend(replace(pack, jobs=part, losses=losses) for part in parts)
+        self._pack_ready_jobs()
+
+    def publish(self) -> None:
+        """Bring the store up to date. Call it every few seconds."""
+        self.publisher.publish()
+        if self._unsaved:
+            self._try_saving()
+
+    def _fail(self, failures: Sequence[tuple[Job, Failure]]) -> None:
+        rows = []
+        for job, failure in failures:
+            for failed in self.graph.failed(job):
+                rows += failed.failure_rows(failure)
+        if rows:
+            self.publisher.hold(bundle({"failures": [row | {"launch": self.launch} for row in rows]}))
+
+    def _plan_again(self, job: Job, damaged: list[str]) -> None:
+        """A stored output that it needs was damaged. That is made again, but only once."""
+        if job.id in self._lacked:
+            self._fail([(job, Failure("the stored output of its prerequisite was damaged twice", ""))])
+            return
+        if not self._lacked:
+            self.publisher.say("A file in shared/ is damaged. It is made again.")
+        self._lacked.add(job.id)
+        self.graph.start_over(job, damaged)
+
+    def _save(self) -> None:
+        try:
+            for job, output in list(self._unsaved.items()):
+                job.save(output, self.publisher.store)
+                del self._unsaved[job]
+                self.graph.succeeded(job)
+        finally:
+            self._pack_ready_jobs()
+
+    def _try_saving(self) -> None:
+        try:
+            self._save()
+            self._refused = False
+        except OSError as error:
+            if not self._refused:
+                plural = next(iter(self._unsaved)).plural
+                self.publisher.say(f"The store refuses writes ({error}). Trials wait until their {plural} are saved.")
+            self._refused = True
+
+    def _insist_on_saving(self) -> None:
+        try:
+            retrying(self._save)
+        except OSError as error:
+            store = self.publisher.store
+            raise InfrastructureError(
+                f"{store} still refuses writes ({error}). Mend that, then `lnray resume`"
+            ) from None

@@ -1,1 +1,0 @@
-"""From a pack of trials to their results, with no Ray in sight."""

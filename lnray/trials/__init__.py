@@ -1,0 +1,1 @@
+"""The work of one job, from labels to metrics."""

@@ -1,0 +1,35 @@
+"""The settings of a process that trains."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc would otherwise return each step's tensors to the system, and fault their pages in again on the next."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+
+
+@contextmanager
+def training_settings(threads: int) -> Iterator[None]:
+    """Set torch up for a pack, and leave it as it was found: the process may be a user's notebook."""
+    threads_before = torch.get_num_threads()
+    benchmark_before = torch.backends.cudnn.benchmark
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # saturated softmaxes are otherwise many times slower
+    torch.backends.cudnn.benchmark = True
+    cards = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(cards), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads_before)
+        torch.set_flush_denormal(False)
+        torch.backends.cudnn.benchmark = benchmark_before

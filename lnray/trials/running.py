@@ -1,0 +1,24 @@
+"""Run one pack. It is a plain function, the same under every executor."""
+
+import bdb
+from collections.abc import Sequence
+
+import torch
+
+from lnray.errors import is_out_of_memory
+from lnray.trials.jobs import Job, Outcome, Worker
+
+
+def run_pack(jobs: Sequence[Job], worker: Worker) -> Outcome:
+    """An exception becomes the jobs' failure. A pack that runs out of memory is halved."""
+    try:
+        return type(jobs[0]).run(jobs, worker)
+    except bdb.BdbQuit:
+        raise KeyboardInterrupt from None
+    except (Exception, SystemExit) as error:
+        if len(jobs) == 1 or not is_out_of_memory(error):
+            failure = worker.failure(error)
+            return Outcome(failures={job.id: failure for job in jobs})
+    torch.cuda.empty_cache()
+    middle = len(jobs) // 2
+    return run_pack(jobs[:middle], worker) | run_pack(jobs[middle:], worker)

@@ -1,0 +1,201 @@
+"""The jobs that fit models to a trial's noisy labels: the trial itself, and a prerequisite of its method."""
+
+import io
+import math
+import time
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from lnray.errors import concerns_whole_pack
+from lnray.learners.base import Demand, Learner, NoLearner, Workspace, check_fits
+from lnray.learners.checkpoints import Checkpoint
+from lnray.learners.task import Task
+from lnray.methods.base import Prerequisite
+from lnray.store.staging import bundle, stage
+from lnray.trials.data import ArrayKey
+from lnray.trials.jobs import Failure, Job, Outcome, Worker
+from lnray.trials.labels import DrawnTrial, draw_trial
+from lnray.trials.resources import Resources
+from lnray.trials.rows import success_rows
+from lnray.trials.trial import Trial
+
+
+class _LabelsJob(Job):
+    """A job that starts from one trial's noisy labels."""
+
+    trial: Trial
+
+    @property
+    def array_keys(self) -> Sequence[ArrayKey]:
+        return self.trial.array_keys
+
+    @property
+    def outputs_needed(self) -> dict[str, str]:
+        """The ids of the jobs whose outputs its task gets, by the method's names for them."""
+        return {}
+
+    def make_learner(self) -> Learner:
+        return self.trial.curve.make_learner()
+
+
+class TrialJob(_LabelsJob):
+    is_trial = True
+
+    def __init__(self, trial: Trial, resources: Resources, prerequisites: Sequence[Job]) -> None:
+        super().__init__(trial.id, "trials", resources, prerequisites)
+        self.trial = trial
+
+    @property
+    def pack_key(self) -> Hashable:
+        return self.trial.curve.recipe_id, self.resources, self.trial.split_seed
+
+    @property
+    def demand(self) -> Demand:
+        return self.trial.curve.demand
+
+    @property
+    def members(self) -> int:
+        return self.trial.curve.method.networks
+
+    @property
+    def outputs_needed(self) -> dict[str, str]:
+        return {name: self.trial.prerequisite_id(name) for name in self.trial.curve.prerequisites}
+
+    @classmethod
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+        started = time.perf_counter()
+        pack = _Pack(jobs, worker)
+        method = jobs[0].trial.curve.method
+        fits = method.fit_tasks(pack.learner, pack.tasks) if pack.tasks else []
+        check_fits(fits, pack.tasks, f"{method.name}: fit_tasks")
+        context = {
+            "seconds": (time.perf_counter() - started) / len(jobs),
+            "pack_size": len(jobs),
+            "device": torch.cuda.get_device_name() if worker.device == "cuda" else "cpu",
+            "node": worker.node,
+            "gpu_share": worker.gpu_share,
+            "launch": worker.launch,
+        }
+        rows: dict[str, list[dict[str, Any]]] = {}
+        for drawn, task, fit in zip(pack.drawn, pack.tasks, fits, strict=True):
+            if task.failed:
+                continue
+            with task.alone():
+                with_points = task.seed == worker.points_seed
+                for table, found in success_rows(drawn, fit, task.notes, context, with_points).items():
+                    rows.setdefault(table, []).extend(found)
+        if rows:
+            content = bundle(rows)
+            try:
+                stage(worker.store, content)
+            except OSError:
+                pack.outcome.bundles.append(content)
+        return pack.close()
+
+    def failure_rows(self, failure: Failure) -> list[dict[str, Any]]:
+        return [self.trial.columns() | vars(failure)]
+
+
+class PrerequisiteJob(_LabelsJob):
+    """`trial` is any one of those that wait for it. `name` is its method's name for the prerequisite."""
+
+    def __init__(self, trial: Trial, name: str, resources: Resources, prerequisites: Sequence[Job]) -> None:
+        self.trial = trial
+        self.name = name
+        super().__init__(trial.prerequisite_id(name), self.work.plural, resources, prerequisites)
+
+    @property
+    def work(self) -> Prerequisite:
+        return self.trial.curve.prerequisites[self.name]
+
+    @property
+    def pack_key(self) -> Hashable:
+        return self.trial.curve.prerequisite_recipe_ids[self.name], self.resources, self.trial.split_seed
+
+    @property
+    def demand(self) -> Demand:
+        curve = self.trial.curve
+        return curve.demand if self.work.uses_model else self.work.demand(curve.description)
+
+    @property
+    def members(self) -> int:
+        return self.work.fits * (self.trial.curve.method.networks if self.work.uses_model else 1)
+
+    def make_learner(self) -> Learner:
+        return super().make_learner() if self.work.uses_model else NoLearner()
+
+    @classmethod
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+        pack = _Pack(jobs, worker)
+        work, method = jobs[0].work, jobs[0].trial.curve.method
+        outputs = work.compute(pack.learner, pack.tasks, method) if pack.tasks else []
+        for job, task, output in zip(pack.jobs, pack.tasks, outputs, strict=True):
+            if task.failed:
+                continue
+            content = io.BytesIO()
+            np.save(content, output, allow_pickle=False)
+            try:
+                job.save(content.getvalue(), worker.store)
+            except OSError:
+                pack.outcome.outputs[job.id] = content.getvalue()
+        return pack.close()
+
+
+class _Pack:
+    """A pack made ready to fit. `jobs`, `drawn` and `tasks` go together, and leave out what could not start."""
+
+    def __init__(self, jobs: Sequence[_LabelsJob], worker: Worker) -> None:
+        self.worker = worker
+        self.size = len(jobs)
+        self.outcome = Outcome()
+        self.jobs: list[_LabelsJob] = []
+        self.drawn: list[DrawnTrial] = []
+        self.tasks: list[Task] = []
+        data = worker.arrays[jobs[0].array_keys[0]].data
+        self.inputs = {name: _read_only(split.inputs) for name, split in data.splits.items()}
+        for job in jobs:
+            self._start(job)
+
+        options = jobs[0].trial.curve.train
+        seconds = options.checkpoint_seconds if options else math.inf
+        self.checkpoint = Checkpoint(worker.store, [job.id for job in jobs], seconds, worker.device)
+        self.learner = jobs[0].make_learner()
+        self.learner.workspace = Workspace(worker.device, worker.threads, self.checkpoint)
+
+    def _start(self, job: _LabelsJob) -> None:
+        needed = job.outputs_needed
+        stored = {id: self.worker.store.read_output(id) for id in needed.values()}
+        if damaged := [id for id, content in stored.items() if content is None]:
+            self.outcome.lacking[job.id] = damaged
+            return
+        outputs = {name: np.load(io.BytesIO(stored[id] or b"")) for name, id in needed.items()}
+        try:
+            drawn = draw_trial(job.trial, self.worker.arrays)
+        except Exception as error:
+            if concerns_whole_pack(error):
+                raise
+            self.outcome.failures[job.id] = self.worker.failure(error)
+            return
+        self.jobs.append(job)
+        self.drawn.append(drawn)
+        self.tasks.append(drawn.task(self.inputs, outputs))
+
+    def close(self) -> Outcome:
+        for job, task in zip(self.jobs, self.tasks, strict=True):
+            if task.notes.error is not None:
+                self.outcome.failures[job.id] = self.worker.failure(task.notes.error)
+        lone_failure = self.size == 1 and self.outcome.failures
+        unsaved = self.outcome.bundles or self.outcome.outputs
+        if not (lone_failure or unsaved):  # else a later attempt may yet go on from it
+            self.checkpoint.remove()
+        return self.outcome
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """As it comes from Ray. A learner that wrote to its inputs would change those of later trials."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
