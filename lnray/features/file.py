@@ -14,6 +14,7 @@ from lnray.datasets.conversion import as_numbers
 from lnray.datasets.data import Data, Kind, check_numbers
 from lnray.datasets.labels import class_name, class_order, without_shared_words
 from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
+from lnray.datasets.sheets.columns import TITLE_HINT
 from lnray.datasets.sheets.formats import UNNAMED_INDEX
 from lnray.datasets.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, within
@@ -127,7 +128,7 @@ class FromFile(Raw, AlignedSheetOptions):
         if not cells.is_numbers(column, numbers):
             raise InputError(
                 f'it must hold a header and features only, but "{column.name}" has '
-                f'{cells.first_odd_cell(column, numbers)}. For decimal commas, set decimal: ","'
+                f'{cells.first_odd_cell(column, numbers)}. For decimal commas, set decimal: ",". {TITLE_HINT}'
             )
         return numbers.to_numpy()
 

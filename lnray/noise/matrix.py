@@ -11,6 +11,7 @@ from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
 from lnray.datasets.data import Data
 from lnray.datasets.labels import class_name, class_order, match_classes
 from lnray.datasets.sheets import SheetOptions, SheetPath, cells, read_sheet
+from lnray.datasets.sheets.columns import TITLE_HINT
 from lnray.errors import InputError, listing, reading, within
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
@@ -134,8 +135,9 @@ def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...])
         numbers.isetitem(position, parsed := cells.as_numbers(column, options))
         if parsed.isna().any():
             raise InputError(
-                f"expected {classes} × {classes} numbers, with or without the classes' names around them, but a cell "
-                f'is {cells.first_odd_cell(column.fillna(""), parsed)}. For decimal commas, set decimal: ","'
+                f"expected nothing but {classes} × {classes} numbers, with or without the classes' names above them "
+                f"and to their left, but found {cells.first_odd_cell(column.fillna(''), parsed)}. Remove any totals or "
+                f'remarks. For decimal commas, set decimal: ",". {TITLE_HINT}'
             )
     return _in_class_order(numbers, class_names)
 

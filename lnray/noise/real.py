@@ -12,6 +12,7 @@ from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
 from lnray.datasets.data import Data
 from lnray.datasets.labels import match_classes
 from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
+from lnray.datasets.sheets.columns import TITLE_HINT
 from lnray.datasets.sheets.label_columns import read_labels
 from lnray.datasets.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, unknown, within
@@ -58,9 +59,10 @@ class RealLabels(Noise, AlignedSheetOptions):
     def _by_row(self, data: Data) -> np.ndarray:
         """The noisy label of each row of the dataset's file, or -1."""
         columns, sheet = self._read()
-        column = self.column or (next(iter(columns)) if len(columns) == 1 else "noisy_label")
+        column = self.column or (next(iter(columns)) if len(columns) == 1 and "index" not in columns else "noisy_label")
         if self.column is None and column not in columns:
-            raise InputError(f"say which column holds the noisy labels. The file has: {listing(columns)}")
+            hint = f". {TITLE_HINT}" if sheet else ""
+            raise InputError(f"say which column holds the noisy labels. The file has: {listing(columns)}{hint}")
         for name in filter(None, (column, self.clean_column)):
             if name not in columns:
                 raise InputError(unknown(name, columns, "column"))

@@ -8,6 +8,7 @@ from typing import Any
 from lnray.datasets.sheets.options import MAX_COLUMNS, SheetOptions
 from lnray.errors import InputError, listing, unknown
 
+TITLE_HINT = "If a title stands above the header, set skip_rows"
 _NO_HEADER = "If the first row is data, set header: false, and give columns by position, from 0"
 
 

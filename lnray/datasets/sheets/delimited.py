@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, TextIO
 import pandas as pd
 
 from lnray.datasets.data import check_size
-from lnray.datasets.sheets.columns import Columns
+from lnray.datasets.sheets.columns import TITLE_HINT, Columns
 from lnray.datasets.sheets.options import SheetOptions, check_bytes
 from lnray.errors import InputError, listing, reading
 
 MAX_LINE_CHARACTERS = 2**26
-_HEADER_HINT = "If a title stands above the header, set skip_rows; if the columns are run together, set separator"
+_HEADER_HINT = f"{TITLE_HINT}; if the columns are run together, set separator"
 _QUOTE_HINT = "Close or remove the quote, or set quotes: false if this file's quotes are plain text"
 
 

@@ -96,11 +96,10 @@ def read_json_lines(path: Path, columns: Columns) -> pd.DataFrame:
             if number <= columns.options.skip_rows or not line.strip():
                 continue
             with reading(f'JSON Lines, one {{"column": value, ...}} to a line, at line {number:,}'):
-                record = json.loads(line)
-                if not isinstance(record, dict):
+                if not line.lstrip().startswith("{"):
                     raise ValueError('it is no record. In pandas, save with orient="records", lines=True')
-            records.append(record)
-            check_size(len(records), len(record))
+                records.append(json.loads(line))
+            check_size(len(records), len(records[-1]))
     check_size(len(records), len(set().union(*records)))
     return _typed(pd.DataFrame(records, dtype=object), columns)
 

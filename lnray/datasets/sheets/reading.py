@@ -113,7 +113,7 @@ def _index_columns(frame: pd.DataFrame) -> list[str]:
     found: list[str] = []
     for position, name in enumerate(frame.columns):
         unnamed = _INDEX_NAME.fullmatch(name) or (name == f"Unnamed: {position}" and len(found) == position)
-        if not unnamed and name not in ("index", "level_0", "rownames", "row.names"):
+        if not unnamed and name.lower() not in ("index", "level_0", "rownames", "row.names"):
             continue
         column = frame[name]
         if column.isna().any() or cells.holds_lists(column):

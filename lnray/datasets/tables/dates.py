@@ -30,7 +30,8 @@ def parse(values: pd.Series, date_format: str | None) -> pd.Series:
     if best.count() < values.count():
         raise InputError(
             f'column "{values.name}": {cells.first_odd_cell(values, best)} is not a date like '
-            f'{date_format or "2021-03-01"}. Write all dates one way, and set date_format, such as "%d/%m/%y"'
+            f'{date_format or "2021-03-01"}. Write all dates one way, and set date_format, such as "%d/%m/%y". '
+            "A count of days or seconds is a number already, so leave it out of dates"
         )
     return best
 
