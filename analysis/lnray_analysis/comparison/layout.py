@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,6 +13,8 @@ from lnray_analysis.frames import groups
 _WIDEST = 110
 _GAP = 2
 _MOST_ROWS = 40
+# Stands for the null ε of real labels.
+_NO_EPSILON = -1.0
 
 
 class Entry(NamedTuple):
@@ -67,15 +70,22 @@ def panels(cells: pd.DataFrame, percent: bool) -> list[Panel]:
 
 
 def _columns(cells: pd.DataFrame, methods: list[str], percent: bool) -> list[Column]:
+    shapes: dict[str, dict[float, dict[str, Any]]] = {}
+    for cell in cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records"):
+        shapes.setdefault(cell["noise_label"], {}).setdefault(cell["epsilon"], {})[cell["method_label"]] = cell
     columns = []
-    for noise, shape in groups(cells, "noise_label"):
-        for epsilon, level in groups(shape.sort_values("epsilon", kind="stable"), "epsilon"):
-            entries = {cell["method_label"]: _entry(cell, percent) for cell in level.to_dict("records")}
-            wrong = level["realized_epsilon"].mean()
-            real = "as given" if pd.isna(wrong) else f"{wrong:.0%} wrong"
-            rate = real if pd.isna(epsilon) else f"ε = {epsilon:g}"
-            columns.append(Column(noise, rate, [entries.get(method, Entry()) for method in methods]))
+    for noise, levels in shapes.items():
+        for epsilon, level in sorted(levels.items()):
+            entries = [_entry(level[method], percent) if method in level else Entry() for method in methods]
+            columns.append(Column(noise, _rate(epsilon, list(level.values())), entries))
     return columns
+
+
+def _rate(epsilon: float, cells: list[Any]) -> str:
+    if epsilon != _NO_EPSILON:
+        return f"ε = {epsilon:g}"
+    wrong = fmean(cell["realized_epsilon"] for cell in cells)
+    return "as given" if pd.isna(wrong) else f"{wrong:.0%} wrong"
 
 
 def _entry(cell: Any, percent: bool) -> Entry:
