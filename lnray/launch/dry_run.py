@@ -18,7 +18,7 @@ from lnray.sweep.plan import Plan
 
 def dry_run(sweep: Sweep, store: Store, display: Display) -> dict[str, Any]:
     """Packs are sized for this machine. Writes nothing and starts no Ray."""
-    plan = Plan(sweep)
+    plan = Plan(sweep, store, display.say)
     done = finished_trials(store, sweep.metric) if store.exists() else {}
     plan.search(done)
     missing = [trial for trial in plan.trials.values() if trial.id not in done]

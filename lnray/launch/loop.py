@@ -26,7 +26,7 @@ def default_folder(sweep: Sweep) -> str:
 
 def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> Status:
     """Run the trials that the store lacks. An interruption publishes what is finished, and raises KeyboardInterrupt."""
-    plan = Plan(sweep)
+    plan = Plan(sweep, store, display.say)
     _check_before_writing(plan, store, executor)
     store.create()
     with holding() as interrupts, ExitStack() as stack:

@@ -57,12 +57,14 @@ def _source(entry: Any, info: ValidationInfo) -> FeatureSource:
     return FEATURES.resolve(entry, (info.context or {})["base"])
 
 
+def _vectors_spec(source: FeatureSource) -> dict[str, Any]:
+    return source.vectors_spec()
+
+
 class Probe(Mlp):
     """A linear or MLP head on a frozen feature source."""
 
-    features: Annotated[FeatureSource, PlainValidator(_source), PlainSerializer(lambda source: source.spec())] = (
-        "resnet50"  # type: ignore[assignment]
-    )
+    features: Annotated[FeatureSource, PlainValidator(_source), PlainSerializer(_vectors_spec)] = "resnet50"  # type: ignore[assignment]
     """Written as on the features axis, which it is independent of."""
     hidden: Widths = ()
 

@@ -25,8 +25,8 @@ class TimmClassifier(Model):
     def training_warning(self, options: Train) -> str | None:
         if self.pretrained and options.lr >= 0.1:
             return (
-                f"{self.model} is pretrained, and a rate of {options.lr:g} undoes that within a few steps. To "
-                "fine-tune it, try train: {lr: 0.005, epochs: 10, schedule: cosine}"
+                f"{self.model} is pretrained, but a rate of {options.lr:g} is meant for training from scratch. To "
+                "fine-tune it, try train: {optimizer: adam, lr: 0.001, weight_decay: 0, schedule: cosine, epochs: 10}"
             )
         return None
 

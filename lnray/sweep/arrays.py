@@ -1,6 +1,6 @@
 """The arrays that trials need, made in the launcher: model inputs, class scores and bound noise models."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ from lnray.features.base import FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
 from lnray.features.scores import ClassScores, Scores, from_means
 from lnray.noise.base import Noise
+from lnray.noise.checks import saturation_warning
 from lnray.sweep.sources import DataSource
 from lnray.trials.data import ArrayKey, TrainingData
 from lnray.trials.trial import Curve, Trial
@@ -24,7 +25,10 @@ from lnray.trials.trial import Curve, Trial
 class Arrays:
     """Makes each array when it is first asked for. By then, the jobs that compute its features have run."""
 
-    def __init__(self) -> None:
+    def __init__(self, say: Callable[[str], None] | None = None) -> None:
+        self._say = say
+        self._uses_confidence: dict[ArrayKey, Curve] = {}
+        self._judged: set[str] = set()
         self._sources: dict[str, DataSource] = {}
         self._curves: dict[ArrayKey, Curve] = {}
         self._made: dict[ArrayKey, Any] = {}
@@ -48,6 +52,7 @@ class Arrays:
         distinct = {(trial.curve, trial.split_seed): trial for trial in trials}.values()
         found = {key: trial for trial in distinct for key in trial.array_keys}
         self._curves |= {key: trial.curve for key, trial in found.items()}
+        self._uses_confidence |= {t.array_keys[1]: t.curve for t in distinct if t.curve.noise.uses_confidence}
         return dict(sorted(found.items(), key=lambda item: (item[0].dataset_id, item[0].split_seed)))
 
     @staticmethod
@@ -58,7 +63,22 @@ class Arrays:
         return curve.features if key.kind == "scores" else None
 
     def get(self, key: ArrayKey) -> Any:
-        """The key must have come from `needs`. Under `resplit`, each seed's arrays are too many to keep."""
+        """The key must have come from `needs`."""
+        array = self._make(key)
+        if key in self._uses_confidence:
+            self._warn_of_saturation(self._uses_confidence.pop(key), array["train"])
+        return array
+
+    def _warn_of_saturation(self, curve: Curve, train: ClassScores) -> None:
+        """Once for each dataset and feature source."""
+        pair = digest(curve.dataset_id, curve.features and curve.features.spec())
+        if self._say and pair not in self._judged:
+            self._judged.add(pair)
+            if warning := saturation_warning(curve.noise, curve.features, train):
+                self._say(f"{curve.dataset.title}: Warning: {warning}")
+
+    def _make(self, key: ArrayKey) -> Any:
+        """Under `resplit`, each seed's arrays are too many to keep."""
         if key in self._made:
             return self._made[key]
         curve = self._curves[key]
@@ -76,6 +96,11 @@ class Arrays:
 
     def noise(self, trial: Trial) -> Noise:
         key = trial.array_keys[2]
+        self._curves.setdefault(key, trial.curve)
+        return self.get(key)
+
+    def scores(self, trial: Trial) -> Scores:
+        key = trial.array_keys[1]
         self._curves.setdefault(key, trial.curve)
         return self.get(key)
 

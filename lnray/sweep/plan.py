@@ -2,39 +2,45 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from lnray.errors import InputError, within
 from lnray.noise.base import Noise
+from lnray.store.folder import Store
 from lnray.store.staging import Done
 from lnray.sweep.arrays import Arrays
-from lnray.sweep.axes import Search
+from lnray.sweep.axes import Search, exact
 from lnray.sweep.blocks import Block, Sweep
 from lnray.sweep.curves import check_training, curves_of, obstacle
 from lnray.sweep.hardware import Hardware
+from lnray.sweep.ids import CurveIds
 from lnray.sweep.search import next_epsilons
 from lnray.trials.resources import Resources
 from lnray.trials.trial import Curve, Trial
 
 
 class Plan:
-    """`trials` grows as searches go on. `skipped` counts the impossible cells by reason."""
+    """`trials` grows as searches go on. `skipped` counts the impossible cells by reason.
 
-    def __init__(self, sweep: Sweep) -> None:
+    `store` is the folder whose results are to be reused. `say` gets the warnings that show only once features exist.
+    """
+
+    def __init__(self, sweep: Sweep, store: Store | None = None, say: Callable[[str], None] | None = None) -> None:
         self.sweep = sweep
-        self.arrays = Arrays()
+        self.arrays = Arrays(say)
         self.warnings: list[str] = []
         self.trials: dict[str, Trial] = {}
         self.resources: dict[str, Resources] = {}
         self.searches: list[tuple[Curve, Search, list[int]]] = []
         self._impossible: dict[str, str] = {}
         curves: dict[str, Curve] = {}
+        ids = CurveIds(self.arrays, store)
         with within(sweep.document.origin):
             for block in sweep.blocks:
-                for curve in curves_of(block, self.arrays):
+                for curve in map(ids.settled, curves_of(block, self.arrays)):
                     resources = block.resources if curve.model else block.resources.without_model()
                     self.resources.setdefault(curve.id, resources)
                     self._add_curve(curves.setdefault(curve.id, curve), block)
@@ -67,10 +73,20 @@ class Plan:
             self._add(curve, [None], block.seeds)
         elif not isinstance(search := block.epsilons, Search):
             self._add(curve, list(search), block.seeds)
+        elif obstacle(curve):
+            self._add(curve, [exact(search.start)], block.seeds)
         else:
-            self._add(curve, [next_epsilons(search, {})[0]], block.seeds)
-            if not obstacle(curve):
-                self.searches.append((curve, search, block.seeds))
+            possible = self._possible(curve, block.seeds)
+            skipped = [end for end in (exact(search.start), exact(search.stop)) if not possible(end)]
+            self._add(curve, next_epsilons(search, {}, possible)[:1] + skipped, block.seeds)
+            self.searches.append((curve, search, block.seeds))
+
+    def _possible(self, curve: Curve, seeds: list[int]) -> Callable[[float], bool]:
+        """Whether the curve's noise can reach a rate with every seed."""
+        if type(curve.noise).obstacle is Noise.obstacle:
+            return lambda epsilon: True
+        noises = [self.arrays.noise(Trial.on(curve, None, seed)) for seed in seeds]
+        return lambda epsilon: not any(noise.obstacle(epsilon) for noise in noises)
 
     def _add(self, curve: Curve, epsilons: list[Any], seeds: list[int]) -> list[Trial]:
         added, always = [], obstacle(curve)
@@ -98,5 +114,6 @@ class Plan:
                 for epsilon, by_seed in values[curve.id].items()
                 if search.start <= epsilon <= search.stop and by_seed.keys() >= set(seeds)
             }
-            added += self._add(curve, sorted([*measured, *next_epsilons(search, measured)]), seeds)
+            wanted = next_epsilons(search, measured, self._possible(curve, seeds))
+            added += self._add(curve, sorted([*measured, *wanted]), seeds)
         return added

@@ -52,7 +52,7 @@ class Curve:
     def inputs_id(self) -> str:
         """Equal for models that take a dataset's inputs in the same form."""
         features = self.model and self.model.input_features()
-        return digest(features.spec() if features else None, bool(self.model and self.model.flattens_inputs))
+        return digest(features.vectors_spec() if features else None, bool(self.model and self.model.flattens_inputs))
 
     @cached_property
     def scores_id(self) -> str:
