@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from lnray.datasets.base import Dataset, check_size
-from lnray.datasets.data import MAX_CLASSES, Data, Description, Samples
+from lnray.datasets.base import Dataset
+from lnray.datasets.data import MAX_CLASSES, Data, Description, Samples, check_size
 
 
 class Gaussian(Dataset):

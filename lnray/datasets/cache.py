@@ -1,9 +1,9 @@
 """Vectors that are slow to compute, kept in the data folder by each sample's content."""
 
+import hashlib
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,39 +11,52 @@ import numpy as np
 from lnray.components.identity import digest
 from lnray.datasets.data import data_folder
 
-Batches = Callable[[list[np.ndarray]], Iterator[tuple[int, np.ndarray]]]
-"""Given batches of row numbers, yields each batch's position and vectors, in any order."""
+Watch = Callable[[list[np.ndarray]], Iterable[np.ndarray]]
 
 
-def cached_vectors(maker: Sequence[Any], hashes: Sequence[str], compute: Batches, batch_size: int) -> np.ndarray:
-    """A vector for each sample's hash. `maker` is all else that decides the vectors.
+def content_keys(contents: Iterable[bytes]) -> np.ndarray:
+    return np.array([hashlib.sha256(content).hexdigest()[:32] for content in contents], "S32")
 
-    Each batch is saved as it arrives, so an interruption loses little.
-    """
-    folder = data_folder() / "features" / digest(*maker)
-    folder.mkdir(parents=True, exist_ok=True)
-    keys = np.array([text[:32] for text in hashes], "S32")
-    found = _look_up(folder, set(keys.tolist()))
-    first = np.sort(np.unique(keys, return_index=True)[1])
-    missing = np.array([row for row in first if keys[row] not in found], np.int64)
-    batches = [missing[start : start + batch_size] for start in range(0, len(missing), batch_size)]
-    for position, vectors in compute(batches) if batches else ():
-        rows = batches[position]
-        draft = folder / f"{uuid.uuid4().hex}.part"
+
+class VectorCache:
+    """`maker` is everything but a sample's content that decides its vector."""
+
+    def __init__(self, maker: Iterable[Any], batch_size: int) -> None:
+        self.folder = data_folder() / "features" / digest(*maker)
+        self.batch_size = batch_size
+
+    def vectors(self, keys: np.ndarray, compute: Callable[[np.ndarray], np.ndarray], watch: Watch = iter) -> np.ndarray:
+        """A vector for each key. Those that are missing are computed from their row numbers, and saved batch by batch.
+
+        The batches pass through `watch`, which may show progress.
+        """
+        found = dict(self.entries(set(keys.tolist())))
+        for rows in watch(self.missing_batches(keys, found)):
+            vectors = compute(rows)
+            self.add(keys[rows], vectors)
+            found.update(zip(keys[rows].tolist(), vectors, strict=True))
+        return np.stack([found[key] for key in keys.tolist()])
+
+    def missing_batches(self, keys: np.ndarray, known: Container[bytes]) -> list[np.ndarray]:
+        """Row numbers, with one row for each key that is not known."""
+        firsts = np.sort(np.unique(keys, return_index=True)[1])
+        missing = np.array([row for row in firsts if keys[row] not in known], np.int64)
+        return [missing[start : start + self.batch_size] for start in range(0, len(missing), self.batch_size)]
+
+    def add(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"{uuid.uuid4().hex}.part"
         with draft.open("wb") as file:
-            np.savez(file, keys=keys[rows], vectors=vectors)
+            np.savez(file, keys=keys, vectors=vectors)
         draft.rename(draft.with_suffix(".npz"))
-        found.update(zip(keys[rows].tolist(), vectors, strict=True))
-    return np.stack([found[key] for key in keys.tolist()])
 
-
-def _look_up(folder: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
-    found: dict[bytes, np.ndarray] = {}
-    for path in sorted(folder.glob("*.npz")):
-        try:
-            with path.open("rb") as file, np.load(file) as saved:
-                if not wanted.isdisjoint(keys := saved["keys"].tolist()):
-                    found.update(zip(keys, saved["vectors"], strict=True))
-        except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
-            path.unlink(missing_ok=True)  # damaged: its samples are computed again
-    return found
+    def entries(self, wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+        """The keys and vectors of the files that hold a wanted key."""
+        for path in sorted(self.folder.glob("*.npz")):
+            try:
+                with path.open("rb") as file, np.load(file) as saved:
+                    keys = saved["keys"].tolist()
+                    if not wanted.isdisjoint(keys):
+                        yield from zip(keys, saved["vectors"], strict=True)
+            except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
+                path.unlink(missing_ok=True)  # damaged: its samples are computed again

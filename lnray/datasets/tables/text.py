@@ -1,14 +1,16 @@
 """Free text as vectors: TF-IDF with SVD, or a pretrained sentence encoder."""
 
-import hashlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+from rich.console import Console
+from rich.progress import track
 from threadpoolctl import threadpool_limits
 
-from lnray.datasets.cache import cached_vectors
+from lnray.datasets.cache import VectorCache, content_keys
 from lnray.datasets.saved import Array, Saved
 from lnray.errors import InputError
 
@@ -74,12 +76,15 @@ def _network(model: str) -> Any:
 def _embed(model: str, texts: np.ndarray) -> np.ndarray:
     """The network is loaded only if some text is not in the cache."""
 
-    def compute(batches: list[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-        for position, rows in enumerate(batches):
-            yield position, _network(model).encode(texts[rows].tolist(), show_progress_bar=False)
+    def compute(rows: np.ndarray) -> np.ndarray:
+        return _network(model).encode(texts[rows].tolist(), show_progress_bar=False)
 
-    keys = [hashlib.sha256(text.encode(errors="replace")).hexdigest() for text in texts]
-    return cached_vectors(("sentences", model), keys, compute, batch_size=512)
+    def watch(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
+        is_quiet = len(batches) < 2 or not sys.stderr.isatty()
+        return track(batches, "Embedding text", console=Console(stderr=True), transient=True, disable=is_quiet)
+
+    keys = content_keys(text.encode(errors="replace") for text in texts)
+    return VectorCache(("sentences", model), batch_size=256).vectors(keys, compute, watch)
 
 
 class Pretrained(Saved):
