@@ -18,7 +18,8 @@ from lnray.diagnosis.estimate import FEWEST_ROWS, Evidence, cautious_beliefs, jo
 from lnray.errors import InputError, listing
 from lnray.features.file import as_probabilities
 
-LOW_AGREEMENT = 0.6
+MODEST_SKILL = 0.5
+"""Models that are less than this far from naming the commonest class to guessing every label get a warning."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,15 @@ class Diagnosis:
     def weak_inputs(self) -> bool:
         """Whether the inputs barely predict the labels."""
         return self.evidence.is_weak
+
+    @property
+    def modest_inputs(self) -> bool:
+        """Whether models miss so many labels that hard rows may pass for wrong ones."""
+        return self.weak_inputs or 1 - self.evidence.agreement > (1 - MODEST_SKILL) * (1 - self._commonest_share)
+
+    @property
+    def _commonest_share(self) -> float:
+        return np.bincount(self.labels).max() / len(self.labels)
 
     @cached_property
     def p_wrong(self) -> np.ndarray:
@@ -149,18 +159,19 @@ class Diagnosis:
 
     def _input_warnings(self) -> list[str]:
         found = []
-        agreement = f"{self.evidence.agreement:.0%}"
+        skill = (
+            f"guess {self.evidence.agreement:.0%} of them, and always naming the commonest class gets "
+            f"{self._commonest_share:.0%}"
+        )
         if self.weak_inputs:
-            commonest = np.bincount(self.labels).max() / len(self.labels)
             found.append(
-                f"The inputs barely predict the labels: models guess {agreement} of them, and always naming the "
-                f"commonest class gets {commonest:.0%}. Either the inputs say little or the labels are close to "
-                "random, so the ranking is weak and only a checked row is certain."
+                f"The inputs barely predict the labels: models {skill}. Either the inputs say little or the labels "
+                "are close to random, so the ranking is weak and only a checked row is certain."
             )
-        elif self.evidence.agreement < LOW_AGREEMENT and not self.audit:
+        elif self.modest_inputs and not self.audit:
             found.append(
-                f"Models guess only {agreement} of the labels. If that is because the inputs say little, many "
-                "suspects are merely hard rows, and the rough rate is too high."
+                f"The labels are hard to predict: models {skill}. If that is the inputs' fault and not the labels', "
+                "many suspects are merely hard rows, and the rough rate is too high."
             )
         if rare := [f'"{self.class_names[k]}"' for k in np.flatnonzero(self.evidence.is_rare)]:
             found.append(

@@ -83,7 +83,7 @@ def _spread(diagnosis: Diagnosis) -> Finding | None:
     return Finding(
         f"The effective spread is {spread:.1f}, on a scale from 1 to {others}.",
         f"It is 1 when each class's wrong labels all go to one other class, and {others} when they go evenly to all. "
-        f"Noise with this spread in every class tips at a rate of {spread / (spread + 1):.0%}; even noise would tip "
+        f"Noise with this spread in every class tips at a rate of {spread / (spread + 1):.0%}, and uniform noise "
         f"at {others / (others + 1):.0%}.",
     )
 

@@ -1,5 +1,7 @@
 """A sweep that asks what the estimated noise costs, on the rows whose labels look right."""
 
+from copy import deepcopy
+
 import numpy as np
 import yaml
 
@@ -75,10 +77,12 @@ def _sweep_text(diagnosis: Diagnosis, source: Source, noises: list[object], rows
         "noise": noises,
         "seed": [0, 1, 2],
     }
+    plain = shared | {"epsilon": rates, "method": "ce"}
+    mitigated = deepcopy(shared) | {"epsilon": rate, "method": MITIGATIONS}  # a copy keeps YAML from using anchors
     sweep = {
         "name": "diagnosis-sweep",
         "note": note,
-        "grid": [shared | {"epsilon": rates, "method": "ce"}, shared | {"epsilon": rate, "method": MITIGATIONS}],
+        "grid": [plain, mitigated],
         "train": {"steps": 1_000, "batch_size": 100, "lr": 0.002},
     }
     heading = "# Plain training around the estimated rate, and then the mitigations at that rate.\n"
