@@ -13,7 +13,7 @@ from scipy.linalg import cho_factor, cho_solve
 KERNEL_WIDTH = 0.7
 """γ in exp(−γ·distance²), for points whose mean squared distance from their centre is 1."""
 TREES = 100
-ROWS_A_TREE = 20_000
+ROWS_A_TREE = 10_000
 
 
 class Ridge:

@@ -120,8 +120,8 @@ def _location(diagnosis: Diagnosis) -> Finding | None:
             reason = "These inputs don't show where the boundaries are."
         return Finding("It can't be told whether the errors lie near class boundaries or far from them.", reason)
     measured = (
-        f"The half of the rows that is nearest to a boundary holds {location.share:.0%} of the wrong labels "
-        f"(95% interval {location.low:.0%} to {location.high:.0%})."
+        f"The half of the rows that is nearest to a boundary, or beyond one, holds {location.share:.0%} of the wrong "
+        f"labels (95% interval {location.low:.0%} to {location.high:.0%})."
     )
     headline, meaning = {
         "near": ("The errors lie near class boundaries.", "The sweep's gap_min and resampling are such noise."),

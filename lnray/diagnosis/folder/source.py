@@ -18,7 +18,6 @@ from lnray.features import FEATURES
 from lnray.features.base import Embed, FeatureSource
 from lnray.features.file import FromFile
 
-IMAGE_FEATURES = {"name": "timm", "model": "resnet18.a1_in1k", "size": 128}
 PIXELS_A_SIDE = 32
 """Larger pictures are shrunk to this before their pixels are used as vectors."""
 SHOWN_VALUES = 30
@@ -103,8 +102,9 @@ def read_source(dataset: Any, features: Any, embed: Embed) -> Source:
 def _by_default(rows: Rows, embed: Embed) -> Source:
     if not is_images(rows.inputs) or max(rows.inputs.shape[1:3]) <= 16:
         return _plain(rows)
+    size = 96 if max(rows.inputs.shape[1:3]) <= 96 else 160  # a fifth and a half of the work at the usual 224
     try:
-        return _embedded(rows, FEATURES.resolve(IMAGE_FEATURES), embed)
+        return _embedded(rows, FEATURES.resolve({"name": "resnet50", "size": size}), embed)
     except InputError as error:  # no network, and the weights were never downloaded
         warning = f"The pictures were judged by their pixels, which say little about photographs, because {error}."
         return _plain(rows, warning)
