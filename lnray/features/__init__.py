@@ -16,6 +16,7 @@ FEATURES = Registry(
         "ahash": "lnray.features.hashes:AverageHash",
         "resnet50": "lnray.features.pretrained:ResNet50",
         "timm": "lnray.features.pretrained:Timm",
+        "trained": "lnray.models.trained:Trained",
     },
 )
 DEFAULT_FEATURES = {"gaussian": "posterior", "vectors": "raw", "images": "vishash"}

@@ -12,6 +12,7 @@ from lnray.components import OneOrMore
 from lnray.datasets.data import Description
 from lnray.features import FEATURES
 from lnray.features.base import FeatureSource
+from lnray.features.fitted import FittedSource
 from lnray.learners.base import Learner
 from lnray.learners.networks import NetworkLearner, StackLearner
 from lnray.learners.options import Train
@@ -54,7 +55,10 @@ class Mlp(Model):
 
 
 def _source(entry: Any, info: ValidationInfo) -> FeatureSource:
-    return FEATURES.resolve(entry, (info.context or {})["base"])
+    source = FEATURES.resolve(entry, (info.context or {})["base"])
+    if isinstance(source, FittedSource):
+        raise ValueError(f"{source.name} has seen the clean labels, so it cannot be a model's input")
+    return source
 
 
 def _vectors_spec(source: FeatureSource) -> dict[str, Any]:

@@ -9,16 +9,19 @@ import numpy as np
 
 from lnray.components.identity import digest
 from lnray.datasets.base import Dataset
-from lnray.datasets.data import Data, standardise
+from lnray.datasets.data import Data
 from lnray.datasets.summary import summary
-from lnray.errors import blaming
+from lnray.errors import InfrastructureError, blaming
 from lnray.features.base import FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
+from lnray.features.fitted import FittedSource
 from lnray.features.scores import ClassScores, Scores, from_means
+from lnray.models.inputs import model_inputs
 from lnray.noise.base import Noise
 from lnray.noise.checks import saturation_warning
 from lnray.sweep.sources import DataSource
 from lnray.trials.data import ArrayKey, TrainingData
+from lnray.trials.source_fit import read_log_probabilities, source_fit_id
 from lnray.trials.trial import Curve, Trial
 
 
@@ -33,6 +36,8 @@ class Arrays:
         self._curves: dict[ArrayKey, Curve] = {}
         self._made: dict[ArrayKey, Any] = {}
         self.data = lru_cache(maxsize=2)(self._split)
+        self.read_output: Callable[[str], bytes | None] = lambda job_id: None
+        """Reads a job's output from the store, once there is one."""
 
     def source(self, dataset: Dataset, spec: dict[str, Any]) -> DataSource:
         key = digest(spec)
@@ -82,11 +87,24 @@ class Arrays:
         if key in self._made:
             return self._made[key]
         curve = self._curves[key]
-        make = {"data": _training_data, "scores": _scores, "noise": _bound_noise}[key.kind]
-        array = make(curve, self.data(key.dataset_id, key.split_seed))
+        data = self.data(key.dataset_id, key.split_seed)
+        array: Any
+        if key.kind == "scores":
+            array = _scores(curve, data, self._fitted(curve, key))
+        else:
+            array = {"data": _training_data, "noise": _bound_noise}[key.kind](curve, data)
         if key.kind == "noise" or not curve.dataset.resplit:
             self._made[key] = array
         return array
+
+    def _fitted(self, curve: Curve, key: ArrayKey) -> dict[str, np.ndarray]:
+        """The log probabilities that a job has stored for the curve's feature source, if that is a fitted one."""
+        if not isinstance(curve.features, FittedSource):
+            return {}
+        output = self.read_output(source_fit_id(curve.features, key))
+        if output is None:
+            raise InfrastructureError(f"the stored {curve.features.name} features are damaged. Run `lnray resume`")
+        return read_log_probabilities(output)
 
     def take(self, key: ArrayKey) -> Any:
         """For an executor that keeps a copy of its own."""
@@ -134,23 +152,19 @@ def _training_data(curve: Curve, data: Data) -> TrainingData:
         facts["mean_posterior"] = np.square(posterior).sum(axis=1).mean()
     plane = data.train.inputs if data.train.inputs.shape[1:] == (2,) else None
 
-    model = curve.model
-    features = model.input_features() if model else None
-    if model and features:
-        with blaming(f"model: {model.name}: {features.name}"):
-            inputs = features.vectors(data, embed_cached)
-    if features or data.kind != "images" or (model and model.flattens_inputs):
-        inputs = standardise(inputs)
-    scaled = data.with_inputs(inputs)
+    scaled = data.with_inputs(model_inputs(curve.model, data, embed_cached))
     for_workers = Data(scaled.train, scaled.test, scaled.validation, data.class_names, source_labels=np.empty(0))
     return TrainingData(for_workers, facts, posterior, plane)
 
 
-def _scores(curve: Curve, data: Data) -> Scores:
+def _scores(curve: Curve, data: Data, fitted: dict[str, np.ndarray]) -> Scores:
     if curve.features is None:
         return {name: ClassScores(labels, data.classes) for name, labels in clean_labels(data).items()}
     with blaming(f"features: {curve.features.name}"):
-        scores = curve.features.scores(data, embed_cached)
+        if isinstance(curve.features, FittedSource):
+            scores = curve.features.scores_from(fitted, data)
+        else:
+            scores = curve.features.scores(data, embed_cached)
     if curve.noise.uses_vectors:
         return scores
     return {name: replace(own, vectors=None) for name, own in scores.items()}

@@ -7,11 +7,13 @@ from lnray.datasets.data import Data
 from lnray.errors import blaming
 from lnray.features.base import FeatureSource
 from lnray.features.cache import FeatureCache
+from lnray.features.fitted import FittedSource
 from lnray.sweep.plan import Plan
 from lnray.trials.data import ArrayKey
 from lnray.trials.features import AllOf, FeatureBatch
 from lnray.trials.jobs import Job
 from lnray.trials.resources import Resources
+from lnray.trials.source_fit import SourceFit, with_source_model
 from lnray.trials.training import PrerequisiteJob, TrialJob
 from lnray.trials.trial import Trial
 
@@ -22,14 +24,15 @@ class JobMaker:
     def __init__(self, plan: Plan, *, features: bool = True) -> None:
         self.plan = plan
         self.features = features
+        self.read_by_launcher: set[str] = set()
+        """The jobs from whose stored output the launcher makes arrays."""
         self._array_jobs: dict[ArrayKey, list[Job]] = {}
         self._batches: dict[Path, list[FeatureBatch]] = {}
 
     def jobs(self, trials: Sequence[Trial]) -> list[Job]:
-        if self.features:
-            for key, trial in self.plan.arrays.needs(trials).items():
-                if key not in self._array_jobs:
-                    self._array_jobs[key] = self._jobs_for_array(key, trial)
+        for key, trial in self.plan.arrays.needs(trials).items():
+            if key not in self._array_jobs:
+                self._array_jobs[key] = self._jobs_for_array(key, trial)
         return [self._trial_job(trial) for trial in trials]
 
     def _trial_job(self, trial: Trial) -> TrialJob:
@@ -44,7 +47,9 @@ class JobMaker:
 
     def _jobs_for_array(self, key: ArrayKey, trial: Trial) -> list[Job]:
         source = self.plan.arrays.feature_source(key, trial.curve)
-        if source is None or not source.cached:
+        if isinstance(source, FittedSource):
+            return [self._source_fit(source, trial)]
+        if source is None or not source.cached or not self.features:
             return []
         given = self.plan.resources[trial.curve.id]
         gpu = None if source.wants_gpu and given.gpu != 0 else 0
@@ -52,6 +57,14 @@ class JobMaker:
         with blaming(f"features: {source.name}"):
             batches = self._feature_batches(source, self.plan.arrays.data(key.dataset_id, key.split_seed), resources)
         return [AllOf(batches)] if batches else []
+
+    def _source_fit(self, source: FittedSource, trial: Trial) -> SourceFit:
+        stand_in = with_source_model(trial, source)
+        self.plan.arrays.needs([stand_in])
+        for_inputs = self._jobs_for_array(stand_in.array_keys[0], stand_in)
+        job = SourceFit(source, stand_in, self.plan.resources[trial.curve.id], for_inputs)
+        self.read_by_launcher.add(job.id)
+        return job
 
     def _feature_batches(self, source: FeatureSource, data: Data, resources: Resources) -> list[FeatureBatch]:
         """All batches so far that fill this cache. Splits and datasets that share samples compute them once."""

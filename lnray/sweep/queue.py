@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from lnray.errors import InfrastructureError
 from lnray.store.folder import retrying
@@ -35,6 +36,7 @@ class JobQueue:
         self.running: Counter[Request] = Counter()
         self.graph = JobGraph(retrying(publisher.store.output_ids))
         self._maker = JobMaker(plan)
+        plan.arrays.read_output = partial(retrying, publisher.store.read_output)
         self._unsaved: dict[Job, bytes] = {}
         self._refused = False
         self._lacked: set[str] = set()
@@ -42,7 +44,10 @@ class JobQueue:
 
     def _add(self, trials: Iterable[Trial]) -> None:
         missing = [trial for trial in trials if trial.id not in self.publisher.done]
-        self.graph.add(self._maker.jobs(missing))
+        jobs = self._maker.jobs(missing)
+        stored = self._maker.read_by_launcher & self.graph.made
+        self.graph.made -= {id for id in stored if self.plan.arrays.read_output(id) is None}  # damaged
+        self.graph.add(jobs)
         self._pack_ready_jobs()
 
     def _pack_ready_jobs(self) -> None:
