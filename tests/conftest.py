@@ -8,3 +8,11 @@ def private_data_folder(tmp_path_factory):
     """No test reads or fills the developer's own cache, or joins their cluster."""
     os.environ["LNRAY_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ.pop("RAY_ADDRESS", None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """These fixtures start Ray."""
+    for item in items:
+        if {"lnray", "cluster", "lab"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

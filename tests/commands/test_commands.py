@@ -27,6 +27,7 @@ def loss(logits, labels):
 """
 
 
+@pytest.mark.slow
 def test_a_sweep_fails_in_part_resumes_grows_and_reports(tmp_path):
     (tmp_path / "sweeps").mkdir()
     (tmp_path / "sweeps/own.py").write_text(FLAKY)
@@ -79,6 +80,7 @@ def test_a_sweep_fails_in_part_resumes_grows_and_reports(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_python_runs_an_image_sweep_with_features_from_the_cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("LNRAY_DATA", str(tmp_path / "data"))
     labels = np.arange(1200) % 3

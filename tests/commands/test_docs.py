@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT, plan_of, run_here
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -30,6 +30,16 @@ def test_the_components_of_the_extending_page_run(tmp_path):
     grid = {"dataset": f"{own}:Moons", "features": f"{own}:Brightness", "model": f"{own}:Wide"}
     results = run_here({"grid": grid | {"noise": "gap_min", "epsilon": [0, 1]}}, tmp_path / "out")
     assert results.clean_accuracy[0] > 0.8 > 0.2 > results.clean_accuracy[1]
+
+
+def test_the_methods_of_the_extending_page_run(tmp_path):
+    own = tmp_path / "own.py"
+    methods = [block for block in blocks("docs/extending.md", "python") if re.match(r"class (Trust|Refit)\(", block)]
+    own.write_text("\n".join(["import lnray, torch", *methods]))
+    grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": 0.3, "method": [f"{own}:Trust", f"{own}:Refit"]}
+    results = run_here({"grid": grid, "train": {"epochs": 20, "lr": 0.02}}, tmp_path / "out")
+    assert results.clean_accuracy.gt(0.7).tolist() == [True, True]
+    assert 0.5 < results.mean_trust[0] < 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
