@@ -1,19 +1,24 @@
 """The protocol of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
 
 from lnray.datasets.data import Description
 from lnray.errors import InputError
 from lnray.learners.checkpoints import Checkpoint
-from lnray.learners.fit import Fit
+from lnray.learners.fit import Fit, Weights
 from lnray.learners.options import Train
 from lnray.learners.task import Task
 
 if TYPE_CHECKING:
     from lnray.methods.base import Method
+
+Predict = Callable[[np.ndarray], Fit]
+"""From inputs like a task's to a fit whose one split is called "test"."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Workspace:
     device: str = "cpu"
     threads: int = 1
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    trusted: tuple[str, ...] | None = None
+    """The further types that a restored model may hold, if its weights came from a file."""
 
 
 class Learner(ABC):
@@ -64,6 +71,14 @@ class Learner(ABC):
 
     def demand(self, data: Description, method: "Method") -> Demand:
         return Demand()
+
+    def restore(self, weights: Weights, shape: tuple[int, ...], classes: int) -> Predict:
+        """The model of a fit's `weights`. `shape` is that of one sample of the task's inputs."""
+        raise InputError(f"{type(self).__name__} does not define restore")
+
+    def weight_bytes(self, data: Description) -> int | None:
+        """About how large the weights of one member are, if that is known before fitting."""
+        return None
 
     def fit(self, tasks: Sequence[Task], method: "Method") -> list[Fit]:
         """A fit for each task, trained with the method's loss. A task that has failed gets a blank one."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,14 +37,15 @@ def _tensor(array: np.ndarray, device: torch.device) -> Tensor:
 class DeviceInputs:
     """Holds standardised vectors as they are, and images as uint8 that are scaled batch by batch."""
 
-    def __init__(self, inputs: Mapping[str, np.ndarray], device: torch.device) -> None:
+    def __init__(self, inputs: Mapping[str, np.ndarray], device: torch.device, channels: Any = None) -> None:
+        """`channels` are the mean and deviation of the images' colours, if not those of the training split."""
         self.device = device
         self.splits = {split: _tensor(array, device) for split, array in inputs.items()}
         self.samples, *shape = inputs["train"].shape
         self.images = is_images(inputs["train"])
         self.shape = (3, *shape[:2]) if self.images else tuple(shape)
         if self.images:
-            mean, deviation = moments(inputs["train"].reshape(-1, 3))
+            mean, deviation = moments(inputs["train"].reshape(-1, 3)) if channels is None else channels
             self.mean = torch.tensor(mean, dtype=torch.float32, device=device)
             self.deviation = torch.tensor(deviation, dtype=torch.float32, device=device)
 

@@ -4,8 +4,9 @@ import io
 import math
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class Checkpoint:
         self._intact &= not self._tasks  # else the last fit raised, and never ended
         self._tasks = tasks
         entry = self._entry()
-        if "fits" in entry:
+        if "fits" in entry and not any(map(_lacks_weights, entry["fits"], tasks)):
             return [_unpacked(packed, task) for packed, task in zip(entry["fits"], tasks, strict=True)]
         if self._finished and not entry and self.due:
             self.save(None)
@@ -65,7 +66,7 @@ class Checkpoint:
     def end_fit(self, fits: Sequence[Fit]) -> None:
         self._intact &= not any(task.failed for task in self._tasks)
         if self._store is not None:
-            copies = [Fit(fit.logits, fit.history, fit.selected) for fit in fits]  # the method may change its own
+            copies = [_copy(fit) for fit in fits]  # the method may change its own
             self._finished.append((self._tasks, copies))
         self._tasks = ()
 
@@ -118,11 +119,17 @@ def _identity(tasks: Sequence[Task]) -> str:
     return digest([(task.seed, task.role, array_digest(task.labels, task.rows)) for task in tasks])
 
 
+def _copy(fit: Fit) -> Fit:
+    return Fit(fit.logits, fit.history, fit.selected, fit.predicted, fit.weights)
+
+
 def _packed(fit: Fit, task: Task) -> dict[str, Any]:
     return {
         "logits": {split: torch.tensor(np.ascontiguousarray(values)) for split, values in fit.logits.items()},
         "history": fit.history,
         "selected": None if fit.selected is None else torch.tensor(fit.selected),
+        "predicted": _tensors(fit.predicted),
+        "weights": _tensors(fit.weights),
         "metrics": task.notes.metrics,
         "told_noise": task.notes.told_noise,
     }
@@ -133,7 +140,20 @@ def _unpacked(packed: dict[str, Any], task: Task) -> Fit:
     task.notes.told_noise |= packed.get("told_noise", False)
     logits = {split: values.cpu().numpy() for split, values in packed["logits"].items()}
     selected = packed.get("selected")
-    return Fit(logits, packed.get("history", []), None if selected is None else selected.cpu().numpy())
+    fit = Fit(logits, packed.get("history", []), None if selected is None else selected.cpu().numpy())
+    return replace(fit, predicted=_arrays(packed.get("predicted")), weights=_arrays(packed.get("weights")))
+
+
+def _lacks_weights(packed: dict[str, Any], task: Task) -> bool:
+    return task.keeps_model and packed.get("weights") is None
+
+
+def _tensors(arrays: Mapping[str, np.ndarray] | None) -> dict[str, torch.Tensor] | None:
+    return None if arrays is None else {name: torch.tensor(values) for name, values in arrays.items()}
+
+
+def _arrays(tensors: Mapping[str, torch.Tensor] | None) -> dict[str, np.ndarray] | None:
+    return None if tensors is None else {name: values.cpu().numpy() for name, values in tensors.items()}
 
 
 def _from_format_1(progress: dict[str, Any]) -> list[dict[str, Any]]:

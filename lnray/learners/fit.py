@@ -8,6 +8,9 @@ import numpy as np
 
 from lnray.learners.task import History, Task
 
+Weights = Mapping[str, np.ndarray]
+"""All that a learner needs to predict again, as named arrays."""
+
 
 @dataclass(eq=False)
 class Fit:
@@ -20,6 +23,10 @@ class Fit:
     history: History = field(default_factory=list)
     selected: np.ndarray | None = None
     """A mask [sample] or [network, sample] of the training rows that the method trusted, if it selects."""
+    predicted: Mapping[str, np.ndarray] | None = None
+    """Each split's classes [sample], for a model that has a rule of its own in place of the largest logit."""
+    weights: Weights | None = None
+    """For `Learner.restore`. A learner gives them if the task `keeps_model`."""
 
     def __post_init__(self) -> None:
         self.logits = {split: np.array(values, ndmin=3, copy=None) for split, values in self.logits.items()}
@@ -40,11 +47,15 @@ class Fit:
         return shifted - np.log(np.exp(shifted).sum(axis=2, keepdims=True))
 
     def predictions(self, split: str) -> "Predictions":
+        if self.predicted is not None:
+            return Predictions(np.atleast_2d(self.predicted[split]))
         return Predictions(self.logits[split].argmax(axis=2))
 
     def ranking(self, split: str) -> np.ndarray:
         """[network, sample, class]: scores that order the samples by each class's probability."""
-        return self.log_probabilities(split)
+        scores = self.log_probabilities(split)
+        is_exact = self.logits[split].dtype == np.float64  # the votes of trees and neighbours really tie
+        return scores.round(12) if is_exact else scores
 
 
 @dataclass(frozen=True)

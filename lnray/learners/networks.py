@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from lnray.datasets.data import Description
-from lnray.learners.base import Demand, Learner
+from lnray.learners.base import Demand, Learner, Predict
 from lnray.learners.batches import DeviceInputs
-from lnray.learners.fit import Fit
+from lnray.learners.fit import Fit, Weights
 from lnray.learners.loop import Trainer
 from lnray.learners.options import Train
 from lnray.learners.task import History, Task
+from lnray.learners.weights import module_bytes, restored, weights_of
 from lnray.methods.base import Method
 
 
@@ -43,6 +44,12 @@ class NetworkLearner(Learner):
         if trainer.shares_parameters:
             return [fit for task in tasks for fit in self._train(self.trainer([task], method), [task], resumes=False)]
         return self._train(trainer, tasks, resumes=True)
+
+    def restore(self, weights: Weights, shape: tuple[int, ...], classes: int) -> Predict:
+        return restored(self.model, weights, shape, classes, self.options.precision, self.workspace.device)
+
+    def weight_bytes(self, data: Description) -> int | None:
+        return module_bytes(self.model, data)
 
     def trainer(self, tasks: Sequence[Task], method: Method) -> Trainer:
         if self._placed is None or self._placed[0] is not tasks[0].inputs:
@@ -89,6 +96,9 @@ class StackLearner(NetworkLearner):
             seconds=steps * batch * (2e-7 + 2e-10 * weights),
         )
 
+    def weight_bytes(self, data: Description) -> int:
+        return 4 * sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.model.widths(data)))
+
 
 def _by_task(values: Tensor, tasks: Sequence[Task]) -> np.ndarray:
     """[member, ...] as [task, network, ...]."""
@@ -133,5 +143,8 @@ def _fits(
         for name, values in metrics.items():
             task.record(name, values[position])
         own = {split: values[position] for split, values in by_task.items()}
-        fits.append(Fit(own, histories[position], None if selected is None else selected[position]))
+        fit = Fit(own, histories[position], None if selected is None else selected[position])
+        if task.keeps_model:
+            fit.weights = weights_of(trainer, position)
+        fits.append(fit)
     return fits

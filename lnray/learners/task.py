@@ -61,6 +61,8 @@ class Task:
     evaluate: Evaluate | None = None
     """Scores a learner's predictions for the history, without showing it the clean labels."""
     notes: Notes = field(default_factory=Notes)
+    keeps_model: bool = False
+    """Whether the sweep saves this model, so that its fit should come with `weights`."""
 
     @property
     def rows(self) -> np.ndarray:

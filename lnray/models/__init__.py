@@ -9,6 +9,7 @@ MODELS = Registry(
         "mlp": "lnray.models.mlp:Mlp",
         "probe": "lnray.models.mlp:Probe",
         "resnet32": "lnray.models.resnet:ResNet32",
+        "sklearn": "lnray.models.estimator:Estimator",
         "timm": "lnray.models.zoo:TimmClassifier",
     },
 )

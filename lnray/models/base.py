@@ -1,7 +1,7 @@
 """The protocol of a model."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -53,6 +53,11 @@ class Model(Component):
         does_nothing = cls.build is Model.build and cls.make_learner is Model.make_learner
         return ["build"] * does_nothing + super().undefined()
 
+    @property
+    def scales_inputs(self) -> bool:
+        """Whether its vectors are standardised."""
+        return True
+
     def input_features(self) -> FeatureSource | None:
         """The frozen features that it takes in place of the inputs, if any."""
         return None
@@ -60,6 +65,10 @@ class Model(Component):
     def training_warning(self, options: Train) -> str | None:
         """What a user should hear before it trains with these options."""
         return None
+
+    def without_pretraining(self) -> Self:
+        """The same model, quick to build, for when its starting weights don't matter."""
+        return self
 
     def make_learner(self, options: Train) -> Learner:
         from lnray.learners.networks import NetworkLearner

@@ -15,6 +15,8 @@ def model_inputs(model: Model | None, data: Data, embed: Embed) -> dict[str, np.
     if model and features:
         with blaming(f"model: {model.name}: {features.name}"):
             inputs = features.vectors(data, embed)
+    if model and not model.scales_inputs:
+        return {name: array.reshape(len(array), -1) for name, array in inputs.items()}
     if features or data.kind != "images" or (model and model.flattens_inputs):
         return standardise(inputs)
     return inputs

@@ -54,7 +54,7 @@ class Mlp(Model):
         return Stack([*shape, *self.hidden, classes], self.activation, randoms)
 
 
-def _source(entry: Any, info: ValidationInfo) -> FeatureSource:
+def input_source(entry: Any, info: ValidationInfo) -> FeatureSource:
     source = FEATURES.resolve(entry, (info.context or {})["base"])
     if isinstance(source, FittedSource):
         raise ValueError(f"{source.name} has seen the clean labels, so it cannot be a model's input")
@@ -68,7 +68,7 @@ def _vectors_spec(source: FeatureSource) -> dict[str, Any]:
 class Probe(Mlp):
     """A linear or MLP head on a frozen feature source."""
 
-    features: Annotated[FeatureSource, PlainValidator(_source), PlainSerializer(_vectors_spec)] = "resnet50"  # type: ignore[assignment]
+    features: Annotated[FeatureSource, PlainValidator(input_source), PlainSerializer(_vectors_spec)] = "resnet50"  # type: ignore[assignment]
     """Written as on the features axis, which it is independent of."""
     hidden: Widths = ()
 

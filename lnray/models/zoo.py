@@ -1,6 +1,6 @@
 """timm's classifiers."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 from torch import nn
@@ -29,6 +29,9 @@ class TimmClassifier(Model):
                 "fine-tune it, try train: {optimizer: adam, lr: 0.001, weight_decay: 0, schedule: cosine, epochs: 10}"
             )
         return None
+
+    def without_pretraining(self) -> Self:
+        return self.model_copy(update={"pretrained": False})
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         network = create(self.model, self.size or shape[1], pretrained=self.pretrained, classes=classes)

@@ -52,7 +52,8 @@ class Curve:
     def inputs_id(self) -> str:
         """Equal for models that take a dataset's inputs in the same form."""
         features = self.model and self.model.input_features()
-        return digest(features.vectors_spec() if features else None, bool(self.model and self.model.flattens_inputs))
+        form = [features.vectors_spec() if features else None, bool(self.model and self.model.flattens_inputs)]
+        return digest(*form, "unscaled") if self.model and not self.model.scales_inputs else digest(*form)
 
     @cached_property
     def scores_id(self) -> str:

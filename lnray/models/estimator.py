@@ -1,0 +1,142 @@
+"""Any classifier that follows scikit-learn's conventions."""
+
+import inspect
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, JsonValue, PlainSerializer, PlainValidator, PrivateAttr, ValidationInfo
+
+from lnray.components import usercode
+from lnray.components.identity import canonical
+from lnray.errors import InputError, blaming, unknown
+from lnray.features.base import FeatureSource
+from lnray.learners.base import Learner
+from lnray.learners.estimators import EstimatorLearner, is_thread_count
+from lnray.learners.options import Train
+from lnray.models.base import Model
+from lnray.models.mlp import input_source
+
+_EXTRAS = ("xgboost", "lightgbm")
+
+
+def _import_path(name: str) -> str:
+    if ":" not in name:
+        module, _, attribute = name.rpartition(".")
+        example = f"{module}:{attribute}" if module else "sklearn.linear_model:LogisticRegression"
+        raise ValueError(f'expected a module and a name with a colon between them, such as "{example}"')
+    return name
+
+
+def _without_threads(params: dict[str, Any]) -> dict[str, Any]:
+    try:
+        canonical(params)
+    except ValueError:
+        raise ValueError("a value is NaN or infinite. Set it in a function of your own") from None
+    return {name: value for name, value in params.items() if not is_thread_count(name)}
+
+
+def _source(entry: Any, info: ValidationInfo) -> FeatureSource | None:
+    return None if entry is None else input_source(entry, info)
+
+
+def _vectors_spec(source: FeatureSource | None) -> dict[str, Any] | None:
+    return None if source is None else source.vectors_spec()
+
+
+class Estimator(Model):
+    """Any scikit-learn classifier, XGBoost and LightGBM among them."""
+
+    estimator: Annotated[str, AfterValidator(_import_path)]
+    """A class, or a function that makes a classifier: sklearn.svm:SVC, ./models.py:pipeline."""
+    params: Annotated[dict[str, JsonValue], AfterValidator(_without_threads)] = {}  # noqa: RUF012
+    """Its arguments. A name such as svc__C is set on that step of a pipeline."""
+    scale: bool = True
+    """Standardise the inputs on the training split."""
+    features: Annotated[FeatureSource | None, PlainValidator(_source), PlainSerializer(_vectors_spec)] = None
+    """Frozen features to take in place of the inputs, written as on the features axis."""
+
+    train_options = ("class_weights",)
+    flattens_inputs = True
+
+    _base: Path = PrivateAttr(Path())
+    _loaded: tuple[Callable[..., Any], str | None] | None = PrivateAttr(None)
+
+    def model_post_init(self, context: Any) -> None:
+        self._base = Path((context or {}).get("base", ".")).absolute()
+
+    @property
+    def scales_inputs(self) -> bool:
+        return self.scale
+
+    @property
+    def factory(self) -> Callable[..., Any]:
+        return self._load()[0]
+
+    def _load(self) -> tuple[Callable[..., Any], str | None]:
+        """What `estimator` names, and a hash of its code if that is the user's. Loading a saved model needs neither."""
+        if self._loaded is None:
+            package = self.estimator.partition(":")[0].partition(".")[0]
+            if package in _EXTRAS and find_spec(package) is None:
+                raise InputError(f"{package} is not installed. pip install 'lnray[boosting]' brings it")
+            factory, code = usercode.load(self.estimator, self._base)
+            is_users = self.names_file or package == "__main__" or "lnray_user_" in getattr(factory, "__module__", "")
+            self._loaded = factory, code if is_users else None
+        return self._loaded
+
+    @property
+    def names_file(self) -> bool:
+        return ".py:" in self.estimator
+
+    def spec(self) -> dict[str, Any]:
+        """A library's version is no part of an id, but the user's own code is, and by content alone."""
+        with blaming(f"model: {self.name}: {self.estimator}"):
+            self._check()
+        code = self._load()[1]
+        if code is None:
+            return super().spec()
+        return super().spec() | {"estimator": ":" + self.estimator.rpartition(":")[2], "_source": code}
+
+    def _check(self) -> None:
+        classifier = self.classifier(seed=0)
+        if validate := getattr(classifier, "_validate_params", None):  # else each trial would fail in turn
+            try:
+                validate()
+            except ValueError as error:
+                raise InputError(f"params: {error}") from None
+
+    def classifier(self, seed: int) -> Any:
+        """A new, unfitted classifier. Each of its steps that has no `random_state` of its own gets the seed."""
+        from sklearn.base import is_regressor
+
+        if not callable(self.factory):
+            raise InputError("expected a class or a function. Put the classifier in a function that returns it")
+        accepted = inspect.signature(self.factory).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+        arguments = {name: value for name, value in self.params.items() if "__" not in name}
+        for name in arguments:
+            if name not in accepted and not takes_any:
+                raise InputError(f"params: {unknown(name, accepted)}")
+        if "random_state" in accepted:
+            arguments.setdefault("random_state", seed)
+        classifier = self.factory(**arguments)
+
+        if not all(hasattr(classifier, name) for name in ("fit", "predict", "get_params")):
+            raise InputError(f"it makes a {type(classifier).__name__}, which lacks fit, predict or get_params")
+        if hasattr(classifier, "__sklearn_tags__") and is_regressor(classifier):
+            raise InputError("it is a regressor, and lnray needs a classifier")
+        for name in self.params.keys() - arguments.keys():
+            if name not in classifier.get_params():
+                raise InputError(f"params: {unknown(name, classifier.get_params())}")
+            classifier.set_params(**{name: self.params[name]})
+        for name, value in classifier.get_params().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                classifier.set_params(**{name: seed})
+        return classifier
+
+    def input_features(self) -> FeatureSource | None:
+        return self.features
+
+    def make_learner(self, options: Train) -> Learner:
+        return EstimatorLearner(self, options)
