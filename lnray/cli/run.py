@@ -18,6 +18,9 @@ def run(
     address: Address = None,
     sets: Sets = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show trials, packs and resources; run nothing.")] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="A dry run that also times a few steps, and says what the sweep costs.")
+    ] = False,
     as_json: AsJson = False,
     in_process: InProcess = False,
     pdb: Pdb = False,
@@ -37,10 +40,10 @@ def run(
 
     parsed = Sweep(document)
     out = out or default_folder(parsed)
-    if not dry_run:
+    if not (dry_run or estimate):
         _launch(parsed, out, choose_executor(address, in_process, pdb), as_json)
         return
-    counts = count_work(parsed, Store(out), Display())
+    counts = count_work(parsed, Store(out), Display(), timed=estimate, in_process=in_process or pdb)
     print(json.dumps(counts) if as_json else summaries.dry_run(counts))
 
 

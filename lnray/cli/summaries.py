@@ -64,4 +64,24 @@ def dry_run(counts: dict[str, Any]) -> str:
     if counts["search"]:
         lines.append("  A search adds rounds to these as it goes.")
     lines.append("  Default resources and pack sizes are those for this machine.")
+    if "estimate" in counts:
+        lines += _cost(counts["estimate"], counts["search"])
     return printable_lines("\n".join(lines))
+
+
+def _cost(estimate: dict[str, Any], search: bool) -> list[str]:
+    core_hours, gpu_hours = _two_figures(estimate["core_hours"]), _two_figures(estimate["gpu_hours"])
+    cost = f"{core_hours} core-hours, {gpu_hours} GPU-hours, and {_duration(estimate['wall_hours'])} on this machine"
+    lines = [f"Estimate: {cost}" + (", with the likely rounds of the search." if search else ".")]
+    return lines + [f"  That leaves out {count:,} jobs: {reason}" for reason, count in estimate["not_timed"].items()]
+
+
+def _two_figures(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
+
+
+def _duration(hours: float) -> str:
+    for amount, unit in ((hours / 24, "days"), (hours, "hours"), (hours * 60, "minutes")):
+        if amount >= 2:
+            return f"{_two_figures(amount)} {unit}"
+    return f"{_two_figures(hours * 3600)} seconds"

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from lnray.launch.estimate import estimate
 from lnray.launch.machine import this_machine
 from lnray.launch.progress import Display
 from lnray.store.folder import Store
@@ -16,8 +17,10 @@ from lnray.sweep.packing import Pack, make_packs
 from lnray.sweep.plan import Plan
 
 
-def dry_run(sweep: Sweep, store: Store, display: Display) -> dict[str, Any]:
-    """Packs are sized for this machine. Writes nothing and starts no Ray."""
+def dry_run(
+    sweep: Sweep, store: Store, display: Display, *, timed: bool = False, in_process: bool = False
+) -> dict[str, Any]:
+    """Packs are sized for this machine. Writes nothing to the store and starts no Ray. `timed` adds the cost."""
     plan = Plan(sweep, store, display.say)
     done = finished_trials(store, sweep.metric) if store.exists() else {}
     plan.search(done)
@@ -28,18 +31,21 @@ def dry_run(sweep: Sweep, store: Store, display: Display) -> dict[str, Any]:
 
     graph = JobGraph(store.output_ids())
     graph.add(JobMaker(plan, features=False).jobs(missing))
-    hardware = Hardware([this_machine()])
+    hardware = Hardware([this_machine()], one_at_a_time=in_process)
     for problem in plan.too_large(missing, hardware):
         display.say(f"Warning: {problem}")
     prerequisites = make_packs([job for job in graph.open.values() if not job.is_trial], hardware)
     trials = make_packs([job for job in graph.open.values() if job.is_trial], hardware)
     requests = dict.fromkeys(pack.request for pack in trials + prerequisites)
-    return Status.of(store, sweep.name, list(plan.trials), plan.skipped).counts() | {
+    counts = Status.of(store, sweep.name, list(plan.trials), plan.skipped).counts() | {
         "by_method": Counter(trial.curve.method.name for trial in plan.trials.values()),
         "packs": len(prerequisites) + len(trials),
         "resources": [_counts(request, trials, prerequisites) for request in requests],
         "search": bool(plan.searches),
     }
+    if timed:
+        counts["estimate"] = estimate(sweep, store, done, hardware, display.say)
+    return counts
 
 
 def _counts(request: Request, trials: list[Pack], prerequisites: list[Pack]) -> dict[str, Any]:

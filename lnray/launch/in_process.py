@@ -14,10 +14,11 @@ from lnray.launch.executor import PUBLISH_SECONDS, Executor
 from lnray.launch.interrupts import Interrupts
 from lnray.launch.machine import this_machine
 from lnray.store.folder import Store
+from lnray.sweep.arrays import Arrays
 from lnray.sweep.hardware import Hardware
 from lnray.sweep.packing import Pack
 from lnray.sweep.queue import JobQueue
-from lnray.trials.jobs import Failure, Outcome, Worker
+from lnray.trials.jobs import Failure, Worker
 from lnray.trials.process import keep_freed_memory, training_settings
 from lnray.trials.running import run_pack
 
@@ -47,8 +48,8 @@ class InProcess(Executor):
         while not queue.is_finished():
             pack = queue.take()
             assert pack is not None
-            with interrupts.allowed():
-                outcome = _run(pack, queue, worker)
+            with interrupts.allowed(), at_work(pack, queue.plan.arrays, worker) as ready:
+                outcome = run_pack(pack.jobs, ready)
             queue.finished(pack, outcome)
             if time.monotonic() - published_at > PUBLISH_SECONDS:
                 queue.publish()
@@ -65,14 +66,15 @@ class InProcess(Executor):
             _debug(error)
 
 
-def _run(pack: Pack, queue: JobQueue, worker: Worker) -> Outcome:
+@contextmanager
+def at_work(pack: Pack, arrays: Arrays, worker: Worker) -> Iterator[Worker]:
+    """Set this process up for a pack, and yield the worker with all that the pack needs."""
     keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
-    arrays = {key: queue.plan.arrays.get(key) for key in keys}
+    needed = {key: arrays.get(key) for key in keys}
     threads = max(1, min(int(pack.request.cpu), torch.get_num_threads()))  # the user may have set a limit
     device = "cuda" if pack.request.gpu else "cpu"
-    worker = replace(worker, arrays=arrays, device=device, threads=threads, gpu_share=pack.request.gpu)
     with training_settings(threads):
-        return run_pack(pack.jobs, worker)
+        yield replace(worker, arrays=needed, device=device, threads=threads, gpu_share=pack.request.gpu)
 
 
 class _Debugger(pdb.Pdb):

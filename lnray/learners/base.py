@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -46,6 +47,8 @@ class Workspace:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     trusted: tuple[str, ...] | None = None
     """The further types that a restored model may hold, if its weights came from a file."""
+    rehearsal: "Callable[[Learner, Sequence[Task], Method], list[Fit]] | None" = None
+    """Takes the place of `Learner.train` while a sweep's cost is estimated."""
 
 
 class Learner(ABC):
@@ -99,7 +102,8 @@ class Learner(ABC):
         if not tasks:
             return {}
         checkpoint = self.workspace.checkpoint
-        fits = checkpoint.begin_fit(tasks) or self.train(tasks, method)
+        train = partial(self.workspace.rehearsal, self) if self.workspace.rehearsal else self.train
+        fits = checkpoint.begin_fit(tasks) or train(tasks, method)
         check_fits(fits, tasks, f"{type(self).__name__}.train")
         checkpoint.end_fit(fits)
         return dict(zip(tasks, fits, strict=True))

@@ -12,7 +12,7 @@ from lnray.datasets.base import Dataset
 from lnray.datasets.data import Data
 from lnray.datasets.summary import summary
 from lnray.errors import InfrastructureError, blaming
-from lnray.features.base import FeatureSource, clean_labels
+from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
 from lnray.features.fitted import FittedSource
 from lnray.features.scores import ClassScores, Scores, from_means
@@ -38,6 +38,7 @@ class Arrays:
         self.data = lru_cache(maxsize=2)(self._split)
         self.read_output: Callable[[str], bytes | None] = lambda job_id: None
         """Reads a job's output from the store, once there is one."""
+        self.embed: Embed = embed_cached
 
     def source(self, dataset: Dataset, spec: dict[str, Any]) -> DataSource:
         key = digest(spec)
@@ -90,9 +91,11 @@ class Arrays:
         data = self.data(key.dataset_id, key.split_seed)
         array: Any
         if key.kind == "scores":
-            array = _scores(curve, data, self._fitted(curve, key))
+            array = _scores(curve, data, self._fitted(curve, key), self.embed)
+        elif key.kind == "data":
+            array = _training_data(curve, data, self.embed)
         else:
-            array = {"data": _training_data, "noise": _bound_noise}[key.kind](curve, data)
+            array = _bound_noise(curve, data)
         if key.kind == "noise" or not curve.dataset.resplit:
             self._made[key] = array
         return array
@@ -136,7 +139,7 @@ class Arrays:
         return [line for lines in summaries.values() for line in lines]
 
 
-def _training_data(curve: Curve, data: Data) -> TrainingData:
+def _training_data(curve: Curve, data: Data, embed: Embed) -> TrainingData:
     inputs = {name: split.inputs for name, split in data.splits.items()}
     train_sizes, test_sizes = np.bincount(data.train.labels), np.bincount(data.test.labels)
     facts = {
@@ -152,19 +155,19 @@ def _training_data(curve: Curve, data: Data) -> TrainingData:
         facts["mean_posterior"] = np.square(posterior).sum(axis=1).mean()
     plane = data.train.inputs if data.train.inputs.shape[1:] == (2,) else None
 
-    scaled = data.with_inputs(model_inputs(curve.model, data, embed_cached))
+    scaled = data.with_inputs(model_inputs(curve.model, data, embed))
     for_workers = Data(scaled.train, scaled.test, scaled.validation, data.class_names, source_labels=np.empty(0))
     return TrainingData(for_workers, facts, posterior, plane)
 
 
-def _scores(curve: Curve, data: Data, fitted: dict[str, np.ndarray]) -> Scores:
+def _scores(curve: Curve, data: Data, fitted: dict[str, np.ndarray], embed: Embed) -> Scores:
     if curve.features is None:
         return {name: ClassScores(labels, data.classes) for name, labels in clean_labels(data).items()}
     with blaming(f"features: {curve.features.name}"):
         if isinstance(curve.features, FittedSource):
             scores = curve.features.scores_from(fitted, data)
         else:
-            scores = curve.features.scores(data, embed_cached)
+            scores = curve.features.scores(data, embed)
     if curve.noise.uses_vectors:
         return scores
     return {name: replace(own, vectors=None) for name, own in scores.items()}

@@ -15,6 +15,8 @@ from lnray.store.folder import Store
 from lnray.trials.jobs import Failure, Job, Outcome, Worker
 from lnray.trials.resources import Resources
 
+TIMED_ROWS = 64
+
 
 class FeatureBatch(Job):
     """The vectors of these `rows` of the inputs. `keys` are the rows' names in the cache."""
@@ -37,6 +39,9 @@ class FeatureBatch(Job):
     @property
     def pack_key(self) -> Hashable:
         return self.cache.folder, self.resources
+
+    def shortened(self) -> Self:
+        return type(self)(self.cache, self.inputs, self.rows[:TIMED_ROWS], self.keys[:TIMED_ROWS], self.resources)
 
     @property
     def demand(self) -> Demand:

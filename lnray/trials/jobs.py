@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from lnray.errors import InputError
-from lnray.learners.base import Demand
+from lnray.learners.base import Demand, Workspace
+from lnray.learners.checkpoints import Checkpoint
+from lnray.learners.rehearsal import Rehearsal
 from lnray.store.folder import Store
 from lnray.trials.data import ArrayKey
 from lnray.trials.resources import Resources
@@ -47,6 +49,10 @@ class Worker:
     node: str = ""
     arrays: Mapping[ArrayKey, Any] = field(default_factory=dict)
     on_error: Callable[[BaseException], None] | None = None
+    rehearsal: Rehearsal | None = None
+
+    def workspace(self, checkpoint: Checkpoint) -> Workspace:
+        return Workspace(self.device, self.threads, checkpoint, rehearsal=self.rehearsal)
 
     def failure(self, error: BaseException) -> Failure:
         if self.on_error:
@@ -97,6 +103,15 @@ class Job(ABC):
     @abstractmethod
     def pack_key(self) -> Hashable:
         """Equal for jobs that can share a pack. They have the same resources, demand and members."""
+
+    @property
+    def cost_key(self) -> Hashable:
+        """Equal for jobs whose real times are in the same proportion to `seconds`, so that one is timed for all."""
+        return self.pack_key
+
+    def shortened(self) -> Self:
+        """A part of the job that is enough to time it. Fitting need not be cut short here: a rehearsal does that."""
+        return self
 
     @property
     def demand(self) -> Demand:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lnray.components.identity import digest
 from lnray.features.fitted import FittedSource
-from lnray.learners.base import Demand, Workspace
+from lnray.learners.base import Demand
 from lnray.learners.checkpoints import Checkpoint
 from lnray.methods import METHODS
 from lnray.trials.data import ArrayKey
@@ -63,7 +63,7 @@ class SourceFit(Job):
         seconds = job.source.make_learner().options.checkpoint_seconds
         checkpoint = Checkpoint(worker.store, [job.id], seconds, worker.device)
         data = worker.arrays[job.data_key].data
-        found = job.source.log_probabilities(data, Workspace(worker.device, worker.threads, checkpoint))
+        found = job.source.log_probabilities(data, worker.workspace(checkpoint))
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, **found)
         return Outcome(outputs={job.id: content.getvalue()})

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lnray.errors import concerns_whole_pack
-from lnray.learners.base import Demand, Learner, NoLearner, Workspace, check_fits
+from lnray.learners.base import Demand, Learner, NoLearner, check_fits
 from lnray.learners.checkpoints import Checkpoint
 from lnray.learners.task import Task
 from lnray.methods.base import Prerequisite
@@ -51,6 +51,10 @@ class TrialJob(_LabelsJob):
     @property
     def pack_key(self) -> Hashable:
         return self.trial.curve.recipe_id, self.resources, self.trial.split_seed
+
+    @property
+    def cost_key(self) -> Hashable:
+        return self.trial.curve.recipe_id, self.resources
 
     @property
     def demand(self) -> Demand:
@@ -116,6 +120,10 @@ class PrerequisiteJob(_LabelsJob):
         return self.trial.curve.prerequisite_recipe_ids[self.name], self.resources, self.trial.split_seed
 
     @property
+    def cost_key(self) -> Hashable:
+        return self.trial.curve.prerequisite_recipe_ids[self.name], self.resources
+
+    @property
     def demand(self) -> Demand:
         curve = self.trial.curve
         return curve.demand if self.work.uses_model else self.work.demand(curve.description)
@@ -163,7 +171,7 @@ class _Pack:
         seconds = options.checkpoint_seconds if options else math.inf
         self.checkpoint = Checkpoint(worker.store, [job.id for job in jobs], seconds, worker.device)
         self.learner = jobs[0].make_learner()
-        self.learner.workspace = Workspace(worker.device, worker.threads, self.checkpoint)
+        self.learner.workspace = worker.workspace(self.checkpoint)
 
     def _start(self, job: _LabelsJob) -> None:
         needed = job.outputs_needed

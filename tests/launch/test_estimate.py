@@ -1,0 +1,111 @@
+"""Estimates are compared with real runs on a clock that only the work moves, so no test depends on the machine."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from lnray.cli import app
+from lnray.launch import dry_run
+from lnray.learners.loop import Trainer
+from support import run_here, write_sweep
+
+OWN = """
+import time
+import lnray
+from torch import nn
+
+class Linear(lnray.Model):
+    def build(self, shape, classes):
+        return nn.Linear(shape[0], classes)
+
+class Slow(lnray.FeatureSource):
+    def embed(self, inputs):
+        time.perf_counter.seconds += len(inputs)
+        return inputs * 2
+
+def broken(logits, labels):
+    raise RuntimeError("not today")
+"""
+GAUSSIAN = {"name": "gaussian", "classes": 3, "train_size": 240, "test_size": 60}
+
+
+@pytest.fixture
+def clock(monkeypatch, tmp_path):
+    """A second passes for each sample that each network is trained on."""
+
+    def now():
+        return now.seconds
+
+    def train_epoch(trainer, real=Trainer.train_epoch):
+        now.seconds += sum(trainer.run.batch_sizes) * trainer.run.members
+        return real(trainer)
+
+    now.seconds = 0.0
+    monkeypatch.setattr(time, "perf_counter", now)
+    monkeypatch.setattr(Trainer, "train_epoch", train_epoch)
+    monkeypatch.setattr(dry_run, "this_machine", lambda: {"CPU": 4, "GPU": 0})
+    monkeypatch.setenv("LNRAY_DATA", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN)
+    return now
+
+
+def sweep_of(**grid):
+    grid = {"dataset": GAUSSIAN, "noise": "uniform", "epsilon": [0.1, 0.2], "seed": [0, 1]} | grid
+    return {"grid": grid, "train": {"epochs": 20, "batch_size": 40, "backend": "torch"}, "resources": {"cpu": 1}}
+
+
+def estimate_of(sweep, folder, *flags):
+    path = write_sweep(folder / "sweep.yaml", sweep)
+    done = CliRunner().invoke(app, ["run", str(path), "--out", "out", "--dry-run", "--estimate", *flags])
+    assert done.exit_code == 0, done.exception
+    return json.loads(done.stdout)["estimate"] if "--json" in flags else done.stdout
+
+
+@pytest.mark.parametrize(
+    ("grid", "error"),
+    [
+        ({"method": ["ce", "coteaching", "cl_both", "cl_pbc"]}, 0),
+        ({"model": "./own.py:Linear"}, 0),
+        ({"model": {"name": "probe", "features": "./own.py:Slow"}}, 0.01),
+        ({"epsilon": {"search": "tipping_point", "within": 0.05}}, 0.3),
+    ],
+    ids=["prerequisites", "lone networks", "features", "search"],
+)
+def test_the_estimate_is_the_work_that_a_run_then_does(clock, tmp_path, grid, error):
+    sweep = sweep_of(**grid)
+    if "epsilon" in grid:
+        sweep["train"]["lr"] = 0.03
+    estimate = estimate_of(sweep, tmp_path, "--json")
+    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("data/features/*/*"))
+
+    clock.seconds = 0
+    run_here(sweep, "out")
+    assert estimate["core_hours"] * 3600 == pytest.approx(clock.seconds, rel=error or 1e-9)
+    assert estimate["gpu_hours"] == 0
+    assert estimate_of(sweep, tmp_path, "--json")["core_hours"] == 0
+
+
+def test_only_a_few_steps_are_run_and_the_wall_time_counts_the_cores(clock, tmp_path):
+    sweep = sweep_of(model="./own.py:Linear", seed=[0, 1, 2])
+    sweep["train"] |= {"epochs": 3600, "eval_every": 2}
+    estimate = estimate_of(sweep, tmp_path, "--json")
+    assert clock.seconds < 2 * 240
+    assert estimate["core_hours"] == pytest.approx(6 * 240)
+    assert np.round(estimate["wall_hours"] / 240) == 2  # six trials on four cores
+
+    assert "1,400 core-hours, 0 GPU-hours, and 60 days on this machine" in estimate_of(sweep, tmp_path, "--in-process")
+
+
+def test_what_cannot_be_timed_is_named(clock, tmp_path):
+    sweep = sweep_of(method=["ce", "./own.py:broken"])
+    sweep["grid"] = [sweep["grid"], sweep["grid"] | {"method": "cl_both", "resources": {"gpu": 1}}]
+    assert estimate_of(sweep, tmp_path, "--json")["not_timed"] == {
+        "RuntimeError: not today": 4,
+        "this machine cannot give 1 CPU + 1 GPU": 8,
+    }
+    assert "That leaves out 4 jobs: RuntimeError: not today" in estimate_of(sweep, tmp_path)
