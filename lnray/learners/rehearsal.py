@@ -96,9 +96,11 @@ def _shortened(tasks: Sequence[Task], rows: int, *, stacked: bool) -> list[Task]
 
 def _stretched(fit: Fit, task: Task) -> Fit:
     """The fit's predictions, repeated until there is one for each of the task's rows."""
-    logits = {
-        split: values.take(np.arange(len(task.inputs[split])), axis=1, mode="wrap")
-        for split, values in fit.logits.items()
-    }
-    selected = None if fit.selected is None else fit.selected.take(np.arange(len(task.labels)), axis=-1, mode="wrap")
-    return replace(fit, logits=logits, selected=selected)
+
+    def stretch(values: np.ndarray, split: str, axis: int = -1) -> np.ndarray:
+        return values.take(np.arange(len(task.inputs[split])), axis=axis, mode="wrap")
+
+    logits = {split: stretch(values, split, axis=1) for split, values in fit.logits.items()}
+    predicted = fit.predicted and {split: stretch(values, split) for split, values in fit.predicted.items()}
+    selected = None if fit.selected is None else stretch(fit.selected, "train")
+    return replace(fit, logits=logits, predicted=predicted, selected=selected)
