@@ -1,5 +1,6 @@
 """The one training loop, over a leading member axis."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ def make_run(tasks: Sequence[Task], networks: int, options: Train, device: torch
         epsilon=torch.from_numpy(epsilon).to(device),
         transition=torch.from_numpy(transition).to(device).float(),
         streams=[(task.seed, task.role) for task in members],
+        outputs=[task.prerequisites for task in members],
     )
 
 
@@ -47,6 +49,20 @@ def _optimizer(parameters: list[nn.Parameter], options: Train) -> torch.optim.Op
     if options.optimizer == "adam":
         return torch.optim.Adam(parameters, **shared)
     return torch.optim.SGD(parameters, momentum=options.momentum, nesterov=options.nesterov, **shared)
+
+
+class _Members:
+    """Some of a trainer's members, as if they trained alone."""
+
+    def __init__(self, trainer: "Trainer", members: slice) -> None:
+        self.trainer, self.members = trainer, members
+        self.labels = trainer.labels[members]
+
+    def logits(self, split: str) -> Tensor:
+        return self.trainer.logits(split)[self.members]
+
+    def weights(self) -> Tensor:
+        return self.trainer.weights()[self.members]
 
 
 class Trainer:
@@ -71,6 +87,7 @@ class Trainer:
         self.run = make_run(tasks, method.networks, options, inputs.device, alone=alone)
         self.labels = self._stacked([task.labels for task in self.tasks])
         self.class_weights = self._class_weights()
+        self.run.training = weakref.proxy(self)  # a cycle would keep the networks on the GPU after the fit
         self.state = method.start(self.run)
         self.shares_parameters = False
         """Whether a parameter of the method lacks the member axis, so that these tasks must not train together."""
@@ -96,7 +113,7 @@ class Trainer:
         each = self.method.networks
         for position, task in enumerate(tasks):
             torch.manual_seed(stream(task.seed, task.role, "start").integers(2**63))
-            own = self.method.start(make_run([task], each, self.options, self.inputs.device, alone=False))
+            own = self.method.start(self._run_alone(task, slice(position * each, (position + 1) * each)))
             for name, parameter in parameters_of(self.state).items():
                 if len(tasks) == 1:
                     parameter.copy_(own[name])
@@ -105,6 +122,11 @@ class Trainer:
                 else:
                     self.shares_parameters = True
                     return
+
+    def _run_alone(self, task: Task, members: slice) -> Run:
+        run = make_run([task], self.method.networks, self.options, self.inputs.device, alone=False)
+        run.training = _Members(self, members)
+        return run
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         """The networks' comes first. It also takes those of the method's parameters that have no other."""
@@ -150,6 +172,8 @@ class Trainer:
         if selections:
             index, chosen = (torch.cat(part, dim=1) for part in zip(*selections, strict=True))
             self.selected = torch.ones_like(self.labels, dtype=torch.bool).scatter_(1, index, chosen.bool())
+        if run.trusted is not None:
+            self.selected = run.trusted.bool()
         self.epoch += 1
         return total / sum(sizes)
 
@@ -206,9 +230,20 @@ class Trainer:
     @torch.no_grad()
     def logits(self, split: str) -> Tensor:
         """[member, class, sample]"""
+        was_training = self.networks.training
         self.networks.eval()
         pieces = self.inputs.pieces(split, 256 if self.alone else 500)
-        return torch.cat([self._forward(rows.expand(self.run.members, *rows.shape)) for rows in pieces], dim=2)
+        logits = torch.cat([self._forward(rows.expand(self.run.members, *rows.shape)) for rows in pieces], dim=2)
+        self.networks.train(was_training)
+        return logits
+
+    def scored_logits(self, split: str) -> Tensor:
+        """[member, class, sample]; or one row for each task, if the method sums its networks' logits."""
+        logits = self.logits(split)
+        return logits.unflatten(0, (-1, self.run.networks)).sum(dim=1) if self.method.sums_logits else logits
+
+    def weights(self) -> Tensor:
+        return self.networks.flat_weights()
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -70,7 +70,7 @@ class NetworkLearner(Learner):
             if all(task.failed for task in tasks):
                 return [Fit.blank(task) for task in tasks]
             if trainer.epoch == epochs or (wants_history and self.options.evaluates(trainer.epoch, epochs)):
-                logits = {split: trainer.logits(split) for split in trainer.inputs.splits}
+                logits = {split: trainer.scored_logits(split) for split in trainer.inputs.splits}
                 _evaluate(trainer, tasks, logits, losses, histories)
             if resumes and trainer.epoch < epochs and checkpoint.due:
                 checkpoint.save({"trainer": trainer.state_dict(), "histories": histories})
@@ -110,6 +110,7 @@ def _pass_on_failures(trainer: Trainer, values: Tensor, what: str) -> None:
     for member, error in trainer.run.errors.items():
         trainer.tasks[member].fail(error)
     finite = values.reshape(len(values), -1).sum(dim=1).isfinite()
+    finite = finite.repeat_interleave(trainer.run.members // len(values))  # summed logits have a row for each task
     for member in (~finite).nonzero().flatten().tolist():
         trainer.run.errors.setdefault(member, Diverged(what))
         trainer.tasks[member].fail(trainer.run.errors[member])

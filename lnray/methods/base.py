@@ -48,6 +48,8 @@ class Method(Component):
 
     networks: ClassVar[int] = 1
     """Networks for each trial. They have different weights and the same batches. Their scores are averaged."""
+    sums_logits: ClassVar[bool] = False
+    """Whether a trial's networks are scored as one classifier, whose logits are the sum of theirs."""
     told_noise: ClassVar[bool] = False
     """Whether it uses facts about the noise that a practitioner would not have. Reading them says so too."""
     trains_model: ClassVar[bool] = True

@@ -1,8 +1,9 @@
 """What a method's loss sees. Every tensor has a leading member axis: one entry for each network being trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -17,6 +18,16 @@ def parameters_of(state: State) -> dict[str, nn.Parameter]:
     """The part of a method's state that is trained."""
     found = state.items() if isinstance(state, dict) else ()
     return {name: value for name, value in found if isinstance(value, nn.Parameter) and value.requires_grad}
+
+
+class Training(Protocol):
+    """What the training loop shows to a method."""
+
+    labels: Tensor
+
+    def logits(self, split: str) -> Tensor: ...
+
+    def weights(self) -> Tensor: ...
 
 
 @dataclass
@@ -39,6 +50,11 @@ class Run:
     """Put a member's exception here to fail its trial alone."""
     metrics: State = field(default_factory=dict)
     told_noise: bool = False
+    trusted: Tensor | None = None
+    """Set it to a mask [member, n] to have a selection scored that does not limit what is learnt from."""
+    outputs: Sequence[Mapping[str, np.ndarray]] = field(default=(), repr=False)
+    """For each member, the outputs of the method's prerequisites. `prerequisite` gives them as tensors."""
+    training: Training | None = field(default=None, repr=False)
 
     @property
     def members(self) -> int:
@@ -47,6 +63,32 @@ class Run:
     @property
     def device(self) -> torch.device:
         return vars(self)["epsilon"].device
+
+    @property
+    def labels(self) -> Tensor:
+        """[member, n]: the noisy labels of the whole training split."""
+        return self._training().labels
+
+    def predict(self) -> Tensor:
+        """Logits [member, class, n] of the whole training split, without augmentation, dropout or gradient."""
+        return self._training().logits("train")
+
+    def weights(self) -> Tensor:
+        """[member, parameter]: all that each network learns, with gradient."""
+        return self._training().weights()
+
+    def prerequisite(self, name: str) -> Tensor:
+        """[member, ...]: the output of one of the method's prerequisites."""
+        return torch.from_numpy(np.stack([outputs[name] for outputs in self.outputs])).to(self.device)
+
+    def _training(self) -> Training:
+        if self.training is None:
+            raise RuntimeError("labels, predict() and weights() exist only while networks are trained")
+        return self.training
+
+    def peer(self, values: Tensor) -> Tensor:
+        """For each member of [member, ...], the entry of its trial's other network."""
+        return values.unflatten(0, (-1, self.networks)).roll(1, dims=1).flatten(0, 1)
 
     def draw(self, purpose: str, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
         """[member, ...]: `sample` applied to each member's own random stream for `purpose`, such as "mix 3".
@@ -115,4 +157,4 @@ class Batch:
 
     def peer(self, values: Tensor) -> Tensor:
         """For each member of [member, ...], the entry of its trial's other network."""
-        return values.unflatten(0, (-1, self.run.networks)).roll(1, dims=1).flatten(0, 1)
+        return self.run.peer(values)

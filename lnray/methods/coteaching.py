@@ -1,18 +1,32 @@
 """Co-teaching (Han et al. 2018)."""
 
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
 import torch
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from torch import Tensor
 
-from lnray.methods.base import Method
-from lnray.methods.batch import Batch, State
+from lnray.methods.base import Method, Prerequisite
+from lnray.methods.batch import Batch, Run, State
+from lnray.methods.estimated import estimate_if, estimated_noise
+
+
+def _share_or_estimated(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(f'expected a number from 0 to 1, or "estimated", not {value!r:.80}') from None
+
+
+_ForgetRate = Annotated[float, Field(ge=0, le=1)] | Literal["estimated"] | None
 
 
 class CoTeaching(Method):
     """Two networks. Each learns from the samples on which the other has the smallest loss."""
 
-    forget_rate: float | None = Field(None, ge=0, le=1)
-    """The share of each batch that is dropped. By default the method is told the true noise rate."""
+    forget_rate: Annotated[_ForgetRate, WrapValidator(_share_or_estimated)] = None
+    """The share of each batch that is dropped, or "estimated". By default the method is told the true noise rate."""
     ramp: float = Field(0.05, ge=0, le=1)
     """The share of training over which that rises from 0: 10 of 200 epochs."""
 
@@ -22,16 +36,29 @@ class CoTeaching(Method):
     def told_noise(self) -> bool:  # type: ignore[override]
         return self.forget_rate is None
 
-    def loss(self, batch: Batch, state: State) -> Tensor:
-        losses, run = -batch.log_p, batch.run
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        return estimate_if(self.forget_rate == "estimated")
+
+    def _rate(self, run: Run) -> Tensor:
         if self.forget_rate is None:
-            rate = run.epsilon
-        else:
-            rate = torch.full([run.members], self.forget_rate, dtype=torch.float64, device=run.device)
-        forgotten = rate * (min(1, batch.epoch / (self.ramp * run.epochs)) if self.ramp else 1)
+            return run.epsilon
+        if self.forget_rate == "estimated":
+            return estimated_noise(run)[0]
+        return torch.full([run.members], self.forget_rate, dtype=torch.float64, device=run.device)
+
+    def kept(self, run: Run, epoch: int, size: int | Tensor) -> Tensor:
+        """[member, 1]: how many samples of a batch of this size are learnt from. Several sizes give a column each."""
+        forgotten = self._rate(run)[:, None] * (min(1, epoch / (self.ramp * run.epochs)) if self.ramp else 1)
+        return ((1 - forgotten) * size + 1e-6).floor().clamp(min=1)  # 1e-6, or (1 − 0.9)·100 would round down to 9
+
+    def smallest(self, losses: Tensor, batch: Batch) -> Tensor:
+        """[member, sample]: True at the samples that are kept, which are those with the smallest losses."""
         size = losses.shape[1]
-        kept = ((1 - forgotten) * size + 1e-6).floor().clamp(min=1)  # 1e-6, or (1 − 0.9)·100 would round down to 9
-        smallest_first = batch.peer(losses.detach()).argsort(dim=1, stable=True)
-        among_kept = torch.arange(size, device=run.device) < kept[:, None]
-        batch.selected = torch.empty_like(among_kept).scatter_(1, smallest_first, among_kept)
+        smallest_first = losses.detach().argsort(dim=1, stable=True)
+        among_kept = torch.arange(size, device=losses.device) < self.kept(batch.run, batch.epoch, size)
+        return torch.empty_like(among_kept).scatter_(1, smallest_first, among_kept)
+
+    def loss(self, batch: Batch, state: State) -> Tensor:
+        losses = -batch.log_p
+        batch.selected = self.smallest(batch.peer(losses.detach()), batch)
         return losses

@@ -1,12 +1,16 @@
 """Methods that are a loss and nothing more. p is the predicted probability of the given label."""
 
 import math
+from collections.abc import Mapping
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from lnray.methods.base import Method
+from lnray.components import added_option
+from lnray.methods.base import Method, Prerequisite
 from lnray.methods.batch import Batch, Run, State
+from lnray.methods.estimated import estimate_if, estimated_noise
 
 _A = -math.log(1e-4)
 
@@ -55,12 +59,23 @@ class NormalisedPlusReverse(Method):
 
 
 class Forward(Method):
-    """Forward correction (Patrini et al. 2017), told the realised transition matrix T: −log (probabilities·T)."""
+    """Forward correction (Patrini et al. 2017) with the transition matrix T: −log (probabilities·T)."""
 
-    told_noise = True
+    matrix: Literal["realized", "estimated"] = added_option("realized")
+    """The method is told the realised T, or estimates T from the noisy labels."""
+
+    @property
+    def told_noise(self) -> bool:  # type: ignore[override]
+        return self.matrix == "realized"
+
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        return estimate_if(self.matrix == "estimated")
 
     def start(self, run: Run) -> State:
-        return {"log_transition": run.transition.log()}
+        if self.matrix == "realized":
+            return {"log_transition": run.transition.log()}
+        # An estimate may call a label impossible that some sample has.
+        return {"log_transition": estimated_noise(run)[1].float().clamp(min=1e-6).log()}
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         given = batch.labels.unsqueeze(1).expand(-1, batch.run.classes, -1)

@@ -21,6 +21,10 @@ class Networks(nn.Module):
         """Limit the norm of each member's gradient."""
         raise NotImplementedError
 
+    def flat_weights(self) -> Tensor:
+        """[member, parameter]: all that each member learns."""
+        raise NotImplementedError
+
 
 class Modules(Networks):
     """Ordinary modules, run one after another."""
@@ -35,6 +39,12 @@ class Modules(Networks):
     def clip(self, norm: float) -> None:
         for member in self.members:
             nn.utils.clip_grad_norm_(member.parameters(), norm)
+
+    def flat_weights(self) -> Tensor:
+        learnt = [
+            [tensor.flatten() for tensor in member.parameters() if tensor.requires_grad] for member in self.members
+        ]
+        return torch.stack([torch.cat(tensors) for tensors in learnt])
 
 
 class Model(Component):

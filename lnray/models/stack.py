@@ -37,6 +37,9 @@ class Stack(Networks):
         # Narrow inputs multiply faster laid out like the activations; wide ones are not worth the copy.
         return _Pass.apply(self, weights, units.contiguous() if units.shape[1] <= 8 else units)
 
+    def flat_weights(self) -> Tensor:
+        return self.weights
+
     def clip(self, norm: float) -> None:
         gradient = self.weights.grad
         assert gradient is not None

@@ -44,9 +44,10 @@ def test_every_method_trains_resnet32(tmp_path, images):
     methods = [
         {"name": name, "folds": 2} if name.startswith("cl_") else name for name in METHODS.entries if name != "bayes"
     ]
+    methods += [{"name": "forward", "matrix": "estimated"}, {"name": "coteaching", "forget_rate": "estimated"}]
     sweep = {"grid": images | {"method": methods}, "train": {"epochs": 2, "batch_size": 32, "lr": 0.01, "clip_norm": 5}}
     results = run_here(sweep, tmp_path / "out")
-    assert len(results) == 13, lnray.load_results(tmp_path / "out", table="failures").cause.tolist()
+    assert len(results) == len(methods), lnray.load_results(tmp_path / "out", table="failures").cause.tolist()
     assert set(results.model) == {"resnet32"}
     assert results.labels_id.nunique() == 1
 
@@ -62,7 +63,7 @@ def test_timm_classifiers_probes_and_mlps_learn_images(tmp_path, images):
     assert (results.clean_accuracy > 0.9).all()
 
 
-@pytest.mark.parametrize("method", ["ce", "mixup", "coteaching", "elr", "forward"])
+@pytest.mark.parametrize("method", ["ce", "mixup", "coteaching", "elr", "forward", "sop", "jocor", "anl_ce"])
 def test_no_step_reads_a_value_back_from_the_device(images, method):
     """These are the operations that would make the host wait for a GPU."""
     inputs, seen = {"train": lnray.load_dataset(images["dataset"]).train.inputs}, set()
@@ -95,6 +96,10 @@ class Killed(BaseException):
         ("cl_pbc", "own", 18, 54),
         ("cl_pbc", "own", 50, 54),
         ("elr", "mlp", 6, 9),
+        ("dividemix", "own", 4, 9),
+        ({"name": "sop", "lr_u": 1000, "lr_v": 1000}, "mlp", 5, 9),
+        ({"name": "jocor", "forget_rate": "estimated"}, "mlp", 5, 9),
+        ("anl_ce", "mlp", 5, 9),
     ],
 )
 def test_a_killed_trial_goes_on_from_its_checkpoint_to_the_same_numbers(

@@ -31,8 +31,8 @@ def test_a_trial_gives_the_same_result_alone_or_in_any_pack(tmp_path):
         pd.testing.assert_frame_equal(together[NUMBERS], other[NUMBERS], atol=1e-4)
     assert (together.groupby(["noise", "seed"]).labels_id.nunique() == 1).all()
     assert together.labels_id.nunique() == 4
-    assert set(together.method[together.told_noise]) == {"coteaching", "forward"}
-    assert set(together.method[together.selection_precision.notna()]) == {"coteaching", *CLEANLAB}
+    assert set(together.method[together.told_noise]) == {"coteaching", "jocor", "forward"}
+    assert set(together.method[together.selection_precision.notna()]) == {"coteaching", "jocor", "dividemix", *CLEANLAB}
 
 
 def test_every_listed_mitigation_beats_cross_entropy_on_digits(tmp_path):

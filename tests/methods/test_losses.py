@@ -84,7 +84,7 @@ def test_plain_losses(name):
     setup.check(setup.step(), plain)
 
 
-@pytest.mark.parametrize("name", [*FORMULAS, "elr", "mixup", "coteaching"])
+@pytest.mark.parametrize("name", [*FORMULAS, "elr", "mixup", "coteaching", "sop", "jocor"])
 def test_saturated_logits_give_finite_losses_and_gradients(name):
     setup = Setup(name, scale=1e4)
     for epoch in range(30):
