@@ -9,12 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from lnray.components.identity import stream
-from lnray.learners.batches import DeviceInputs, draw_moves
+from lnray.learners import capture
+from lnray.learners.batches import DeviceInputs
+from lnray.learners.epochs import Epoch
 from lnray.learners.options import Train
+from lnray.learners.replay import replay_steps
 from lnray.learners.task import Task
 from lnray.methods.base import Method
 from lnray.methods.batch import Batch, Run, parameters_of
 from lnray.models.base import Model
+from lnray.models.stack import SharedInputs, Stack
 
 
 def batch_sizes(samples: int, size: int, *, join_single: bool) -> list[int]:
@@ -80,9 +84,11 @@ class Trainer:
         self.networks = model.networks(inputs.shape, tasks[0].classes, randoms).to(inputs.device)
         if inputs.images:
             self.networks.to(memory_format=torch.channels_last)
+        self.shares_inputs = isinstance(self.networks, Stack) and self.networks.is_wide and options.precision == "fp32"
+        self._recorder = capture.recorder_for(inputs.device) if options.cuda_graphs else None
         self.training_networks: Any = self.networks
         if options.compile and alone:
-            mode = "reduce-overhead" if inputs.device.type == "cuda" else None
+            mode = "reduce-overhead" if inputs.device.type == "cuda" and not options.cuda_graphs else None
             self.training_networks = torch.compile(self.networks, mode=mode, dynamic=False)
         self.run = make_run(tasks, method.networks, options, inputs.device, alone=alone)
         self.labels = self._stacked([task.labels for task in self.tasks])
@@ -151,31 +157,30 @@ class Trainer:
 
     def train_epoch(self) -> Tensor:
         """Returns each member's mean loss, [member]. Nothing in the steps waits for the device."""
-        run, sizes = self.run, self.run.batch_sizes
+        run = self.run
         self._follow_schedule()
         if self.alone:  # for dropout. Seeding each epoch leaves no random state for a checkpoint to hold
             torch.manual_seed(stream(*run.streams[0], "torch", self.epoch).integers(2**63))
-        order = self.order(self.epoch)
-        indices = order.split(sizes, dim=1)
-        labels = self.labels.gather(1, order).split(sizes, dim=1)
-        moves = self._moves()
+        epoch = Epoch(self)
         self.method.begin_epoch(run, self.epoch, self.state)
         self.networks.train()
-        total = torch.zeros(run.members, device=run.device)
-        selections = []
-        for step, index in enumerate(indices):
-            inputs = self.inputs.batch(index, moves[step])
-            batch = Batch(run, self.epoch, step, inputs, labels[step], index, self._forward)
-            total.add_(self._step(batch), alpha=sizes[step])
-            if batch.selected is not None:
-                selections.append((index, batch.selected))
-        if selections:
-            index, chosen = (torch.cat(part, dim=1) for part in zip(*selections, strict=True))
-            self.selected = torch.ones_like(self.labels, dtype=torch.bool).scatter_(1, index, chosen.bool())
+        if self._recorder:
+            self._replay(epoch, self._recorder)
+        while epoch.steps_done < len(epoch.sizes):
+            epoch.step()
+        if epoch.selections:
+            self.selected = epoch.selected()
         if run.trusted is not None:
             self.selected = run.trusted.bool()
         self.epoch += 1
-        return total / sum(sizes)
+        return epoch.total / sum(epoch.sizes)
+
+    def _replay(self, epoch: Epoch, recorder: capture.Recorder) -> None:
+        try:
+            replay_steps(epoch, recorder)
+        except capture.NotCapturable as reason:
+            self._recorder = None
+            self.tasks[0].notes.notices.add(f"{self.method.name} trains without CUDA graphs, because {reason}")
 
     def _follow_schedule(self) -> None:
         factor, beta1 = self.options.schedule.at(self.epoch, self.run.epochs)
@@ -184,15 +189,7 @@ class Trainer:
             if "betas" in group:
                 group["betas"] = (beta1, 0.999)
 
-    def _moves(self) -> Sequence[Tensor | None]:
-        """Each step's crops and flips."""
-        sizes = self.run.batch_sizes
-        if self.options.augment != "crop":
-            return [None] * len(sizes)
-        moves = self.run.draw(f"moves {self.epoch}", lambda random: draw_moves(random, sum(sizes)))
-        return moves.split(sizes, dim=1)
-
-    def _step(self, batch: Batch) -> Tensor:
+    def step(self, batch: Batch) -> Tensor:
         if self.training_networks is not self.networks:
             torch.compiler.cudagraph_mark_step_begin()
         losses = self.method.loss(batch, self.state)
@@ -216,7 +213,7 @@ class Trainer:
             optimizer.zero_grad()
         return (losses.detach() * shares).sum(dim=1)
 
-    def _forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor | SharedInputs) -> Tensor:
         networks = self.training_networks if self.networks.training else self.networks
         if self.options.precision == "fp32":
             logits = networks(inputs)
@@ -233,7 +230,7 @@ class Trainer:
         was_training = self.networks.training
         self.networks.eval()
         pieces = self.inputs.pieces(split, 256 if self.alone else 500)
-        logits = torch.cat([self._forward(rows.expand(self.run.members, *rows.shape)) for rows in pieces], dim=2)
+        logits = torch.cat([self.forward(self._for_all(rows)) for rows in pieces], dim=2)
         self.networks.train(was_training)
         return logits
 
@@ -244,6 +241,10 @@ class Trainer:
 
     def weights(self) -> Tensor:
         return self.networks.flat_weights()
+
+    def _for_all(self, rows: Tensor) -> Tensor | SharedInputs:
+        members = self.run.members
+        return SharedInputs(rows[None], [members]) if self.shares_inputs else rows.expand(members, *rows.shape)
 
     def state_dict(self) -> dict[str, Any]:
         return {

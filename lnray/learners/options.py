@@ -84,6 +84,8 @@ class Train(Options):
     """Epochs between rows of the history. Default: a twentieth of training, and at least 5."""
     compile: bool = False
     """Run an image network under torch.compile, with CUDA graphs on a GPU. Not part of a trial's id."""
+    cuda_graphs: bool = False
+    """On a GPU, replay each epoch's steps from a CUDA graph that has checked itself. Not part of a trial's id."""
     checkpoint_seconds: NonNegativeFloat = 300
     """The time between checkpoints, which are taken as an epoch ends. Not part of a trial's id."""
 
@@ -95,7 +97,7 @@ class Train(Options):
 
     def spec(self) -> dict[str, Any]:
         """The options that can change a result."""
-        idle = {"compile", "checkpoint_seconds", "epochs" if self.steps else "steps"}
+        idle = {"compile", "cuda_graphs", "checkpoint_seconds", "epochs" if self.steps else "steps"}
         idle |= {"momentum", "nesterov"} if self.optimizer == "adam" else set()
         return self.model_dump(mode="json", exclude=idle) | {"schedule": self.schedule.spec()}
 

@@ -36,6 +36,8 @@ class Notes:
     metrics: dict[str, float] = field(default_factory=dict)
     told_noise: bool = False
     error: BaseException | None = None
+    notices: set[str] = field(default_factory=set)
+    """What the user should hear, once for the whole launch."""
 
 
 @dataclass(frozen=True, eq=False)

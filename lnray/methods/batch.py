@@ -55,6 +55,7 @@ class Run:
     outputs: Sequence[Mapping[str, np.ndarray]] = field(default=(), repr=False)
     """For each member, the outputs of the method's prerequisites. `prerequisite` gives them as tensors."""
     training: Training | None = field(default=None, repr=False)
+    _placed: State = field(default_factory=dict, init=False, repr=False)
 
     @property
     def members(self) -> int:
@@ -79,7 +80,9 @@ class Run:
 
     def prerequisite(self, name: str) -> Tensor:
         """[member, ...]: the output of one of the method's prerequisites."""
-        return torch.from_numpy(np.stack([outputs[name] for outputs in self.outputs])).to(self.device)
+        if name not in self._placed:
+            self._placed[name] = torch.from_numpy(np.stack([outputs[name] for outputs in self.outputs])).to(self.device)
+        return self._placed[name].clone()
 
     def _training(self) -> Training:
         if self.training is None:
@@ -95,8 +98,9 @@ class Run:
 
         The numbers depend on the trial's seed alone, never on its pack. A trial's networks get the same ones.
         """
-        drawn = {key: sample(stream(*key, purpose)) for key in set(self.streams)}
-        return torch.from_numpy(np.stack([drawn[key] for key in self.streams])).to(self.device)
+        positions = {key: position for position, key in enumerate(dict.fromkeys(self.streams))}
+        drawn = torch.from_numpy(np.stack([sample(stream(*key, purpose)) for key in positions])).to(self.device)
+        return drawn[[positions[key] for key in self.streams]]  # a GPU makes the copies faster than the host
 
     def record(self, name: str, values: Tensor | float) -> None:
         """Keep a metric of the method's own: a value for each member, or one for all. The latest counts."""
@@ -139,6 +143,11 @@ class Batch:
     forward: Callable[[Tensor], Tensor]
     selected: Tensor | None = None
     """Set it to a mask [member, sample] to learn from those samples alone, and to have the selection scored."""
+
+    @cached_property
+    def step_index(self) -> Tensor:
+        """[1]: `step` on the device. A loss that reads this, and not `step`, can be replayed from a CUDA graph."""
+        return torch.full([1], self.step, device=self.labels.device)
 
     @cached_property
     def logits(self) -> Tensor:

@@ -76,10 +76,10 @@ class DivideMix(Method):
         sharpened = (targets / targets.amax(dim=1, keepdim=True)) ** (1 / self.temperature)
         return sharpened / sharpened.sum(dim=1, keepdim=True)
 
-    def _unlabelled_weight(self, batch: Batch) -> float:
+    def _unlabelled_weight(self, batch: Batch) -> Tensor | float:
         run = batch.run
-        elapsed = batch.epoch + batch.step / len(run.batch_sizes) - self._warm_epochs(run)
-        return self.lam_u * (min(1, elapsed / (self.ramp * run.epochs)) if self.ramp else 1)
+        elapsed = batch.step_index / len(run.batch_sizes) + (batch.epoch - self._warm_epochs(run))
+        return self.lam_u * ((elapsed / (self.ramp * run.epochs)).clamp(max=1) if self.ramp else 1)
 
 
 def _over_part(losses: Tensor, part: Tensor) -> Tensor:

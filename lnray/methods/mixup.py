@@ -35,8 +35,9 @@ def draw_mixing(run: Run, epoch: int, alpha: float, state: State) -> None:
 
 def mixing(batch: Batch, state: State) -> tuple[Tensor, Tensor]:
     """A batch's share λ [member, 1], and each sample's partner in the batch [member, sample]."""
-    start = batch.step * batch.run.batch_sizes[0]
-    return state["share"][:, batch.step, None], state["partner"].narrow(1, start, batch.labels.shape[1])
+    within = torch.arange(batch.labels.shape[1], device=batch.labels.device)
+    positions = within.add(batch.step_index, alpha=batch.run.batch_sizes[0])
+    return state["share"].index_select(1, batch.step_index), state["partner"].index_select(1, positions)
 
 
 def mixed_inputs(inputs: Tensor, share: Tensor, partner: Tensor) -> Tensor:

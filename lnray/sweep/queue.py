@@ -40,6 +40,7 @@ class JobQueue:
         self._unsaved: dict[Job, bytes] = {}
         self._refused = False
         self._lacked: set[str] = set()
+        self._said: set[str] = set()
         self._add(plan.trials.values())
 
     def _add(self, trials: Iterable[Trial]) -> None:
@@ -85,6 +86,9 @@ class JobQueue:
 
     def finished(self, pack: Pack, outcome: Outcome) -> None:
         self.running[pack.request] -= 1
+        for notice in sorted(outcome.notices - self._said):
+            self.publisher.say(f"Warning: {notice}")
+        self._said |= outcome.notices
         for content in outcome.bundles:
             self.publisher.hold(content)
         self._fail([(job, outcome.failures[job.id]) for job in pack.jobs if job.id in outcome.failures])

@@ -71,6 +71,7 @@ class Outcome:
     """By job id, the outputs that the launcher is to save."""
     lacking: dict[str, list[str]] = field(default_factory=dict)
     """The jobs that could not start, each with the prerequisites whose stored output was damaged."""
+    notices: set[str] = field(default_factory=set)
 
     def __or__(self, other: "Outcome") -> "Outcome":
         return Outcome(
@@ -78,6 +79,7 @@ class Outcome:
             self.bundles + other.bundles,
             self.outputs | other.outputs,
             self.lacking | other.lacking,
+            self.notices | other.notices,
         )
 
 

@@ -193,6 +193,7 @@ class _Pack:
 
     def close(self) -> Outcome:
         for job, task in zip(self.jobs, self.tasks, strict=True):
+            self.outcome.notices |= task.notes.notices
             if task.notes.error is not None:
                 self.outcome.failures[job.id] = self.worker.failure(task.notes.error)
         lone_failure = self.size == 1 and self.outcome.failures
