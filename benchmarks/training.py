@@ -2,15 +2,18 @@
 
     python benchmarks/training.py
 
-Needs no Ray and no download: the images are generated. Uses a GPU if there is one, and then also bf16 and
-torch.compile; --compile tries that on a CPU. Exits with 1 if a check fails.
+Needs no Ray and no download: the images are generated. Uses a GPU if there is one, and then also bf16, CUDA graphs,
+torch.compile and several trials on the card; --compile tries that on a CPU. Exits with 1 if a check fails.
 """
 
 import argparse
 import copy
+import multiprocessing
 import os
 import time
 from collections.abc import Callable
+from threading import Barrier
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,13 +22,14 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from lnray.datasets.data import Data, Split
+from lnray.learners.base import Learner, Workspace
+from lnray.learners.loop import Trainer
+from lnray.learners.options import Train
+from lnray.learners.task import Task, TrueNoise
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.models.resnet import IMAGE_RECIPE
-from lnray.training.feed import Feed
-from lnray.training.loop import Task, Trainer
-from lnray.training.options import Train
+from lnray.trials.process import keep_freed_memory
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
@@ -38,11 +42,20 @@ def generated(count: int) -> tuple[np.ndarray, np.ndarray]:
     return patterns[labels] + random.integers(0, 160, (count, 32, 32, 3), dtype=np.uint8), labels
 
 
+def tasks_for(inputs: np.ndarray, labels: np.ndarray, count: int) -> list[Task]:
+    """In order of five seeds, as in a sweep's pack."""
+    splits, noise = {"train": inputs}, TrueNoise(0.0, np.eye(10))
+    return [Task(splits, 10, labels, 5 * number // count, noise) for number in range(count)]
+
+
+def learner_for(model: object, **options: object) -> Learner:
+    learner = MODELS.resolve(model).make_learner(Train.parse(options))
+    learner.workspace = Workspace(DEVICE.type)
+    return learner
+
+
 def trainer_for(inputs: np.ndarray, labels: np.ndarray, model: str, members: int = 1, **options: object) -> Trainer:
-    split = Split(inputs, labels, np.arange(len(labels)))
-    feed = Feed(Data(split, split, None, tuple("0123456789"), labels), DEVICE)
-    tasks = [Task(seed, labels, 0.0, np.eye(10)) for seed in range(members)]
-    return Trainer(feed, tasks, MODELS.resolve(model), METHODS.resolve("ce"), Train.parse(options))
+    return learner_for(model, **options).trainer(tasks_for(inputs, labels, members), METHODS.resolve("ce"))
 
 
 def plain_step(network: nn.Module, optimizer: torch.optim.Optimizer, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -56,17 +69,20 @@ def plain_step(network: nn.Module, optimizer: torch.optim.Optimizer, x: torch.Te
 def check(options: dict[str, object]) -> bool:
     """From the same weights and batches, the tuned path must follow a plain fp32 network, epoch by epoch."""
     recipe = IMAGE_RECIPE | {"augment": "none", "schedule": "constant", "lr": 0.002}
-    trainer = trainer_for(*generated(512), "resnet32", **recipe, **options)
+    trainer = trainer_for(*generated(2048 if ON_GPU else 512), "resnet32", **recipe, **options)
     network = copy.deepcopy(trainer.networks.members[0]).to(memory_format=torch.contiguous_format)
     optimizer, gaps = torch.optim.SGD(network.parameters(), 0.002, 0.9, weight_decay=1e-4), []
     for epoch in range(3):
         batches = trainer.order(epoch).split(128, dim=1)
-        steps = ((trainer.feed.batch(rows)[0].contiguous(), trainer.labels[0, rows[0]]) for rows in batches)
+        steps = ((trainer.inputs.batch(rows)[0].contiguous(), trainer.labels[0, rows[0]]) for rows in batches)
         expected = torch.stack([plain_step(network, optimizer, x, y) for x, y in steps]).mean().item()
         gaps.append(abs(trainer.train_epoch().item() / expected - 1))
     limit = 0.05 if options.get("precision") == "bf16" else 0.01
     print(f"check {options or 'fp32'}: losses differ by at most {max(gaps):.2%} (limit {limit:.0%})", flush=True)
-    return max(gaps) <= limit
+    notices = trainer.tasks[0].notes.notices
+    for notice in notices:
+        print(f"  {notice}")
+    return max(gaps) <= limit and not notices
 
 
 def race(runners: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -120,7 +136,6 @@ def time_mlps() -> None:
     optimizer = torch.optim.Adam(network.parameters())
     x, y = torch.tensor(inputs, device=DEVICE), torch.tensor(labels, device=DEVICE)
     stack = trainer_for(inputs, labels, "mlp", members)
-    stack.run.streams = [stack.run.streams[member % 5] for member in range(members)]  # five seeds, as in a sweep
     torch.set_num_threads(1)
 
     def single() -> None:
@@ -132,6 +147,43 @@ def time_mlps() -> None:
     print(f"MLP step: {alone:.0f} µs alone, {each:.2f} µs among {members}: {alone / each:.0f} times")
 
 
+def time_probes() -> None:
+    """Whole fits, with their evaluations, of 20 trials for each of 5 seeds."""
+    inputs, labels = np.random.default_rng(0).standard_normal((2000, 2048), np.float32), np.arange(2000) % 10
+    tasks, method = tasks_for(inputs, labels, 100), METHODS.resolve("ce")
+
+    def fit(backend: str) -> None:
+        learner_for({"name": "mlp", "hidden": []}, epochs=3, backend=backend).fit(tasks, method)
+
+    def fit_unshared() -> None:
+        with patch("lnray.models.stack.WIDE", 10**9):
+            fit("torch")
+
+    runners = {"torch, a batch for each trial": fit_unshared, "torch, shared batches": lambda: fit("torch")}
+    times = race(runners | {"the default": lambda: fit("auto")}, 3)
+    slowest = times["torch, a batch for each trial"]
+    for name, seconds in times.items():
+        print(f"Linear probe on 2,048 features, {name}: {seconds * 10:.1f} ms a trial, {slowest / seconds:.1f} times")
+
+
+def images_a_second(options: dict[str, object], start: Barrier) -> float:
+    """Of one process, which starts its timed epochs with the others."""
+    torch.backends.cudnn.benchmark = True
+    trainer = trainer_for(*generated(25_600), "resnet32", **IMAGE_RECIPE, **options)
+    trainer.train_epoch().item()
+    start.wait(timeout=300)
+    return 25_600 / race({"epoch": trainer.train_epoch}, 3)["epoch"]
+
+
+def time_shared_card(options: dict[str, object]) -> None:
+    """As with `resources.gpu` at 1, 0.5 and 0.25."""
+    context = multiprocessing.get_context("spawn")
+    for trials in (1, 2, 4):
+        with context.Manager() as manager, context.Pool(trials) as pool:
+            speeds = pool.starmap(images_a_second, [(options, manager.Barrier(trials))] * trials, chunksize=1)
+        print(f"ResNet-32, {options}, {trials} on the card: {sum(speeds):,.0f} images/s in all")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true")
@@ -139,13 +191,19 @@ def main() -> None:
     given = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
+    keep_freed_memory()
     hardware = torch.cuda.get_device_name() if ON_GPU else f"CPU, {torch.get_num_threads()} threads"
     print(f"{hardware}; torch {torch.__version__}")
     paths: list[dict[str, object]] = [{}, {"precision": "bf16"}] if ON_GPU or given.bf16 else [{}]
-    paths += [paths[-1] | {"compile": True}] if ON_GPU or given.compile else []
+    eager = list(paths)
+    paths += [options | {"cuda_graphs": True} for options in eager] if ON_GPU else []
+    paths += [eager[-1] | {"compile": True}] if ON_GPU or given.compile else []
     passed = [check(options) for options in paths]
     time_resnet(paths)
+    if ON_GPU:
+        time_shared_card({"cuda_graphs": True})
     time_mlps()
+    time_probes()
     raise SystemExit(not all(passed))
 
 
