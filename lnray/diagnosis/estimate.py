@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.special import entr
+from threadpoolctl import ThreadpoolController
 
 from lnray.diagnosis import mixture, opinions
 from lnray.diagnosis.folds import blocks, deal
@@ -45,6 +46,8 @@ class Evidence:
         return self.explained < WEAK_SIGNAL
 
 
+# NumPy and SciPy each have a pool of threads, and the two slow each other down on matrices this small.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def weigh_evidence(
     labels: np.ndarray,
     inputs: np.ndarray | None,
@@ -79,18 +82,21 @@ def weigh_evidence(
             votes.append(opinions.forest(inputs[order], given, classes, block[order], random))
 
     progress("Estimating the noise")
-    predictions = [regression(targets) for regression in regressions]
-    plain = mixture.fit([prior, *(_log(scores, classes) for scores in votes + predictions)], given, noisy=False)
+    predictions = [regression.scores for regression in regressions]
+    plain = mixture.fit(
+        [prior, *(_log(scores, classes) for scores in votes + predictions)], given, noisy=False, rough=True
+    )
     if inputs is None:
         nearness = _log(votes[0], classes)
         fitted = mixture.fit([prior, *votes, nearness], given)
     else:
         centres = opinions.Centres(points, folds)
-        corrected = mixture.fit([prior, *votes, *predictions, centres(targets)], given).posterior(given)
+        fitted = mixture.fit([prior, *votes, *predictions, centres(targets)], given, rough=True)
+        corrected = fitted.posterior(given)
         progress("Learning again from the corrected labels")
         predictions = [regression(corrected) for regression in regressions]
         nearness = centres(corrected)
-        fitted = mixture.fit([prior, *votes, *predictions, nearness], given)
+        fitted = mixture.fit([prior, *votes, *predictions, nearness], given, start=fitted)
 
     posterior = fitted.posterior(given)
     beliefs = plain.class_probabilities**PLAIN_SHARE * posterior ** (1 - PLAIN_SHARE)

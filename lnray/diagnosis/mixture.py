@@ -21,6 +21,8 @@ class Mixture:
     """[c, c]: p(given label | true class), with true classes in rows."""
     log_loss: float
     """The mean of −log p(given | x)."""
+    parameters: np.ndarray
+    """As the optimiser sees them. They are a good start for a fit to like opinions."""
 
     def posterior(self, labels: np.ndarray) -> np.ndarray:
         """[c, n]: p(true class | inputs, given label) by Bayes' rule."""
@@ -28,11 +30,18 @@ class Mixture:
         return both / both.sum(axis=0)
 
 
-def fit(opinions: list[np.ndarray], labels: np.ndarray, *, noisy: bool = True) -> Mixture:
+def fit(
+    opinions: list[np.ndarray],
+    labels: np.ndarray,
+    *,
+    noisy: bool = True,
+    rough: bool = False,
+    start: Mixture | None = None,
+) -> Mixture:
     """Maximise the likelihood of softmax(Σ weight · opinion + bias) · T. With `noisy` false, T is the identity.
 
-    Each opinion [c, n] gets one weight, which is not negative. So few parameters cannot learn the noise as if it were
-    signal, as a whole classifier fitted beside T does.
+    Each opinion [c, n] gets one weight, fitted as its square root so that it stays positive. So few parameters
+    cannot learn the noise as if it were signal, as a whole classifier fitted beside T does. A `rough` fit stops sooner.
     """
     classes, rows = opinions[0].shape
     scores = np.stack([_standardised(opinion).ravel() for opinion in opinions])
@@ -73,15 +82,16 @@ def fit(opinions: list[np.ndarray], labels: np.ndarray, *, noisy: bool = True) -
             gradients.append(step * (transitions * counts.sum(axis=1, keepdims=True) - counts).ravel())
         return loss / rows, np.concatenate(gradients) / rows
 
-    start = [np.full(len(scores), np.sqrt(2 / len(scores))), np.zeros(classes)]
+    guess = [np.full(len(scores), np.sqrt(2 / len(scores))), np.zeros(classes)]
     if noisy:
-        start.append(np.eye(classes).ravel() * np.log(3 * (classes - 1)) / step)  # a quarter of the labels flipped
-    options = {"maxiter": 100, "ftol": 1e-5 if noisy else 1e-4}
-    best = minimize(loss_and_gradient, np.concatenate(start), jac=True, method="L-BFGS-B", options=options).x
+        guess.append(np.eye(classes).ravel() * np.log(3 * (classes - 1)) / step)  # a quarter of the labels flipped
+    first = start.parameters if start else np.concatenate(guess)
+    options = {"maxiter": 100, "ftol": 1e-4 if rough else 1e-5}
+    best = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x
     roots, bias, transitions = unpack(best)
     prior = predict(roots, bias)
     likelihood = (prior * transitions.astype(np.float32).take(labels, axis=1)).sum(axis=0)
-    return Mixture(prior, transitions, float(-np.log(likelihood).mean()))
+    return Mixture(prior, transitions, float(-np.log(likelihood).mean()), best)
 
 
 def _standardised(opinion: np.ndarray) -> np.ndarray:

@@ -51,6 +51,8 @@ class Ridge:
         sums = self._sums(targets)
         best = min(strengths, key=error)
         self._factors = [factor(fold, best) for fold in range(len(folds))]
+        self.scores = self._predict(self._factors, *sums)
+        """For the targets that it was built with."""
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         return self._predict(self._factors, *self._sums(targets))
@@ -87,7 +89,7 @@ def linear(columns: np.ndarray, folds: list[slice], targets: np.ndarray) -> Ridg
 
 def kernel(points: np.ndarray, folds: list[slice], targets: np.ndarray, random: np.random.Generator) -> Ridge:
     """Gaussian kernel regression through a few hundred landmark rows (Nyström's method). It follows curved classes."""
-    count = min(1_024, max(384, len(points) // 100, 4 * len(targets)))
+    count = min(1_024, max(256, len(points) // 100, 4 * len(targets)))
     landmarks = points[random.permutation(len(points))[:count]]
     exact = landmarks.astype(np.float64)
     penalty = _similarity(exact, exact) + 1e-3 * np.eye(len(landmarks))
