@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import lnray
-from lnray.components.identity import stream
+from lnray.components.identity import array_digest, stream
 from lnray.datasets.data import Data, Split
 from lnray.features import FEATURES
 from lnray.features.scores import ClassScores
 from lnray.noise import NOISES
 from lnray.noise.base import Setting
 from lnray.noise.drawing import draw, flips
-from support import reference
+from support import reference, run_here
 
 FAITHFUL = NOISES.resolve({"name": "part_dependent", "pixels": True})
 
@@ -41,3 +41,12 @@ def test_on_cifar_most_of_a_classs_flips_go_to_one_class_only_with_pixels():
 
     assert largest_share(FAITHFUL.bind(data)) == pytest.approx(2 / 3, abs=0.07)
     assert largest_share(NOISES.resolve("part_dependent")) == pytest.approx(1 / 4, abs=0.05)
+
+
+def test_a_sweep_and_add_noise_give_the_same_labels_from_pixels(tmp_path):
+    noise, data = {"name": "part_dependent", "pixels": True}, lnray.load_dataset("gaussian")
+    grid = {"dataset": "gaussian", "noise": noise, "epsilon": 0.3, "method": "bayes"}
+    (trial,) = run_here({"grid": grid}, tmp_path).itertuples()
+    assert trial.labels_id == array_digest(lnray.add_noise(data.train.labels, noise, 0.3, inputs=data.train.inputs))
+    with pytest.raises(lnray.InputError, match="inputs"):
+        lnray.add_noise(data.train.labels, noise, 0.3)
