@@ -68,7 +68,7 @@ def test_a_model_that_diverges_fails_its_trials_with_the_cause(tmp_path):
     source = {"name": "trained", "model": {"name": "mlp", "activation": "relu"}}
     source["train"] = {"epochs": 5, "optimizer": "sgd", "lr": 1e30}
     run_here(sweep(features=source), tmp_path)
-    causes = lnray.load_results(tmp_path, "failures")["cause"]
+    causes = lnray.load_results(tmp_path, table="failures")["cause"]
     assert len(causes) == 2
     assert causes.str.contains("trained failed: training diverged").all()
 
