@@ -96,7 +96,8 @@ def weigh_evidence(
         progress("Learning again from the corrected labels")
         predictions = [regression(corrected) for regression in regressions]
         nearness = centres(corrected)
-        fitted = mixture.fit([prior, *votes, *predictions, nearness], given, start=fitted)
+        discriminant = opinions.discriminant(np.sum(predictions, axis=0), folds, corrected)
+        fitted = mixture.fit([prior, *votes, *predictions, nearness, discriminant], given, start=fitted)
 
     posterior = fitted.posterior(given)
     beliefs = plain.class_probabilities**PLAIN_SHARE * posterior ** (1 - PLAIN_SHARE)

@@ -21,8 +21,8 @@ class Mixture:
     """[c, c]: p(given label | true class), with true classes in rows."""
     log_loss: float
     """The mean of −log p(given | x)."""
-    parameters: np.ndarray
-    """As the optimiser sees them. They are a good start for a fit to like opinions."""
+    parameters: list[np.ndarray]
+    """The roots of the weights, the biases and the logits of T, as the optimiser sees them."""
 
     def posterior(self, labels: np.ndarray) -> np.ndarray:
         """[c, n]: p(true class | inputs, given label) by Bayes' rule."""
@@ -42,15 +42,17 @@ def fit(
 
     Each opinion [c, n] gets one weight, fitted as its square root so that it stays positive. So few parameters
     cannot learn the noise as if it were signal, as a whole classifier fitted beside T does. A `rough` fit stops sooner.
+    `start` is a fit to the first of these opinions, or to ones like them.
     """
     classes, rows = opinions[0].shape
     scores = np.stack([_standardised(opinion).ravel() for opinion in opinions])
     by_label = csr_array((np.ones(rows, np.float32), (labels, np.arange(rows))), shape=(classes, rows))
     pseudo_count = min(0.1, 10 / classes)
     step = 2 * np.sqrt(classes)  # makes the optimiser's steps in T about as telling as those in the weights
+    ends = [len(scores), len(scores) + classes]
 
     def unpack(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        roots, bias, logits = np.split(parameters, [len(scores), len(scores) + classes])
+        roots, bias, logits = np.split(parameters, ends)
         transitions = softmax(step * logits.reshape(classes, classes), axis=1) if noisy else np.eye(classes)
         return roots, bias, transitions
 
@@ -85,13 +87,15 @@ def fit(
     guess = [np.full(len(scores), np.sqrt(2 / len(scores))), np.zeros(classes)]
     if noisy:
         guess.append(np.eye(classes).ravel() * np.log(3 * (classes - 1)) / step)  # a quarter of the labels flipped
-    first = start.parameters if start else np.concatenate(guess)
+    if start:
+        roots, *others = start.parameters
+        guess = [np.concatenate([roots, guess[0][len(roots) :]]), *others]
     options = {"maxiter": 100, "ftol": 1e-4 if rough else 1e-5}
-    best = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x
+    best = minimize(loss_and_gradient, np.concatenate(guess), jac=True, method="L-BFGS-B", options=options).x
     roots, bias, transitions = unpack(best)
     prior = predict(roots, bias)
     likelihood = (prior * transitions.astype(np.float32).take(labels, axis=1)).sum(axis=0)
-    return Mixture(prior, transitions, float(-np.log(likelihood).mean()), best)
+    return Mixture(prior, transitions, float(-np.log(likelihood).mean()), np.split(best, ends))
 
 
 def _standardised(opinion: np.ndarray) -> np.ndarray:

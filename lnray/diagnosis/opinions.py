@@ -120,6 +120,20 @@ class Centres:
         return np.hstack(scores)
 
 
+def discriminant(scores: np.ndarray, folds: list[slice], targets: np.ndarray) -> np.ndarray:
+    """Linear discriminant analysis of other opinions' `scores` [c, n].
+
+    Least squares is as sure between two classes that overlap as between two that are far apart. This tells them apart.
+    """
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    sums = (targets @ centred.T).astype(np.float64)
+    between = sums.T @ (sums / (targets.sum(axis=1, keepdims=True) + 1))
+    variances, axes = np.linalg.eigh((centred @ centred.T - between) / centred.shape[1])
+    variances = variances.clip(0) + 0.02 * variances.clip(0).mean() + 1e-12
+    whitened = centred.T @ (axes / np.sqrt(variances)).astype(np.float32)
+    return Centres(whitened, folds)(targets)
+
+
 def suits_a_forest(inputs: np.ndarray, classes: int) -> bool:
     """Trees are slow, and help on tables: inputs that are narrow or have yes/no columns."""
     if classes > 50:
