@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lnray.cli import diagnose, noise, report, run, status
+from lnray.cli import check, diagnose, noise, report, run, status
 from lnray.errors import InputError, printable_lines
 from lnray.launch.interrupts import exit_on_signals
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(run.resume)
 app.command()(status.status)
+app.command()(check.check)
 app.command()(report.report)
 app.command()(report.compare)
 app.command()(noise.noise)

@@ -16,7 +16,7 @@ def _counts(counts: dict[str, Any]) -> list[str]:
     parts = ", ".join(f"{counts[key]:,} {key}" for key in ("done", "failed", "missing", "skipped"))
     lines = [f"{counts['name']}: {counts['total']:,} trials: {parts}"]
     lines += [f"  {count:,} skipped: {reason}" for reason, count in counts["skipped_by_reason"].items()]
-    return lines + [f"  damaged: {name}; `lnray resume` runs its trials again" for name in counts["damaged"]]
+    return lines + [f"  damaged or missing: {name}; `lnray check` says how to mend it" for name in counts["damaged"]]
 
 
 def status(found: Status, tracebacks: int) -> str:

@@ -37,6 +37,8 @@ def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> 
             missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
             for line in plan.arrays.check(missing) + plan.warnings:
                 display.say(line)
+        if again := sum(trial.id in publisher.incomplete for trial in missing):
+            display.say(f"{again:,} finished trials train again, since a file of their other tables is lost.")
         record = _record(plan, store)
         display.say(f"{sweep.name}: {len(missing):,} of {len(plan.trials):,} trials to run, into {store}")
         try:

@@ -24,7 +24,7 @@ class Checkpoint:
     """A method may call its learner several times. The checkpoint holds the finished fits, and the one under way.
 
     Checkpoints only ever save time: one that is damaged, is for other work or cannot be written is passed over.
-    Without a store, nothing is kept.
+    One that cannot be read is not written over. Without a store, nothing is kept.
     """
 
     def __init__(
@@ -107,8 +107,13 @@ class Checkpoint:
     def _read(self) -> list[dict[str, Any]]:
         if self._store is None:
             return []
-        with suppress(OSError, pickle.UnpicklingError):
-            if content := self._store.read_sealed(self._name):
+        try:
+            content = self._store.read_sealed(self._name)
+        except OSError:
+            self._intact = False  # it may be good, and far ahead of this attempt
+            return []
+        with suppress(pickle.UnpicklingError):
+            if content:
                 saved = torch.load(io.BytesIO(content), map_location=self._device, weights_only=True)
                 if saved["work"] == self._work:
                     return saved["entries"] if "entries" in saved else _from_format_1(saved["progress"])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from pyarrow import fs
 from lnray.errors import InfrastructureError
 
 DRAFTS = ".lnray-drafts"
+READ_PAUSES = (0.5, 1, 2)
+"""The seconds to wait before each further try at a file that could not be read."""
 
 T = TypeVar("T")
 
@@ -72,6 +75,17 @@ class Files:
         return sorted(info.path[start:] for info in found if not info.base_name.startswith((".", "_")))
 
     def read(self, name: str) -> bytes:
+        """Network storage fails now and then, so an error is believed only if it lasts."""
+        for pause in READ_PAUSES:
+            try:
+                return self._read_once(name)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                raise
+            except OSError:
+                time.sleep(pause)
+        return self._read_once(name)
+
+    def _read_once(self, name: str) -> bytes:
         with self.system.open_input_stream(self.path(name), compression=None) as file:
             return file.readall()
 
@@ -91,6 +105,12 @@ class Files:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+    def move(self, name: str, target: str) -> None:
+        """On disk this works even when the disk is full."""
+        if self.on_disk:
+            Path(self.path(target)).parent.mkdir(parents=True, exist_ok=True)
+        self.system.move(self.path(name), self.path(target))
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -35,6 +36,18 @@ def retrying(action: Callable[..., T], *arguments: Any) -> T:
             if time.monotonic() > deadline:
                 raise
             time.sleep(2)
+
+
+@contextmanager
+def writing(store: "Store") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InfrastructureError(f"{store} cannot be written: {error}") from None
+
+
+def marker(version: int | None = FORMAT_VERSION) -> bytes:
+    return json.dumps({"format": version}).encode()
 
 
 def to_parquet(table: pa.Table) -> bytes:
@@ -78,20 +91,35 @@ class Store:
         return self.format() is not None
 
     def format(self) -> int | None:
+        """If the marker is lost, the results files tell."""
         try:
-            version = json.loads(self.files.read(MARKER))["format"]
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+            version = self.marked_format() or self._format_of_results()
+            if version is None and self.files.exists(MARKER):
+                raise InputError(f"{self}/{MARKER} is damaged, and no results file shows which format the folder is in")
         except OSError as error:
             raise InfrastructureError(f"{self} cannot be read: {error}") from None
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f'{self}/{MARKER} is damaged. It should hold {{"format": {FORMAT_VERSION}}}') from None
-        if version not in range(1, FORMAT_VERSION + 1):
+        if version is not None and version > FORMAT_VERSION:
             raise InputError(f"{self} is in format {version}, which needs a newer lnray than this one")
         return version
 
+    def marked_format(self) -> int | None:
+        """None if the marker is missing or damaged."""
+        try:
+            version = json.loads(self.files.read(MARKER))["format"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return None
+        return version if isinstance(version, int) and version > 0 else None
+
+    def _format_of_results(self) -> int | None:
+        if not self.files.exists("results"):
+            return None
+        for name in self.parts("results"):
+            if (rows := self.stored(f"results/{name}")) is not None:
+                return FORMAT_VERSION if rows.schema.equals(TABLES["results"]) else 1
+        return None
+
     def write_marker(self) -> None:
-        self.files.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode())
+        self.files.write(MARKER, marker())
 
     def require(self) -> "Store":
         if not self.exists():
@@ -99,7 +127,7 @@ class Store:
         return self
 
     def create(self) -> None:
-        try:
+        with writing(self):
             if not self.exists():
                 if taken := [name for name in _OWN_FOLDERS if self.files.names(name, recursive=True)]:
                     raise InputError(f"{self} already has its own {listing(taken)}, which lnray would write over")
@@ -107,8 +135,6 @@ class Store:
             for table, schema in TABLES.items():  # so that pandas can read each table before it has a row
                 if self.format() == FORMAT_VERSION and not self.files.exists(f"{table}/{EMPTY}"):
                     self.files.write(f"{table}/{EMPTY}", to_parquet(schema.empty_table()))
-        except OSError as error:
-            raise InfrastructureError(f"{self} cannot be written: {error}") from None
 
     def parts(self, table: str) -> list[str]:
         return [name for name in self.files.names(table) if name.endswith(".parquet")]
@@ -122,11 +148,11 @@ class Store:
         outdated = []
 
         def read(name: str) -> pa.Table | None:
-            rows = self._stored(table, name)
+            rows = self.stored(f"{table}/{name}")
             if rows is not None and not rows.schema.equals(schema):
                 outdated.append(f"{table}/{name}")
                 needs_matrices = "chance_accuracy" in (columns or schema.names)
-                rows = upgraded(rows, schema, self._stored("matrices", name) if needs_matrices else None)
+                rows = upgraded(rows, schema, self.stored(f"matrices/{name}") if needs_matrices else None)
             return None if rows is None else rows.select(columns or schema.names)
 
         found = dict(zip(names, self.files.each(read, names), strict=True))
@@ -134,24 +160,27 @@ class Store:
         rows = pa.concat_tables([schema.empty_table().select(columns or schema.names), *parts.values()])
         return Scan(rows, parts, [f"{table}/{name}" for name in names if name not in parts], sorted(outdated))
 
-    def _stored(self, table: str, name: str) -> pa.Table | None:
+    def stored(self, path: str) -> pa.Table | None:
+        """The rows of a table's file, which may be in `damaged/`, as they were written. None if it is damaged."""
+        schema = TABLES[path.split("/")[-2]]
         try:
-            return from_parquet(self.files.read(f"{table}/{name}"), TABLES[table])
+            return from_parquet(self.files.read(path), schema)
         except FileNotFoundError:  # a launcher has just set it aside
-            return TABLES[table].empty_table()
+            return schema.empty_table()
 
     def read(self, table: str) -> pa.Table:
         scan = self.scan(table)
         if scan.damaged:
             raise InputError(
-                f"{self} has damaged files: {listing(scan.damaged)}. `lnray resume` sets them aside and runs their "
-                "trials again"
+                f"{self} has damaged files: {listing(scan.damaged)}. `lnray resume` mends them, and runs "
+                "again the trials that are lost"
             )
         return scan.rows
 
     def write_sealed(self, name: str, content: bytes) -> None:
         """Write a file with its own checksum in front, as workers do."""
-        if not self.files.exists(MARKER):  # a node with a disk of its own at this path
+        is_seen = self.files.exists(MARKER) or self.files.exists(f"results/{EMPTY}")
+        if not is_seen:  # a node with a disk of its own at this path
             raise FileNotFoundError(f"this node does not see {self}")
         self.files.write(name, hashlib.sha256(content).digest() + content)
 

@@ -1,7 +1,10 @@
 """What each launch asked for, and how far the latest one has come."""
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +13,48 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lnray.errors import InputError
-from lnray.store.folder import Store, among, from_parquet, to_parquet
+from lnray.store.faults import Fault, lost, restored, set_aside
+from lnray.store.folder import MARKER, Store, among, from_parquet, to_parquet, writing
 from lnray.store.formats import upgraded
 from lnray.store.schema import PLAN
+from lnray.store.survey import Survey
 
 _RECORD = "sweep.json"
+_RECORD_KEYS = {"name", "metric", "skipped", "sweep", "origin", "base", "set"}
+_PATH = re.compile(r"(\d+)/(?:spare/)?(sweep\.json|plan-\d+\.parquet)")
+
+
+def _contents(store: Store) -> dict[int, set[str]]:
+    """By launch, the names of which a file or its spare exists."""
+    names = defaultdict(set)
+    for path in store.files.names("launches", recursive=True):
+        if found := _PATH.fullmatch(path):
+            names[int(found[1])].add(found[2])
+    return names
 
 
 def _numbers(store: Store) -> list[int]:
-    folders = [name.partition("/") for name in store.files.names("launches", recursive=True)]
-    return [int(folder) for folder, _, file in folders if file == _RECORD and folder.isdecimal()]
+    return sorted(number for number, names in _contents(store).items() if _RECORD in names)
+
+
+def _parse_record(content: bytes) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        record = json.loads(content)
+        if isinstance(record, dict) and record.keys() >= _RECORD_KEYS:
+            return record
+    return None
+
+
+def _parse_plan(content: bytes) -> pa.Table | None:
+    rows = from_parquet(content, PLAN)
+    return None if rows is None else upgraded(rows, PLAN)
 
 
 class Launch:
-    """`launches/NUMBER/` holds the planned trials and, written last, the sweep itself."""
+    """`launches/NUMBER/` holds the planned trials and, written last, the sweep itself.
+
+    No training could make these files again, so each has a copy in `spare/`, which is read if it is lost.
+    """
 
     def __init__(self, store: Store, number: int) -> None:
         self.store, self.number, self.folder = store, number, f"launches/{number:06d}"
@@ -31,9 +62,10 @@ class Launch:
     @classmethod
     def begin(cls, store: Store, record: dict[str, Any], trials: list[dict[str, Any]]) -> "Launch":
         launch = cls(store, max(_numbers(store), default=0) + 1)
-        launch.retract()
-        launch.add(trials)
-        store.files.write(f"{launch.folder}/{_RECORD}", json.dumps(record, indent=1).encode())
+        with writing(store):
+            launch.retract()
+            launch.add(trials)
+            launch._write(_RECORD, json.dumps(record, indent=1).encode())
         return launch
 
     @classmethod
@@ -44,29 +76,78 @@ class Launch:
 
     def add(self, trials: list[dict[str, Any]]) -> None:
         """Add to the plan, as each round of a search does."""
-        name = f"{self.folder}/plan-{len(self.store.parts(self.folder)):03d}.parquet"
-        self.store.files.write(name, to_parquet(pa.Table.from_pylist(trials, PLAN)))
+        self._write(f"plan-{len(self._plan_names()):03d}.parquet", to_parquet(pa.Table.from_pylist(trials, PLAN)))
 
     def retract(self) -> None:
-        for name in (_RECORD, *self.store.parts(self.folder)):
-            self.store.files.remove(f"{self.folder}/{name}")
-
-    def _damaged(self, name: str) -> InputError:
-        return InputError(f"{self.store}/{self.folder}/{name} is damaged. `lnray run` with the sweep file replaces it")
+        for name in (_RECORD, *self._plan_names()):
+            for path in self._paths(name):
+                self.store.files.remove(path)
 
     def record(self) -> dict[str, Any]:
-        try:
-            return json.loads(self.store.files.read(f"{self.folder}/{_RECORD}"))
-        except ValueError:
-            raise self._damaged(_RECORD) from None
+        record, _ = self._read(_RECORD, _parse_record)
+        if record is None:
+            path = f"{self.store}/{self.folder}/{_RECORD}"
+            raise InputError(f"{path} is damaged. `lnray run` with the sweep file replaces it")
+        return record
 
     def plan(self) -> pa.Table:
-        parts = [PLAN.empty_table()]
-        for name in self.store.parts(self.folder):
-            if (part := from_parquet(self.store.files.read(f"{self.folder}/{name}"), PLAN)) is None:
-                raise self._damaged(name)
-            parts.append(upgraded(part, PLAN))
+        parts = []
+        for name in self._plan_names() or ["plan-000.parquet"]:
+            part, _ = self._read(name, _parse_plan)
+            if part is None:
+                path = f"{self.folder}/{name}"
+                raise InputError(f"{self.store}/{path} {lost(self.store, path)}. `lnray resume` plans the sweep again")
+            parts.append(part)
         return pa.concat_tables(parts)
+
+    def faults(self, is_latest: bool) -> Iterator[Fault]:
+        """The latest launch keeps its damaged files, or an earlier sweep would take its place without a word."""
+        plans = self._plan_names() or (["plan-000.parquet"] if is_latest else [])
+        for name in (_RECORD, *plans):
+            path = f"{self.folder}/{name}"
+            _, source = self._read(name, _parse_record if name == _RECORD else _parse_plan)
+            if source == path:
+                continue
+            if source:
+                yield restored(self.store, path, source)
+            elif is_latest:
+                command = "`lnray run` with the sweep file" if name == _RECORD else "`lnray resume`"
+                yield Fault(path, lost(self.store, path), f"{command} replaces it.")
+            else:
+                remedy = "Its launch moves to damaged/. The results stay, but no longer count in `status --all`."
+                yield Fault(path, lost(self.store, path), remedy, self._set_aside)
+                return
+
+    def _set_aside(self) -> None:
+        for name in (_RECORD, *self._plan_names()):
+            for path in self._paths(name):
+                set_aside(self.store, path)
+
+    def _plan_names(self) -> list[str]:
+        """Up to the last that exists, so that one which is missing shows."""
+        paths = self.store.files.names(self.folder, recursive=True)
+        numbers = [int(found[1]) for path in paths if (found := re.fullmatch(r"(?:spare/)?plan-(\d+)\.parquet", path))]
+        return [f"plan-{number:03d}.parquet" for number in range(max(numbers, default=-1) + 1)]
+
+    def _paths(self, name: str) -> tuple[str, str]:
+        return f"{self.folder}/{name}", f"{self.folder}/spare/{name}"
+
+    def _write(self, name: str, content: bytes) -> None:
+        for path in self._paths(name):
+            self.store.files.write(path, content)
+
+    def _read(self, name: str, parse: Callable[[bytes], Any]) -> tuple[Any, str | None]:
+        """The content of the file or else of its spare, and which of them that was."""
+        for path in self._paths(name):
+            with suppress(FileNotFoundError):
+                if (content := parse(self.store.files.read(path))) is not None:
+                    return content, path
+        return None, None
+
+
+def launch_faults(store: Store) -> list[Fault]:
+    numbers = _numbers(store)
+    return [fault for number in numbers for fault in Launch(store, number).faults(number == numbers[-1])]
 
 
 def open_failures(failures: pa.Table, planned: Any, done: Any) -> pd.DataFrame:
@@ -86,10 +167,13 @@ class Status:
 
     @classmethod
     def of(cls, store: Store, name: str, planned: Any, skipped: dict[str, int]) -> "Status":
-        results, failures = store.scan("results", ["trial_id"]), store.scan("failures")
-        done = results.rows.filter(among(results.rows, planned))["trial_id"].unique()
-        unresolved = open_failures(failures.rows, planned, done)
-        return cls(name, len(planned), len(done), unresolved, skipped, results.damaged + failures.damaged)
+        survey = Survey(store)
+        done = survey.finished.filter(among(survey.finished, planned))["trial_id"]
+        unresolved = open_failures(store.scan("failures").rows, planned, done)
+        damaged = [fault.path for fault in (*launch_faults(store), *survey.faults) if fault.is_damage]
+        if store.marked_format() is None and store.exists():
+            damaged.insert(0, MARKER)
+        return cls(name, len(planned), len(done), unresolved, skipped, list(dict.fromkeys(damaged)))
 
     @classmethod
     def latest(cls, store: Store, *, everything: bool = False) -> "Status":
@@ -114,4 +198,8 @@ class Status:
 def planned_trials(store: Store, everything: bool) -> pa.Table:
     """The trials of the latest launch, or of all launches. With several, a trial may be there more than once."""
     latest = Launch.latest(store)
-    return pa.concat_tables([Launch(store, n).plan() for n in _numbers(store)]) if everything else latest.plan()
+    plans = []
+    for number in _numbers(store)[:-1] if everything else []:
+        with suppress(InputError):  # `status` and `check` name a plan that is lost
+            plans.append(Launch(store, number).plan())
+    return pa.concat_tables([*plans, latest.plan()])

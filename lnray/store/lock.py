@@ -1,5 +1,11 @@
-"""One launcher at a time: a file lock on disk, and a lease behind a URI."""
+"""One launcher at a time.
 
+Every launcher holds a lease, which works on any storage. On disk it also takes a file lock if it can, so that the next
+one need not wait for a dead launcher's lease to expire. That lock alone would not do: some network file systems have
+none, and others grant it to one launcher on each machine.
+"""
+
+import fcntl
 import json
 import os
 import socket
@@ -7,12 +13,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-
-import filelock
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 from lnray.errors import InputError
-from lnray.store.folder import Store
+from lnray.store.folder import Store, writing
 
 LEASE = "lease.json"
 RENEW_SECONDS = 3
@@ -22,8 +28,22 @@ Confirm = Callable[[], None]
 """Raises InputError if the folder has passed to another launcher."""
 
 
-def exclusive(store: Store, say: Callable[[str], None]) -> AbstractContextManager[Confirm]:
-    return _locked(store) if store.files.on_disk else _leased(store, say)
+@contextmanager
+def exclusive(store: Store, say: Callable[[str], None]) -> Iterator[Confirm]:
+    with _file_lock(store) as lock:
+        lease = _Lease(store, lock)
+        over = threading.Event()
+        keeper = threading.Thread(target=lease.keep, args=[over], daemon=True)
+        try:
+            with writing(store):
+                lease.take(say)
+            keeper.start()
+            yield lease.confirm
+        finally:
+            over.set()
+            if keeper.is_alive():
+                keeper.join()
+            lease.give_up()
 
 
 def _busy(store: Store) -> InputError:
@@ -31,65 +51,101 @@ def _busy(store: Store) -> InputError:
 
 
 @contextmanager
-def _locked(store: Store) -> Iterator[Confirm]:
-    """The operating system releases the lock when its holder dies."""
-    lock = filelock.FileLock(store.files.path("launcher.lock"))
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise _busy(store) from None
-    try:
-        yield lambda: None
-    finally:
-        lock.release()
+def _file_lock(store: Store) -> Iterator[str | None]:
+    """Yields a name for the lock that it got, if any. The operating system releases it when its holder dies."""
+    if not store.files.on_disk:
+        yield None
+        return
+    with writing(store):
+        file = Path(store.files.path("launcher.lock")).open("a")  # noqa: SIM115
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            name = f"{socket.gethostname()}:{os.fstat(file.fileno()).st_ino}"
+        except BlockingIOError:
+            raise _busy(store) from None
+        except OSError:  # this file system has no locks
+            name = None
+        yield name
 
 
-def _read(store: Store) -> bytes:
-    with suppress(FileNotFoundError):
-        return store.files.read(LEASE)
-    return b""
+def _field(lease: bytes | None, name: str) -> Any:
+    with suppress(ValueError, KeyError, TypeError):
+        return json.loads(lease or b"")[name]
+    return None
 
 
-@contextmanager
-def _leased(store: Store, say: Callable[[str], None]) -> Iterator[Confirm]:
-    """A lease is alive while its content keeps changing, so no two clocks are compared. Best effort only."""
-    if held := _read(store):
-        say(f"{store} is leased. Waiting up to {EXPIRY_SECONDS} s to see whether that launcher is alive.")
-        deadline = time.monotonic() + EXPIRY_SECONDS
-        while time.monotonic() < deadline and (now := _read(store)):
-            if now != held:
-                raise _busy(store)
-            time.sleep(0.5)
-    owner, over = uuid.uuid4().hex, threading.Event()
+class _Lease:
+    """A lease is alive while its content keeps changing, so no two clocks are compared."""
 
-    def renew() -> None:
-        lease = {"owner": owner, "host": socket.gethostname(), "pid": os.getpid(), "renewed": time.time()}
-        store.files.write(LEASE, json.dumps(lease).encode())
+    def __init__(self, store: Store, lock: str | None) -> None:
+        self._store = store
+        self._lock = lock
+        self._owner = uuid.uuid4().hex
 
-    def is_mine() -> bool:
-        return owner.encode() in _read(store)
+    def take(self, say: Callable[[str], None]) -> None:
+        held = self._read()
+        if held is None and self._store.files.on_disk:
+            self._create()
+            return
+        holder_is_dead = self._lock is not None and _field(held, "lock") == self._lock
+        if held is not None and not holder_is_dead:
+            self._wait_for_expiry(held, say)
+        self._renew()
+        if not holder_is_dead:
+            time.sleep(0.5)  # of two launchers that started together, the later write wins
+        if not self._is_mine():
+            raise _busy(self._store)
 
-    def confirm() -> None:
-        if not is_mine():
-            raise InputError(f"another launcher took over {store} while this one was silent, so this one stops")
+    def confirm(self) -> None:
+        if not self._is_mine():
+            raise InputError(f"another launcher took over {self._store} while this one was silent, so this one stops")
 
-    def keep() -> None:
+    def keep(self, over: threading.Event) -> None:
         while not over.wait(RENEW_SECONDS):
             with suppress(OSError):
-                if is_mine():
-                    renew()
+                if self._is_mine():
+                    self._renew()
 
-    keeper = threading.Thread(target=keep, daemon=True)
-    keeper.start()
-    try:
-        renew()
-        time.sleep(0.5)  # of two launchers that started together, the later write wins
-        if not is_mine():
-            raise _busy(store)
-        yield confirm
-    finally:
-        over.set()
-        keeper.join()
+    def give_up(self) -> None:
         with suppress(OSError):
-            if is_mine():
-                store.files.remove(LEASE)
+            if _field(self._read(), "owner") == self._owner:
+                self._store.files.remove(LEASE)
+
+    def _read(self) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self._store.files.read(LEASE)
+        return None
+
+    def _content(self) -> bytes:
+        holder = {"owner": self._owner, "host": socket.gethostname(), "pid": os.getpid(), "lock": self._lock}
+        return json.dumps(holder | {"renewed": time.time()}).encode()
+
+    def _renew(self) -> None:
+        self._store.files.write(LEASE, self._content())
+
+    def _create(self) -> None:
+        """Of launchers that try at once, the file system lets one succeed."""
+        path = Path(self._store.files.path(LEASE))
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            raise _busy(self._store) from None
+        try:
+            self._renew()
+        except BaseException:
+            path.unlink()
+            raise
+
+    def _wait_for_expiry(self, held: bytes, say: Callable[[str], None]) -> None:
+        say(f"{self._store} is leased. Waiting up to {EXPIRY_SECONDS} s to see whether that launcher is alive.")
+        deadline = time.monotonic() + EXPIRY_SECONDS
+        while time.monotonic() < deadline and (now := self._read()) is not None:
+            if now != held:
+                raise _busy(self._store)
+            time.sleep(0.5)
+
+    def _is_mine(self) -> bool:
+        """A lease that was deleted or damaged is still that of whoever has the file lock."""
+        owner = _field(self._read(), "owner")
+        return owner == self._owner or (owner is None and self._lock is not None)

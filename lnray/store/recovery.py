@@ -1,47 +1,50 @@
-"""Put a results folder in order before a launch."""
+"""Find what is wrong with a results folder, and put it in order: before a launch, and for `lnray check`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-import pyarrow as pa
-
-from lnray.store.folder import Scan, Store
+from lnray.store.faults import Fault, rewritten, unusable
+from lnray.store.folder import MARKER, Store, marker
+from lnray.store.launches import launch_faults
 from lnray.store.migration import migrate
-from lnray.store.schema import SIDE_TABLES
+from lnray.store.survey import Survey
+
+_SEALED = {
+    "staging": "its trials run again",
+    "shared": "is made again when a trial needs it",
+    "checkpoints": "its pack trains from the start",
+}
 
 
-def recover(store: Store, columns: Sequence[str], say: Callable[[str], None]) -> pa.Table:
-    """Tidy up after a launcher that died, and set bad files aside so that their trials run again.
-
-    Returns these columns of the results that stay.
-    """
+def recover(store: Store, columns: Sequence[str], say: Callable[[str], None]) -> Survey:
+    """Mend all that can be mended, and bring the folder to today's format. Call it only while holding the lock."""
+    survey = Survey(store, columns)
+    mend(store, [*_marker_faults(store), *launch_faults(store), *survey.faults], say)
     migrate(store, say)
-    files, results = store.files, store.scan("results", columns)
-    others = [path for table in (*SIDE_TABLES, "failures") for path in store.scan(table, ["trial_id"]).damaged]
-    faults = dict.fromkeys([*results.damaged, *others], "is damaged")
-    faults |= dict.fromkeys(_repeating(results), "repeats trials of another file")
-    for path, fault in faults.items():
-        say(f"{path} {fault}. It moves to damaged/, and the trials that are then missing run again.")
-        table, _, batch = path.partition("/")
-        for name in [f"results/{batch}", path] if table in SIDE_TABLES else [path]:
-            if files.exists(name):
-                files.write(f"damaged/{name}", files.read(name))
-                files.remove(name)
     store.create()
-    published = set(store.parts("results"))
-    for table in SIDE_TABLES:
-        for orphan in set(store.parts(table)) - published:
-            files.remove(f"{table}/{orphan}")
-    files.clear_drafts()
-    return store.scan("results", columns).rows if faults else results.rows
+    return survey
 
 
-def _repeating(results: Scan) -> list[str]:
-    """Files copied in by hand, or published by a second launcher that a lease failed to keep out."""
-    seen: set[str] = set()
-    paths = []
-    for name, rows in results.parts.items():
-        if seen.isdisjoint(ids := rows["trial_id"].to_pylist()):
-            seen.update(ids)
-        else:
-            paths.append(f"results/{name}")
-    return paths
+def find_faults(store: Store) -> list[Fault]:
+    """Read every file that lnray may need again."""
+    faults = [*_marker_faults(store), *launch_faults(store), *Survey(store).faults]
+    for folder, consequence in _SEALED.items():
+        paths = [f"{folder}/{name}" for name in store.files.names(folder)]
+        is_bad = store.files.each(lambda path: store.read_sealed(path) is None and store.files.exists(path), paths)
+        faults += [unusable(store, path, consequence) for path, bad in zip(paths, is_bad, strict=True) if bad]
+    return faults
+
+
+def mend(store: Store, faults: Iterable[Fault], say: Callable[[str], None]) -> None:
+    """Call it only while holding the lock. It may be killed at any step, and goes on at the next call."""
+    store.files.clear_drafts()
+    for fault in faults:
+        if fault.mend:
+            say(str(fault))
+            fault.mend()
+
+
+def _marker_faults(store: Store) -> list[Fault]:
+    if store.marked_format() is not None:
+        return []
+    content = marker(store.format())
+    return [rewritten(store, MARKER, lambda: content)]

@@ -2,13 +2,15 @@
 
 import json
 import os
+import warnings
 
 import pandas as pd
 
 from lnray.errors import InputError, unknown
+from lnray.store.batches import trials_lacking
 from lnray.store.folder import Store, among
 from lnray.store.launches import open_failures, planned_trials
-from lnray.store.schema import METRICS, PLAN, TABLES
+from lnray.store.schema import METRICS, PLAN, SIDE_TABLES, TABLES
 
 
 def check_metric(metric: str) -> str:
@@ -33,6 +35,11 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
     # Two launchers behind a URI, whose lease is best effort, could each have published a trial.
     frame = frame.drop_duplicates(["trial_id", "epoch"] if table == "history" else "trial_id")
     frame = frame.reset_index(drop=True)
+    if table in SIDE_TABLES:
+        lacking = trials_lacking(store, table) - set(frame["trial_id"].unique())
+        if count := len(lacking if everything else lacking.intersection(plan["trial_id"])):
+            message = f"{store} has lost the {table} of up to {count:,} trials; `lnray check` says how to mend that"
+            warnings.warn(message, stacklevel=2)
     if table != "results":
         return frame
     frame = _with_own_metrics(frame)

@@ -1,6 +1,7 @@
 """Workers stage finished work; the launcher alone publishes it, once."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lnray.errors import InfrastructureError
-from lnray.store.folder import Store, among, from_parquet, retrying, to_parquet
+from lnray.store.batches import batch_files, withdraw
+from lnray.store.folder import Store, among, from_parquet, retrying, to_parquet, writing
 from lnray.store.formats import format_1, upgraded
 from lnray.store.recovery import recover
-from lnray.store.schema import FORMAT_VERSION, SIDE_TABLES, TABLES
+from lnray.store.schema import FORMAT_VERSION, TABLES
+from lnray.store.survey import Survey
 
 _FORMAT_KEY = b"format"
 _BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()}, {_FORMAT_KEY: str(FORMAT_VERSION)})
@@ -56,20 +59,24 @@ def _by_id(results: pa.Table, metric: str) -> Done:
 
 
 def finished_trials(store: Store, metric: str) -> Done:
-    return _by_id(store.scan("results", [*_KEYS, metric]).rows, metric)
+    return _by_id(Survey(store, [*_KEYS, metric]).finished, metric)
 
 
 class Publisher:
     """Use it only while holding the folder's lock, which `confirm` checks before anything is published.
 
-    `failed` has the trials that failed since it was made.
+    `failed` has the trials that failed since it was made. `incomplete` has those whose stored rows give way to new
+    ones if they run again, since part of their batch is lost.
     """
 
     def __init__(
         self, store: Store, metric: str, say: Callable[[str], None], confirm: Callable[[], None] = lambda: None
     ) -> None:
         self.store, self.metric, self.say, self.confirm = store, metric, say, confirm
-        self.done: Done = _by_id(recover(store, [*_KEYS, metric], say), metric)
+        with writing(store):
+            survey = recover(store, [*_KEYS, metric], say)
+        self.done: Done = _by_id(survey.finished, metric)
+        self.incomplete = survey.incomplete
         self.failed: set[str] = set()
         self._held: list[bytes] = []
         self._writes: dict[str, bytes] = {}
@@ -117,8 +124,11 @@ class Publisher:
 
     def _gather(self) -> None:
         staged = [f"staging/{name}" for name in self.store.files.names("staging")]
-        contents = [*self._held, *filter(None, self.store.files.each(self.store.read_sealed, staged))]
-        tables: dict[str, list[pa.Table]] = {table: [] for table in (*SIDE_TABLES, "results", "failures")}
+        found = dict(zip(staged, self.store.files.each(self.store.read_sealed, staged), strict=True))
+        for path in [path for path, content in found.items() if content is None]:
+            self.say(f"{path} is damaged. Its trials are still to do.")
+        contents = [*self._held, *filter(None, found.values())]
+        tables: dict[str, list[pa.Table]] = {table: [] for table in TABLES}
         done, failed = dict(self.done) if contents else self.done, set(self.failed)
         for parts in map(_unbundle, contents):
             repeated = [id for rows in parts.values() for id in set(rows["trial_id"].to_pylist()) if id in done]
@@ -128,18 +138,27 @@ class Publisher:
                 done |= _by_id(tables["results"][-1], self.metric)
             if "failures" in parts:
                 failed.update(tables["failures"][-1]["trial_id"].to_pylist())
-        failed, batch = {id for id in failed if id not in done}, f"{uuid.uuid4().hex}.parquet"
-        # In this order: a batch's side tables count only once its results are there.
-        filled = {table: pa.concat_tables(found) for table, found in tables.items() if sum(map(len, found))}
-        writes = {f"{table}/{batch}": to_parquet(rows) for table, rows in filled.items()}
+        failed = {id for id in failed if id not in done}
+        writes = batch_files({table: pa.concat_tables(rows) for table, rows in tables.items() if sum(map(len, rows))})
         # In one step, so that an interruption cannot leave staged files marked as spent and their rows unwritten.
         self.done, self.failed, self._writes, self._spent, self._held = done, failed, writes, staged, []
 
     def _flush(self) -> None:
         if self._writes or self._spent:
             self.confirm()
+            self._withdraw_replaced()
         for name in list(self._writes):
             self.store.files.write(name, self._writes[name])
             del self._writes[name]
         self.store.files.each(self.store.files.remove, self._spent)
         self._spent = []
+
+    def _withdraw_replaced(self) -> None:
+        """Before the new rows are written, so that no trial is ever in a table twice."""
+        replaced: dict[str, list[str]] = defaultdict(list)
+        for id in self.incomplete.keys() & self.done.keys():
+            replaced[self.incomplete[id]].append(id)
+        for name, ids in replaced.items():
+            withdraw(self.store, name, ids)
+            for id in ids:
+                del self.incomplete[id]

@@ -1,7 +1,15 @@
+import errno
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from lnray.errors import InputError
 from lnray.store import lock
+from lnray.store.folder import Store
 from lnray.store.lock import LEASE, exclusive
 from lnray.store.staging import Publisher, bundle, stage
 
@@ -36,3 +44,68 @@ def test_a_launcher_that_lost_its_lease_publishes_nothing_and_leaves_the_new_one
             launcher.publish()
     assert s3_store.files.read(LEASE) == b"another"
     assert (len(s3_store.read("results")), len(s3_store.files.names("staging"))) == (0, 1)
+
+
+@pytest.fixture(
+    params=[errno.ENOSYS, errno.ENOLCK, None], ids=["no flock", "no lock daemon", "a lock for each machine"]
+)
+def shared_disk(request, tmp_path, monkeypatch):
+    """Each thread is a launcher on a machine of its own."""
+
+    def flock(*arguments):
+        if request.param:
+            raise OSError(request.param, "no locks here")
+
+    monkeypatch.setattr(lock.fcntl, "flock", flock)
+    monkeypatch.setattr(lock.socket, "gethostname", lambda: threading.current_thread().name)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.1)
+    store = Store(tmp_path)
+    store.create()
+    return store
+
+
+def test_one_of_many_launchers_gets_a_disk_without_flock(shared_disk):
+    start, outcomes = threading.Barrier(6), []
+
+    def launch(delay):
+        start.wait()
+        time.sleep(delay)
+        try:
+            with exclusive(shared_disk, print) as confirm:
+                outcomes.append("ran")
+                deadline = time.monotonic() + 10
+                while len(outcomes) < 6 and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                confirm()
+        except InputError as error:
+            outcomes.append(str(error)[:27])
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(launch, [0, 0, 0, 0, 0.2, 0.2]))
+    assert sorted(outcomes) == ["another launcher is running"] * 5 + ["ran"]
+    assert not shared_disk.files.exists(LEASE)
+
+
+def test_after_a_killed_launcher_on_this_machine_the_next_does_not_wait(tmp_path):
+    Store(tmp_path).create()
+    code = """
+import os, sys
+from lnray.store.folder import Store
+from lnray.store.lock import exclusive
+with exclusive(Store(sys.argv[1]), print):
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == -9
+    assert (tmp_path / LEASE).exists()
+    with exclusive(Store(tmp_path), pytest.fail) as confirm:
+        confirm()
+
+
+@pytest.mark.parametrize("name", ["launcher.lock", LEASE])
+def test_deleting_one_of_its_files_lets_no_second_launcher_in(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.1)
+    with exclusive(Store(tmp_path), print) as confirm:
+        (tmp_path / name).unlink()
+        with pytest.raises(InputError, match="another launcher is running"), exclusive(Store(tmp_path), print):
+            pass
+        confirm()

@@ -93,14 +93,17 @@ def test_a_damaged_file_is_named_and_only_its_trials_are_missing_again(store, ta
         store.read(table)
     assert set(publisher(store, said).done) == {"b"}
     assert name in said[0]
-    assert (held(store), held(store, "history"), store.files.read(f"damaged/{name}")) == ("b", "b", damaged)
+    assert (held(store, "history"), store.files.read(f"damaged/{name}")) == ("b", damaged)
+    assert held(store) == ("ab" if table == "history" else "b")
 
 
 def test_a_damaged_staged_file_publishes_nothing(store):
     stage(store, finished("a"))
     name = f"staging/{store.files.names('staging')[0]}"
     store.files.write(name, store.files.read(name)[:-1])
-    assert publisher(store).done == {}
+    said = []
+    assert publisher(store, said).done == {}
+    assert name in said[0]
 
 
 def test_a_copied_results_file_does_not_double_its_trials(store):
