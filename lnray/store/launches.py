@@ -104,11 +104,13 @@ class Launch:
         """The latest launch keeps its damaged files, or an earlier sweep would take its place without a word."""
         plans = self._plan_names() or (["plan-000.parquet"] if is_latest else [])
         for name in (_RECORD, *plans):
-            path = f"{self.folder}/{name}"
-            _, source = self._read(name, _parse_record if name == _RECORD else _parse_plan)
+            path, spare = self._paths(name)
+            parse = _parse_record if name == _RECORD else _parse_plan
+            _, source = self._read(name, parse)
             if source == path:
-                continue
-            if source:
+                if self.store.files.exists(spare) and parse(self.store.files.read(spare)) is None:
+                    yield restored(self.store, spare, path)
+            elif source:
                 yield restored(self.store, path, source)
             elif is_latest:
                 command = "`lnray run` with the sweep file" if name == _RECORD else "`lnray resume`"

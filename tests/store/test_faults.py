@@ -128,9 +128,9 @@ def test_a_lost_file_of_a_table_is_named_and_trained_again(out, original, table,
 def test_results_outlive_their_history_until_they_are_trained_again(out, original):
     truncate(batch(out, "history"))
     assert command("check", out, "--repair")[0] == 1
-    run_here(SWEEP, out, **{"grid.seed": 1})
+    run_here(SWEEP, out, **{"grid.seed": 0})
     results = lnray.load_results(out, everything=True)
-    assert sorted(zip(results.seed, results.launch, strict=True)) == [(0, 1), (0, 1), (1, 2), (1, 2)]
+    assert sorted(zip(results.seed, results.launch, strict=True)) == [(0, 2), (0, 2), (1, 1), (1, 1)]
     with pytest.warns(UserWarning, match="lost the history of up to 2 trials"):
         lnray.load_results(out, table="history", everything=True)
     run_here(SWEEP, out)
