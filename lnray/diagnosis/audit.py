@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
 STRATA = 5
 LEAST_DOUBT = 0.05
@@ -58,6 +59,21 @@ def _stratify(p_wrong: np.ndarray) -> np.ndarray:
 def sampled(plan: Plan, answers: np.ndarray) -> np.ndarray:
     """The rows of the plan that have an answer. answers [n] are true classes, or UNCHECKED."""
     return plan.queue[answers[plan.queue] != UNCHECKED]
+
+
+def is_lopsided(plan: Plan, labels: np.ndarray, answers: np.ndarray) -> bool:
+    """Whether the answered rows differ from the plan's others, in label or in place, beyond a chance of 1 in 1,000."""
+    is_answered = answers[plan.queue] != UNCHECKED
+    if is_answered.all() or not is_answered.any():
+        return False
+    quarters = 4 * plan.queue // len(labels)
+    for kinds in (labels[plan.queue], quarters):
+        _, kinds, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
+        surplus = np.bincount(kinds, is_answered) - sizes * is_answered.mean()
+        chi_squared = np.sum(surplus**2 / sizes) / is_answered.var()
+        if len(sizes) > 1 and chdtrc(len(sizes) - 1, chi_squared) < 0.001:
+            return True
+    return False
 
 
 def sampling_weights(plan: Plan, rows: np.ndarray) -> np.ndarray:

@@ -13,13 +13,20 @@ PAIR_PRIOR = 1.0
 
 
 def corrected_beliefs(
-    beliefs: np.ndarray, labels: np.ndarray, answers: np.ndarray, sampled: np.ndarray, rate: float
+    beliefs: np.ndarray,
+    labels: np.ndarray,
+    looks_like: np.ndarray,
+    answers: np.ndarray,
+    sampled: np.ndarray,
+    rate: float,
 ) -> np.ndarray:
-    """Beliefs [n, c] that fit the answers of the `sampled` rows, and in which the share `rate` of labels is wrong."""
+    """Beliefs [n, c] that fit the answers of the `sampled` rows, and in which the share `rate` of labels is wrong.
+
+    looks_like [n] is the class that each row's inputs are nearest to.
+    """
     classes = beliefs.shape[1]
     logs = np.log(beliefs + 1e-5 / classes, dtype=np.float64)
-    sharpness, offsets = _recalibrate(logs[sampled], labels[sampled], answers[sampled])
-    logits = sharpness * logs + offsets[labels]
+    logits = _recalibrated(logs, labels, looks_like, answers, sampled)
 
     is_open = answers == UNCHECKED
     known_wrong = np.sum(~is_open & (answers != labels))
@@ -30,31 +37,37 @@ def corrected_beliefs(
     return corrected
 
 
-def _recalibrate(logs: np.ndarray, labels: np.ndarray, truths: np.ndarray) -> tuple[float, np.ndarray]:
-    """Fit p(true = k) ∝ exp(sharpness · logs[k] + offsets[given, k]), starting from no change.
+def _recalibrated(
+    logs: np.ndarray, labels: np.ndarray, looks_like: np.ndarray, answers: np.ndarray, sampled: np.ndarray
+) -> np.ndarray:
+    """[n, c]: sharpness · logs[k] + flips[given, k] + looks[looks like, k], fitted to the true classes k in the sample.
 
-    Rows were sampled by their inputs and labels, never by their true class, so the fit needs no weights.
+    The fit starts from no change. `looks` lets it learn that the rows which the models take for one class are really
+    another, as when a class has tipped. Rows were never sampled by their true class, so they need no weights.
     """
-    rows, classes = logs.shape
+    classes = logs.shape[1]
     is_flip = 1 - np.eye(classes)
+    truths = (np.arange(len(sampled)), answers[sampled])
 
-    def unpack(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        offsets = OVERALL_PRIOR * steps[1] + PAIR_PRIOR * steps[2:].reshape(classes, classes)
-        return np.exp(SHARPNESS_PRIOR * steps[0]), offsets * is_flip
+    def logits(steps: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        flips, looks = PAIR_PRIOR * steps[2:].reshape(2, classes, classes)
+        flips = (flips + OVERALL_PRIOR * steps[1]) * is_flip
+        return np.exp(SHARPNESS_PRIOR * steps[0]) * logs[rows] + flips[labels[rows]] + looks[looks_like[rows]]
 
     def loss_and_gradient(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        sharpness, offsets = unpack(steps)
-        predicted = log_softmax(sharpness * logs + offsets[labels], axis=1)
+        predicted = log_softmax(logits(steps, sampled), axis=1)
         surplus = np.exp(predicted)
-        surplus[np.arange(rows), truths] -= 1
-        by_pair = np.zeros((classes, classes))
-        np.add.at(by_pair, labels, surplus)
-        by_pair *= is_flip
-        shared = [SHARPNESS_PRIOR * sharpness * np.sum(surplus * logs), OVERALL_PRIOR * by_pair.sum()]
-        gradient = np.concatenate([shared, PAIR_PRIOR * by_pair.ravel()])
-        return steps @ steps / 2 - predicted[np.arange(rows), truths].sum(), steps + gradient
+        surplus[truths] -= 1
+        by_pair = np.zeros((2, classes, classes))
+        np.add.at(by_pair[0], labels[sampled], surplus)
+        np.add.at(by_pair[1], looks_like[sampled], surplus)
+        by_pair[0] *= is_flip
+        by_sharpness = SHARPNESS_PRIOR * np.exp(SHARPNESS_PRIOR * steps[0]) * np.sum(surplus * logs[sampled])
+        gradient = np.concatenate([[by_sharpness, OVERALL_PRIOR * by_pair[0].sum()], PAIR_PRIOR * by_pair.ravel()])
+        return steps @ steps / 2 - predicted[truths].sum(), steps + gradient
 
-    return unpack(minimize(loss_and_gradient, np.zeros(2 + classes**2), jac=True, method="L-BFGS-B").x)
+    best = minimize(loss_and_gradient, np.zeros(2 + 2 * classes**2), jac=True, method="L-BFGS-B").x
+    return logits(best, slice(None))
 
 
 def _with_wrong_total(logits: np.ndarray, labels: np.ndarray, total: float) -> np.ndarray:

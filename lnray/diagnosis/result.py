@@ -72,7 +72,8 @@ class Diagnosis:
             weights = audit.sampling_weights(self.plan, rows)
             nearness = self.evidence.nearness[rows]
             location = shape.locate_errors(nearness, self.labels[rows], answers[rows], weights, random)
-        beliefs = corrected_beliefs(before, self.labels, answers, rows, rate.estimate)
+        looks_like = self.evidence.nearness.argmax(axis=1)
+        beliefs = corrected_beliefs(before, self.labels, looks_like, answers, rows, rate.estimate)
         return replace(self, beliefs=beliefs, audit=Audit(answers, rate, location))
 
     @property
@@ -189,6 +190,11 @@ class Diagnosis:
             found.append(
                 "Every answer differs from its given label. If you left the right labels empty, fill them in: an "
                 "empty cell counts as unchecked, and this rate is then far too high."
+            )
+        if audit.is_lopsided(self.plan, self.labels, answers):
+            found.append(
+                "The answers favour some given labels or some part of the data, as when a sheet is sorted and then "
+                "half filled in. The rate may be biased until the other rows are checked."
             )
         if extra := np.sum(answers != audit.UNCHECKED) - rate.checks:
             found.append(f"Answers for rows that were not drawn for checking ({extra:,}) correct only those rows.")

@@ -151,7 +151,7 @@ def test_the_sweep_runs_on_rows_that_look_right_and_its_report_says_so(true):
     arrays = np.load("out/sweep-data/rows-that-look-right.npz")
     assert np.mean(arrays["y"] == true[arrays["index"]]) > 0.98
     assert round(found["rate"], 2) in yaml.safe_load(Path("out/sweep.yaml").read_text())["grid"][0]["epsilon"]
-    overrides = {"train.steps": 12, "grid.seed": [0]}
+    overrides = {"train.steps": 12, "grid.seed": [0], "grid.0.epsilon": 0.2, "grid.1.noise": "uniform"}
     results = run_here("out/sweep.yaml", "results", **overrides)
     assert len(results) == len(plan_of("out/sweep.yaml", **overrides).trials)
     assert (results.noise.nunique(), results.method.nunique()) == (9, 5)
