@@ -73,12 +73,11 @@ def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> No
     from lnray.launch.loop import launch
     from lnray.launch.progress import Display
     from lnray.store.folder import Store
-    from lnray.store.results import load_results
 
     found = launch(sweep, Store(out), executor, Display())
     if as_json:
         print(json.dumps(found.counts()))
     else:
-        print(findings.tipping_points(load_results(out), sweep.metric), end="")
+        print(findings.closing_summary(out, sweep.metric), end="")
         print(summaries.status(found, tracebacks=1), summaries.next_step(found, out), sep="\n")
     raise typer.Exit(int(found.done < found.total))
