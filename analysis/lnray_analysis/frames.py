@@ -21,6 +21,7 @@ VALIDATION = "validation_accuracy"
 LOWER_IS_BETTER = {"train_loss", "memorized", "seconds"}
 # The largest class over the smallest, from which plain accuracy can hide the loss of a class.
 IMBALANCED = 2.0
+PLAIN_ACCURACIES = ("clean_accuracy", "noisy_accuracy", "validation_accuracy", "train_accuracy")
 
 _REQUIRED = ["curve_id", "epsilon", "seed"]
 _OPTIONAL = [

@@ -11,7 +11,7 @@ import pandas as pd
 from lnray_analysis import theory
 from lnray_analysis.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance
 from lnray_analysis.curves import Crossing, Target, bend, fall_interval, fall_to, rises_again
-from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, seed_matrix
+from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, PLAIN_ACCURACIES, seed_matrix
 from lnray_analysis.labels import labelled
 from lnray_analysis.minimum import minimum, minimum_interval
 
@@ -38,7 +38,6 @@ _COLUMNS = [
     *(*_TEXTS, "note", *LABELS),
 ]
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
-_PLAIN_ACCURACIES = ("clean_accuracy", "noisy_accuracy", "validation_accuracy", "train_accuracy")
 
 Row = dict[Hashable, Any]
 # One curve's trials, as an array for each column.
@@ -227,7 +226,7 @@ def _cautions(row: Row) -> list[str]:
         AT_CHANCE: row["at_chance"],
         "starts near chance": near_chance and not row["at_chance"],
         f"classes are imbalanced ({row['imbalance']:.3g} to 1): prefer balanced_accuracy": (
-            imbalanced and row["metric"] in _PLAIN_ACCURACIES
+            imbalanced and row["metric"] in PLAIN_ACCURACIES
         ),
         "the results lack chance_accuracy, so chance_value may be too low": imbalanced and guessed,
     }

@@ -104,11 +104,18 @@ def test_compared_models_go_by_their_own_names_and_clean_labels_are_one_column(c
     ]
 
 
+def test_means_that_read_the_same_are_both_best(curve):
+    accuracies = {"ce": 0.8281, "sce": 0.8284, "gce": 0.827}
+    results = pd.concat(curve(clean_accuracy=value, method=name, epsilon=[0.2]) for name, value in accuracies.items())
+    assert list(compare_methods(results).cells["best"]) == [True, True, False]
+
+
 def test_the_caption_says_what_the_numbers_hide(curve):
-    fixed = {"options": {"dataset": {"resplit": False}}, "epsilon": [0, 0.4, 0.8]}
+    fixed = {"options": {"dataset": {"resplit": False}}, "epsilon": [0, 0.4, 0.8], "imbalance": 2.5}
     comparison = compare_methods(pd.concat([curve(**fixed), curve(lambda _: 0.26, method="gce", **fixed)]))
     assert "Not clearly above chance even at the lowest noise level: gce." in comparison.caption
     assert "Past the tipping point (uniform from ε = 0.8)" in comparison.caption
+    assert "imbalanced (2.5 to 1)" in comparison.caption
     assert "luck of the split" in comparison.caption
     assert not comparison.cells.query("method == 'gce'")["best"].any()
 

@@ -229,6 +229,12 @@ def test_the_headline_is_chosen_on_validation_and_set_against_early_stopping(cur
     assert "from that of early-stopped ce by +0.050" in headline
     assert headline.endswith("Note: it is not clearly ahead of gce.")
 
+    history["validation_accuracy"] += 0.2
+    blocks = findings(Study(label_curves(results), history, NOTHING, NOTHING, "clean_accuracy"))
+    (headline,) = (block.paragraphs[0] for block in blocks if block.heading == "Which method helps")
+    assert "early-stopped ce does best on validation" in headline
+    assert "from that of elr by −0.050" in headline
+
 
 def test_real_labels_are_said_to_resemble_a_shape_only_in_what_was_compared(curve, side_tables):
     results = pd.concat([curve(lambda _: 0.55, noise="labels", epsilon=[None], realized_epsilon=0.4), curve()])

@@ -3,7 +3,16 @@
 import pandas as pd
 
 from lnray_analysis.cautions import has_noisy_validation, split_note
-from lnray_analysis.frames import EARLY_STOPPED, SETTING, VALIDATION, groups, is_share, metric_name
+from lnray_analysis.frames import (
+    EARLY_STOPPED,
+    IMBALANCED,
+    PLAIN_ACCURACIES,
+    SETTING,
+    VALIDATION,
+    groups,
+    is_share,
+    metric_name,
+)
 from lnray_analysis.labels import TOLD_NOTE
 from lnray_analysis.limits import below_limits, ranking_limits
 from lnray_analysis.naming import shown_name
@@ -15,11 +24,10 @@ def caption(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
     sentences = [_subject(cells, trials, metric), *_choices(trials)]
     if cells["told_noise"].any():
         sentences.append(TOLD_NOTE)
-    sentences += [
-        _at_chance(cells),
-        "" if cells["at_chance"].all() else _past_tipping(trials, metric),
-        split_note(trials),
-    ]
+    sentences += [_at_chance(cells), _imbalance(trials, metric)]
+    if not cells["at_chance"].all():
+        sentences.append(_past_tipping(trials, metric))
+    sentences.append(split_note(trials))
     return " ".join(filter(None, sentences))
 
 
@@ -62,6 +70,13 @@ def _at_chance(cells: pd.DataFrame) -> str:
             where = "" if own["at_chance"].all() else f" under {' and '.join(noises)}"
             cases.append(method + (f" on {dataset}" if several else "") + where)
     return f"Not clearly above chance even at the lowest noise level: {listed(cases)}." if cases else ""
+
+
+def _imbalance(trials: pd.DataFrame, metric: str) -> str:
+    ratio = trials["imbalance"].max()
+    if metric not in PLAIN_ACCURACIES or not ratio >= IMBALANCED:
+        return ""
+    return f"Classes are imbalanced ({ratio:.3g} to 1), so accuracy can hide the loss of one: prefer balanced accuracy."
 
 
 def _past_tipping(trials: pd.DataFrame, metric: str) -> str:

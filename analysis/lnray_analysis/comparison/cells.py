@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from lnray_analysis.contenders import STOPPED_PREFIX
-from lnray_analysis.frames import BASELINE, LABELS, ORACLE, SETTING, direction, groups
+from lnray_analysis.frames import BASELINE, LABELS, ORACLE, SETTING, direction, groups, is_share
 from lnray_analysis.seeds import half_width
 from lnray_analysis.text import counted
 
@@ -54,6 +54,8 @@ def _without_lone_baseline(cells: pd.DataFrame) -> pd.Series:
 
 def _best(cells: pd.DataFrame, metric: str) -> pd.Series:
     """The best of several means under the same noise. The oracle and models that learnt nothing can't be best."""
-    score = (direction(metric) * cells["mean"]).where(cells["method"] != ORACLE).round(9)
+    score = (direction(metric) * cells["mean"]).where(cells["method"] != ORACLE)
+    # Means that the table shows as equal are equally good.
+    score = (100 * score).map(lambda value: round(value, 1)) if is_share(metric) else score.round(9)
     rivals = cells.assign(score=score).groupby([*SETTING, "epsilon"], dropna=False)["score"]
     return (score == rivals.transform("max")) & (rivals.transform("count") > 1) & ~cells["at_chance"]

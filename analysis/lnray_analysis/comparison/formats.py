@@ -91,7 +91,8 @@ def hypertext(panels: list[Panel], caption: str) -> str:
 
 def plain(panels: list[Panel], caption: str) -> str:
     """For a terminal, where a star stands for bold."""
-    caption = textwrap.fill(caption.replace("best mean in bold", "best mean starred"), _TERMINAL_WIDTH)
+    caption = caption.replace("best mean in bold", "best mean starred")
+    caption = textwrap.fill(caption, _TERMINAL_WIDTH, break_on_hyphens=False)
     return "\n\n".join([caption, *map(_plain_panel, panels)]) + "\n"
 
 

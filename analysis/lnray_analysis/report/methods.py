@@ -13,7 +13,7 @@ from lnray_analysis.report.wording import MOST_SENTENCES, Block, difference_text
 from lnray_analysis.text import counted, listed
 
 _HEADING = "Which method helps"
-_COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "From early-stopped ce", "Over", "Note"]
+_COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "And with", "Over", "Note"]
 
 
 def method_findings(study: Study) -> Iterator[Block]:
@@ -44,26 +44,26 @@ def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
 
 
 def _sentence(ranks: pd.DataFrame, is_untold: bool, metric: str) -> str:
-    leader, rival, stopped = ranks.iloc[0], _rival(ranks), _early_stopped(ranks)
+    leader, rival, second = ranks.iloc[0], _rival(ranks), _second_rival(ranks)
     setting = f"On {leader['dataset_label']} under {leader['noise_label']},"
     text = f"{'Of the methods not told the noise,' if is_untold else setting} {leader['method_label']} does best"
     text += " on validation" if leader["ranked_by"] == VALIDATION else ""
     text += f": its {metric_name(metric)} differs from that of {rival['method_label']} by {difference_text(rival, -1)}"
-    if stopped is not None:
-        text += f" and from that of {stopped['method_label']} by {difference_text(stopped, -1)}"
+    if second is not None:
+        text += f" and from that of {second['method_label']} by {difference_text(second, -1)}"
     text += f", over {span_text(rival)}."
     doubt = _doubt(ranks, rival, metric)
     return f"{text} Note: {doubt}." if doubt else text
 
 
 def _row(ranks: pd.DataFrame, is_untold: bool, metric: str) -> list[str]:
-    leader, rival, stopped = ranks.iloc[0], _rival(ranks), _early_stopped(ranks)
+    leader, rival, second = ranks.iloc[0], _rival(ranks), _second_rival(ranks)
     return [
         *leader[SETTING],
         leader["method_label"] + (" (best without †)" if is_untold else ""),
         rival["method_label"],
         difference_text(rival, -1),
-        "" if stopped is None else difference_text(stopped, -1),
+        "" if second is None else f"{second['method_label']}: {difference_text(second, -1)}",
         span_text(rival),
         _doubt(ranks, rival, metric),
     ]
@@ -75,6 +75,8 @@ def _remark(study: Study) -> str:
     on_validation = study.ranks["ranked_by"] == VALIDATION
     if on_validation.any() and study.metric != VALIDATION:
         sentences.append("The best method and its options are chosen on the validation split, not on the test set.")
+    if (study.contenders["method"] == EARLY_STOPPED).any() or (study.contenders["candidates"] > 1).any():
+        sentences.append("Early stopping and tuning have an edge in that choice, as they used the same split.")
     if on_validation.any() and has_noisy_validation(study.results):
         sentences.append("The validation labels are noisy, so they can favour a method that learns the noise.")
     if not on_validation.all():
@@ -107,10 +109,13 @@ def _rival(ranks: pd.DataFrame) -> pd.Series:
     return ranks.iloc[1] if baselines.empty or ranks["method"].iloc[0] == BASELINE else baselines.iloc[0]
 
 
-def _early_stopped(ranks: pd.DataFrame) -> pd.Series | None:
-    """The row of the best early-stopped baseline, if a mitigation leads."""
-    stopped = ranks[ranks["method"] == EARLY_STOPPED]
-    return None if stopped.empty or ranks["method"].iloc[0] in (BASELINE, EARLY_STOPPED) else stopped.iloc[0]
+def _second_rival(ranks: pd.DataFrame) -> pd.Series | None:
+    """The early-stopped baseline, or the best mitigation if that baseline leads itself."""
+    others = ranks.iloc[1:].drop(index=_rival(ranks).name)
+    is_stopped = others["method"] == EARLY_STOPPED
+    is_mitigation = ~is_stopped & (others["method"] != BASELINE)
+    found = others[is_mitigation if ranks["method"].iloc[0] == EARLY_STOPPED else is_stopped]
+    return None if found.empty else found.iloc[0]
 
 
 def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:

@@ -47,7 +47,7 @@ def shape_findings(study: Study) -> Iterator[Block]:
 
 def _shape_sentence(curves: pd.DataFrame, hurt: pd.DataFrame, tipped: pd.DataFrame, metric: str) -> str:
     start, end = curves["reference_epsilon"].iloc[0], curves["largest_epsilon"].min()
-    relative = f" from its value at ε = {start:g}" if start > 0 else ""
+    relative = f" (of its value at ε = {start:g})" if start > 0 else ""
     if hurt.empty:
         return f"{metric} has not lost 5%{relative} by ε = {end:g} under {listed(list(curves['noise_label']))}."
     first = hurt.iloc[0]
