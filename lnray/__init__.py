@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "run": "api",
     "load_results": "store.results",
+    "load_model": "export.models",
     "load_dataset": "export.labels",
     "add_noise": "export.labels",
     "diagnose": "diagnosis.result",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from lnray.errors import InputError as InputError
     from lnray.export.labels import add_noise as add_noise
     from lnray.export.labels import load_dataset as load_dataset
+    from lnray.export.models import load_model as load_model
     from lnray.features.base import FeatureSource as FeatureSource
     from lnray.features.scores import ClassScores as ClassScores
     from lnray.learners.base import Learner as Learner

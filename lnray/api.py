@@ -50,4 +50,6 @@ def run(
     status = launch(parsed, Store(out), choose_executor(address, in_process, pdb), Display(quiet))
     if status.done < status.total:
         warnings.warn(f"{status.total - status.done:,} trials failed; `lnray status {out}` says why", stacklevel=2)
+    if status.unsaved:
+        warnings.warn(f"{status.unsaved:,} finished trials failed when trained again for saving", stacklevel=2)
     return load_results(out)

@@ -80,4 +80,4 @@ def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> No
     else:
         print(findings.closing_summary(out, sweep.metric), end="")
         print(summaries.status(found, tracebacks=1), summaries.next_step(found, out), sep="\n")
-    raise typer.Exit(int(found.done < found.total))
+    raise typer.Exit(int(not found.is_complete))

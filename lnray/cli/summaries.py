@@ -51,7 +51,7 @@ def _end_of(text: str) -> list[str]:
 
 
 def next_step(found: Status, out: str) -> str:
-    return f"Next: lnray {'resume' if found.done < found.total else 'report'} {shlex.quote(out)}"
+    return f"Next: lnray {'report' if found.is_complete else 'resume'} {shlex.quote(out)}"
 
 
 def dry_run(counts: dict[str, Any]) -> str:
@@ -61,12 +61,24 @@ def dry_run(counts: dict[str, Any]) -> str:
         line = f"  resources {kind['request']}: {kind['trials']:,} trials in {kind['packs']:,} packs"
         before = [f"{count:,} packs of {plural}" for plural, count in kind["prerequisite_packs"].items()]
         lines.append(f"{line}, after {' and '.join(before)}" if before else line)
+    if "save" in counts:
+        lines += _saving(counts["save"])
     if counts["search"]:
         lines.append("  A search adds rounds to these as it goes.")
     lines.append("  Default resources and pack sizes are those for this machine.")
     if "estimate" in counts:
         lines += _cost(counts["estimate"], counts["search"])
     return printable_lines("\n".join(lines))
+
+
+def _saving(save: dict[str, Any]) -> list[str]:
+    sizes = " and ".join(f"{_two_figures(size / 1e6)} MB of {kind}" for kind, size in save["bytes"].items())
+    lines = [f"  It saves about {sizes}."]
+    if count := save["models_of_unknown_size"]:
+        lines.append(f"  That leaves out {count:,} models whose size shows only once they are fitted.")
+    if count := save["trials_to_train_again"]:
+        lines.append(f"  {count:,} finished trials train again for that, and their results stay as they are.")
+    return lines
 
 
 def _cost(estimate: dict[str, Any], search: bool) -> list[str]:

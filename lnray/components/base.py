@@ -16,6 +16,7 @@ class Component(Options):
     _name: str = PrivateAttr("")
     _code: str | None = PrivateAttr(None)
     _given_title: str | None = PrivateAttr(None)
+    _entry: tuple[dict[str, Any], str] | None = PrivateAttr(None)
 
     @classmethod
     def undefined(cls) -> list[str]:
@@ -31,6 +32,11 @@ class Component(Options):
     def given_title(self) -> str | None:
         """The `title` in the sweep file, which names this component for readers and is no part of any id."""
         return self._given_title
+
+    @property
+    def entry(self) -> tuple[dict[str, Any], str] | None:
+        """What its registry made it from: the name and options as written, and the folder that paths start from."""
+        return self._entry
 
     def spec(self) -> dict[str, Any]:
         """Everything about this component that can change a result."""

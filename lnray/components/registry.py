@@ -44,6 +44,7 @@ class Registry(Generic[C]):
         component._name = name
         component._code = code
         component._given_title = title
+        component._entry = {"name": name, **options}, str(base.absolute())
         return component
 
     def _build(self, target: Any, options: dict[str, Any], base: Path) -> C:

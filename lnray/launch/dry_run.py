@@ -15,6 +15,7 @@ from lnray.sweep.hardware import Hardware, Request
 from lnray.sweep.jobs import JobMaker
 from lnray.sweep.packing import Pack, make_packs
 from lnray.sweep.plan import Plan
+from lnray.sweep.saving import saved_size, to_train_again
 
 
 def dry_run(
@@ -30,7 +31,7 @@ def dry_run(
         display.say(line)
 
     graph = JobGraph(store.output_ids())
-    graph.add(JobMaker(plan, features=False).jobs(missing))
+    graph.add(JobMaker(plan, features=False).jobs(missing, to_train_again(plan, store, done)))
     hardware = Hardware([this_machine()], one_at_a_time=in_process)
     for problem in plan.too_large(missing, hardware):
         display.say(f"Warning: {problem}")
@@ -43,6 +44,8 @@ def dry_run(
         "resources": [_counts(request, trials, prerequisites) for request in requests],
         "search": bool(plan.searches),
     }
+    if sweep.save:
+        counts["save"] = saved_size(plan, store, done)
     if timed:
         counts["estimate"] = estimate(sweep, store, done, hardware, display.say)
     return counts

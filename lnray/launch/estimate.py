@@ -22,6 +22,7 @@ from lnray.sweep.hardware import Hardware, Request
 from lnray.sweep.jobs import JobMaker
 from lnray.sweep.packing import Pack, make_packs
 from lnray.sweep.plan import Plan
+from lnray.sweep.saving import to_train_again
 from lnray.trials.jobs import Job, Worker
 from lnray.trials.process import keep_freed_memory
 from lnray.trials.running import run_pack
@@ -71,9 +72,11 @@ def _stages(plan: Plan, store: Store, done: Done, hardware: Hardware) -> list[li
     graph, maker, done = JobGraph(store.output_ids()), JobMaker(plan), dict(done)
     stages = []
     plan.search(done)
-    while missing := [trial for trial in plan.trials.values() if trial.id not in done]:
-        plan.arrays.check(missing)
-        graph.add(maker.jobs(missing))
+    again = to_train_again(plan, store, done)
+    while (missing := [trial for trial in plan.trials.values() if trial.id not in done]) or again:
+        plan.arrays.check([*missing, *again])
+        graph.add(maker.jobs(missing, again))
+        again = {}
         while ready := graph.take_ready():
             stages.append(make_packs(ready, hardware))
             for job in ready:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from lnray.errors import InputError, listing
 from lnray.launch.executor import Executor
@@ -16,6 +17,7 @@ from lnray.sweep.document import is_job_copy
 from lnray.sweep.hardware import Hardware, check_fit
 from lnray.sweep.plan import Plan
 from lnray.sweep.queue import JobQueue
+from lnray.sweep.saving import to_train_again
 from lnray.trials.jobs import Worker
 from lnray.trials.trial import Trial
 
@@ -35,21 +37,23 @@ def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> 
             publisher = Publisher(store, sweep.metric, display.say, confirm)
             plan.search(publisher.done)
             missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
-            for line in plan.arrays.check(missing) + plan.warnings:
+            repeats = list(to_train_again(plan, store, publisher.done))
+            for line in plan.arrays.check(missing + repeats) + plan.warnings:
                 display.say(line)
         if again := sum(trial.id in publisher.incomplete for trial in missing):
             display.say(f"{again:,} finished trials train again, since a file of their other tables is lost.")
         record = _record(plan, store)
         display.say(f"{sweep.name}: {len(missing):,} of {len(plan.trials):,} trials to run, into {store}")
         try:
-            if missing:
-                _execute(plan, missing, publisher, record, executor, display, interrupts)
+            if missing or repeats:
+                _execute(plan, missing + repeats, publisher, record, executor, display, interrupts)
         except KeyboardInterrupt:
             publisher.publish()
             display.say("Interrupted. Finished trials are kept, and the same command goes on from here.")
             raise
         _remove_spent_checkpoints(store, publisher)
-    return Status.of(store, sweep.name, list(plan.trials), plan.skipped)
+    status = Status.of(store, sweep.name, list(plan.trials), plan.skipped)
+    return replace(status, unsaved=len(to_train_again(plan, store, publisher.done)))
 
 
 def _check_before_writing(plan: Plan, store: Store, executor: Executor) -> None:

@@ -36,6 +36,10 @@ class Fit:
         """Stands in for a task that failed, so that a method's later steps need not ask."""
         return cls({split: np.zeros((len(rows), task.classes), np.float32) for split, rows in task.inputs.items()})
 
+    def summed(self) -> "Fit":
+        """The networks as one classifier, whose logits are the sum of theirs."""
+        return Fit({split: values.sum(axis=0) for split, values in self.logits.items()})
+
     def probabilities(self, split: str) -> np.ndarray:
         """[sample, class], averaged over the networks."""
         return np.exp(self.log_probabilities(split)).mean(axis=0)

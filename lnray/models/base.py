@@ -68,6 +68,11 @@ class Model(Component):
         """Whether its vectors are standardised."""
         return True
 
+    @property
+    def own_code(self) -> tuple[str, str] | None:
+        """The name and hash of the user's code that it has loaded, if any."""
+        return None if self._code is None else (self.name, self._code)
+
     def input_features(self) -> FeatureSource | None:
         """The frozen features that it takes in place of the inputs, if any."""
         return None

@@ -81,13 +81,16 @@ class Estimator(Model):
             if package in _EXTRAS and find_spec(package) is None:
                 raise InputError(f"{package} is not installed. pip install 'lnray[boosting]' brings it")
             factory, code = usercode.load(self.estimator, self._base)
-            is_users = self.names_file or package == "__main__" or "lnray_user_" in getattr(factory, "__module__", "")
+            is_users = (
+                ".py:" in self.estimator or package == "__main__" or "lnray_user_" in getattr(factory, "__module__", "")
+            )
             self._loaded = factory, code if is_users else None
         return self._loaded
 
     @property
-    def names_file(self) -> bool:
-        return ".py:" in self.estimator
+    def own_code(self) -> tuple[str, str] | None:
+        code = self._loaded and self._loaded[1]
+        return (self.estimator, code) if code else None
 
     def spec(self) -> dict[str, Any]:
         """A library's version is no part of an id, but the user's own code is, and by content alone."""
@@ -100,9 +103,9 @@ class Estimator(Model):
 
     def _check(self) -> None:
         classifier = self.classifier(seed=0)
-        if validate := getattr(classifier, "_validate_params", None):  # else each trial would fail in turn
+        if hasattr(classifier, "_parameter_constraints"):  # else each trial would fail in turn
             try:
-                validate()
+                classifier._validate_params()
             except ValueError as error:
                 raise InputError(f"params: {error}") from None
 

@@ -2,21 +2,53 @@
 
 import numpy as np
 
-from lnray.datasets.data import Data, standardise
+from lnray.datasets.data import Data, moments, scale
 from lnray.errors import blaming
-from lnray.features.base import Embed
+from lnray.features.base import Embed, FeatureSource
+from lnray.features.cache import embed_cached
+from lnray.features.direct import Raw
 from lnray.models.base import Model
 
 
 def model_inputs(model: Model | None, data: Data, embed: Embed) -> dict[str, np.ndarray]:
-    """By split: uint8 pixels for an image network, and standardised vectors for any other model."""
+    """By split: uint8 pixels for an image network, and vectors for any other model."""
+    return inputs_and_scaling(model, data, embed)[0]
+
+
+def inputs_and_scaling(
+    model: Model | None, data: Data, embed: Embed
+) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
+    """`model_inputs`, and the means and deviations [2, width] with which `new_inputs` standardises, if it does."""
     inputs = {name: split.inputs for name, split in data.splits.items()}
     features = model.input_features() if model else None
+    if data.kind == "images" and not features and not (model and model.flattens_inputs):
+        return inputs, None
     if model and features:
         with blaming(f"model: {model.name}: {features.name}"):
             inputs = features.vectors(data, embed)
-    if model and not model.scales_inputs:
-        return {name: array.reshape(len(array), -1) for name, array in inputs.items()}
-    if features or data.kind != "images" or (model and model.flattens_inputs):
-        return standardise(inputs)
-    return inputs
+    inputs, scaling = {name: _flat(array) for name, array in inputs.items()}, None
+    if model is None or model.scales_inputs:
+        scaling = np.stack(moments(inputs["train"]))
+        inputs = {name: scale(array, *scaling) for name, array in inputs.items()}
+    if type(features) is Raw:  # its vectors are standardised already, so that is the step that counts
+        scaling = np.stack(moments(_flat(data.train.inputs)))
+    return inputs, scaling
+
+
+def embeds_new_samples(features: FeatureSource) -> bool:
+    return type(features) is Raw or type(features).vectors is FeatureSource.vectors
+
+
+def new_inputs(model: Model, encoded: np.ndarray, scaling: np.ndarray | None) -> np.ndarray:
+    """New samples, as the dataset's encoder gives them, in the form of the model's training inputs."""
+    features = model.input_features()
+    if features and type(features) is not Raw:
+        with blaming(f"model: {model.name}: {features.name}"):
+            encoded = embed_cached(features, encoded)
+    if scaling is not None:
+        return scale(encoded, *scaling)
+    return _flat(encoded) if model.flattens_inputs else encoded
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), -1)

@@ -166,6 +166,12 @@ class Status:
     failures: pd.DataFrame
     skipped: dict[str, int]
     damaged: list[str]
+    unsaved: int = 0
+    """After a launch: the finished trials that still lack a file that the sweep saves."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.done == self.total and not self.unsaved
 
     @classmethod
     def of(cls, store: Store, name: str, planned: Any, skipped: dict[str, int]) -> "Status":

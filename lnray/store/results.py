@@ -10,6 +10,7 @@ from lnray.errors import InputError, unknown
 from lnray.store.batches import trials_lacking
 from lnray.store.folder import Store, among
 from lnray.store.launches import open_failures, planned_trials
+from lnray.store.saved import load_predictions
 from lnray.store.schema import METRICS, PLAN, SIDE_TABLES, TABLES
 
 
@@ -22,10 +23,12 @@ def check_metric(metric: str) -> str:
 def load_results(out: str | os.PathLike[str], *, table: str = "results", everything: bool = False) -> pd.DataFrame:
     """The finished trials of the sweep last launched in `out`, in the order of its grid; with `everything`, all rows.
 
-    `table` may also be "history", "matrices", "points" or "failures".
+    `table` may also be "history", "matrices", "points", "failures" or, if the sweep saves them, "predictions".
     """
+    if table == "predictions":
+        return load_predictions(Store(out), load_results(out, everything=everything))
     if table not in TABLES:
-        raise InputError(f"table: {unknown(table, TABLES)}")
+        raise InputError(f"table: {unknown(table, [*TABLES, 'predictions'])}")
     store = Store(out).require()
     rows = store.read(table)
     plan = planned_trials(store, everything).to_pandas().drop_duplicates("trial_id", keep="last")

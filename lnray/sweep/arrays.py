@@ -16,7 +16,7 @@ from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
 from lnray.features.fitted import FittedSource
 from lnray.features.scores import ClassScores, Scores, from_means
-from lnray.models.inputs import model_inputs
+from lnray.models.inputs import inputs_and_scaling
 from lnray.noise.base import Noise
 from lnray.noise.checks import saturation_warning
 from lnray.sweep.sources import DataSource
@@ -155,9 +155,10 @@ def _training_data(curve: Curve, data: Data, embed: Embed) -> TrainingData:
         facts["mean_posterior"] = np.square(posterior).sum(axis=1).mean()
     plane = data.train.inputs if data.train.inputs.shape[1:] == (2,) else None
 
-    scaled = data.with_inputs(model_inputs(curve.model, data, embed))
+    prepared, scaling = inputs_and_scaling(curve.model, data, embed)
+    scaled = data.with_inputs(prepared)
     for_workers = Data(scaled.train, scaled.test, scaled.validation, data.class_names, source_labels=np.empty(0))
-    return TrainingData(for_workers, facts, posterior, plane)
+    return TrainingData(replace(for_workers, encoder=data.encoder), facts, posterior, plane, scaling)
 
 
 def _scores(curve: Curve, data: Data, fitted: dict[str, np.ndarray], embed: Embed) -> Scores:

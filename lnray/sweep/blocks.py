@@ -17,6 +17,7 @@ from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.noise import NOISES
 from lnray.store.results import check_metric
+from lnray.store.saved import kinds_to_save
 from lnray.sweep import axes
 from lnray.sweep.document import Document, assign
 from lnray.trials.resources import Resources
@@ -28,6 +29,7 @@ class _File(Options):
     train: dict[str, Any] | None = None
     resources: dict[str, Any] | None = None
     metric: Annotated[str, AfterValidator(check_metric)] = "clean_accuracy"
+    save: Annotated[list[Any] | None, OneOrMore] = None
 
 
 class _Axes(Options):
@@ -156,3 +158,5 @@ class Sweep:
             if (size := sum(block.size() for block in self.blocks)) > axes.MAX_CELLS:
                 raise InputError(f"grid: it has {size:,} cells; the limit is {axes.MAX_CELLS:,}. Split the sweep")
         self.name, self.metric = file.name or Path(document.origin).stem, file.metric
+        with within(f"{document.origin}: save"):
+            self.save = kinds_to_save(file.save or [])

@@ -1,6 +1,6 @@
 """From trials to jobs, each with the jobs that it must wait for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lnray.datasets.data import Data
@@ -8,13 +8,14 @@ from lnray.errors import blaming
 from lnray.features.base import FeatureSource
 from lnray.features.cache import FeatureCache
 from lnray.features.fitted import FittedSource
+from lnray.store.saved import Kind
 from lnray.sweep.plan import Plan
 from lnray.trials.data import ArrayKey
 from lnray.trials.features import AllOf, FeatureBatch
 from lnray.trials.jobs import Job
 from lnray.trials.resources import Resources
 from lnray.trials.source_fit import SourceFit, with_source_model
-from lnray.trials.training import PrerequisiteJob, TrialJob
+from lnray.trials.training import PrerequisiteJob, SavingJob, TrialJob
 from lnray.trials.trial import Trial
 
 
@@ -29,13 +30,16 @@ class JobMaker:
         self._array_jobs: dict[ArrayKey, list[Job]] = {}
         self._batches: dict[Path, list[FeatureBatch]] = {}
 
-    def jobs(self, trials: Sequence[Trial]) -> list[Job]:
-        for key, trial in self.plan.arrays.needs(trials).items():
+    def jobs(self, trials: Sequence[Trial], again: Mapping[Trial, Sequence[Kind]] | None = None) -> list[Job]:
+        """`again` has finished trials, each with the files that it is to train again for."""
+        again = again or {}
+        for key, trial in self.plan.arrays.needs([*trials, *again]).items():
             if key not in self._array_jobs:
                 self._array_jobs[key] = self._jobs_for_array(key, trial)
-        return [self._trial_job(trial) for trial in trials]
+        jobs = [self._trial_job(TrialJob, trial, self.plan.sweep.save) for trial in trials]
+        return jobs + [self._trial_job(SavingJob, trial, kinds) for trial, kinds in again.items()]
 
-    def _trial_job(self, trial: Trial) -> TrialJob:
+    def _trial_job(self, kind: type[TrialJob], trial: Trial, save: Sequence[Kind]) -> Job:
         curve = trial.curve
         resources = self.plan.resources[curve.id]
         for_arrays = [job for key in trial.array_keys for job in self._array_jobs.get(key, ())]
@@ -43,7 +47,7 @@ class JobMaker:
         for name, prerequisite in curve.prerequisites.items():
             own = resources if prerequisite.uses_model else resources.without_model()
             for_method.append(PrerequisiteJob(trial, name, own, for_arrays))
-        return TrialJob(trial, resources, for_arrays + for_method)
+        return kind(trial, resources, for_arrays + for_method, save)
 
     def _jobs_for_array(self, key: ArrayKey, trial: Trial) -> list[Job]:
         source = self.plan.arrays.feature_source(key, trial.curve)

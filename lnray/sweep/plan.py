@@ -19,6 +19,7 @@ from lnray.sweep.hardware import Hardware
 from lnray.sweep.ids import CurveIds
 from lnray.sweep.search import next_epsilons
 from lnray.trials.resources import Resources
+from lnray.trials.saving import model_obstacle
 from lnray.trials.trial import Curve, Trial
 
 
@@ -66,9 +67,9 @@ class Plan:
             raise InputError(f"metric: validation_accuracy needs a validation_size on {curve.dataset.title}")
         if not obstacle(curve):
             check_training(curve)
-            warning = curve.model and curve.train and curve.model.training_warning(curve.train)
-            if warning and f"Warning: {warning}" not in self.warnings:
-                self.warnings.append(f"Warning: {warning}")
+            self._warn(curve.model and curve.train and curve.model.training_warning(curve.train))
+            if "models" in self.sweep.save and curve.model and (reason := model_obstacle(curve)):
+                self._warn(f"the models of {curve.model.name} cannot be saved: {reason}")
         if not curve.noise.uses_epsilon:
             self._add(curve, [None], block.seeds)
         elif not isinstance(search := block.epsilons, Search):
@@ -80,6 +81,10 @@ class Plan:
             skipped = [end for end in (exact(search.start), exact(search.stop)) if not possible(end)]
             self._add(curve, next_epsilons(search, {}, possible)[:1] + skipped, block.seeds)
             self.searches.append((curve, search, block.seeds))
+
+    def _warn(self, warning: str | None) -> None:
+        if warning and f"Warning: {warning}" not in self.warnings:
+            self.warnings.append(f"Warning: {warning}")
 
     def _possible(self, curve: Curve, seeds: list[int]) -> Callable[[float], bool]:
         """Whether the curve's noise can reach a rate with every seed."""

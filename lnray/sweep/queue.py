@@ -1,7 +1,7 @@
 """The work that is left. Resuming, retrying, prerequisites and searching all come down to planning again."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +13,7 @@ from lnray.sweep.hardware import Hardware, Request
 from lnray.sweep.jobs import JobMaker
 from lnray.sweep.packing import Pack, make_packs
 from lnray.sweep.plan import Plan
+from lnray.sweep.saving import to_train_again
 from lnray.trials.jobs import Failure, Job, Outcome
 from lnray.trials.trial import Trial
 
@@ -40,12 +41,14 @@ class JobQueue:
         self._unsaved: dict[Job, bytes] = {}
         self._refused = False
         self._lacked: set[str] = set()
+        self._notices: set[str] = set()
         self._said: set[str] = set()
         self._add(plan.trials.values())
 
-    def _add(self, trials: Iterable[Trial]) -> None:
+    def _add(self, trials: Collection[Trial]) -> None:
         missing = [trial for trial in trials if trial.id not in self.publisher.done]
-        jobs = self._maker.jobs(missing)
+        again = retrying(to_train_again, self.plan, self.publisher.store, self.publisher.done, trials)
+        jobs = self._maker.jobs(missing, again)
         stored = self._maker.read_by_launcher & self.graph.made
         self.graph.made -= {id for id in stored if self.plan.arrays.read_output(id) is None}  # damaged
         self.graph.add(jobs)
@@ -135,6 +138,9 @@ class JobQueue:
         for job, failure in failures:
             for failed in self.graph.failed(job):
                 rows += failed.failure_rows(failure)
+                if (notice := failed.failure_notice(failure)) and notice not in self._notices:
+                    self._notices.add(notice)
+                    self.publisher.say(notice)
         if rows:
             self.publisher.hold(bundle({"failures": [row | {"launch": self.launch} for row in rows]}))
 

@@ -29,9 +29,11 @@ class TrainingData:
     """A dataset as a model takes it, with the `facts` that results give about the data itself.
 
     `posterior` [test, c] is the true one, for Gaussian data. `plane` [train, 2] holds 2-d inputs before scaling.
+    `scaling` [2, width] is what a saved model needs to standardise new inputs.
     """
 
     data: Data
     facts: dict[str, Any]
     posterior: np.ndarray | None
     plane: np.ndarray | None
+    scaling: np.ndarray | None = None

@@ -145,3 +145,7 @@ class Job(ABC):
     def failure_rows(self, failure: Failure) -> list[dict[str, Any]]:
         """What the store is to record when it fails. The jobs that wait for it fail too, and record their own."""
         return []
+
+    def failure_notice(self, failure: Failure) -> str | None:
+        """What the user is to hear of a failure that no row records."""
+        return None

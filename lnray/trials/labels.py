@@ -26,7 +26,9 @@ class DrawnTrial:
     transition: np.ndarray
     true_noise: TrueNoise
 
-    def task(self, inputs: Mapping[str, np.ndarray], prerequisites: Mapping[str, np.ndarray]) -> Task:
+    def task(
+        self, inputs: Mapping[str, np.ndarray], prerequisites: Mapping[str, np.ndarray], *, keeps_model: bool = False
+    ) -> Task:
         return Task(
             inputs=inputs,
             classes=len(self.transition),
@@ -36,6 +38,7 @@ class DrawnTrial:
             class_weights=self._class_weights(),
             prerequisites=prerequisites,
             evaluate=partial(history_rows, self.labels),
+            keeps_model=keeps_model,
         )
 
     def _class_weights(self) -> np.ndarray | None:

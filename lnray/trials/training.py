@@ -9,12 +9,17 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from lnray.components.identity import digest
 from lnray.errors import concerns_whole_pack
 from lnray.learners.base import Demand, Learner, NoLearner, check_fits
 from lnray.learners.checkpoints import Checkpoint
+from lnray.learners.fit import Fit
 from lnray.learners.task import Task
 from lnray.methods.base import Prerequisite
+from lnray.store.folder import Store
+from lnray.store.saved import Kind
 from lnray.store.staging import bundle, stage
+from lnray.trials import saving
 from lnray.trials.data import ArrayKey
 from lnray.trials.jobs import Failure, Job, Outcome, Worker
 from lnray.trials.labels import DrawnTrial, draw_trial
@@ -27,6 +32,7 @@ class _LabelsJob(Job):
     """A job that starts from one trial's noisy labels."""
 
     trial: Trial
+    saves: Sequence[Kind] = ()
 
     @property
     def array_keys(self) -> Sequence[ArrayKey]:
@@ -44,9 +50,12 @@ class _LabelsJob(Job):
 class TrialJob(_LabelsJob):
     is_trial = True
 
-    def __init__(self, trial: Trial, resources: Resources, prerequisites: Sequence[Job]) -> None:
+    def __init__(
+        self, trial: Trial, resources: Resources, prerequisites: Sequence[Job], saves: Sequence[Kind] = ()
+    ) -> None:
         super().__init__(trial.id, "trials", resources, prerequisites)
         self.trial = trial
+        self.saves = saves
 
     @property
     def pack_key(self) -> Hashable:
@@ -84,12 +93,14 @@ class TrialJob(_LabelsJob):
             "launch": worker.launch,
         }
         rows: dict[str, list[dict[str, Any]]] = {}
-        for drawn, task, fit in zip(pack.drawn, pack.tasks, fits, strict=True):
+        for job, drawn, task, fit in zip(pack.jobs, pack.drawn, pack.tasks, fits, strict=True):
             if task.failed:
                 continue
             with task.alone():
                 with_points = task.seed == worker.points_seed
-                for table, found in success_rows(drawn, fit, task.notes, context, with_points).items():
+                own = success_rows(drawn, fit, task.notes, context, with_points)
+                pack.save_files(job, drawn, fit, own["results"][0]["clean_accuracy"])
+                for table, found in own.items() if cls.is_trial else ():
                     rows.setdefault(table, []).extend(found)
         if rows:
             content = bundle(rows)
@@ -101,6 +112,30 @@ class TrialJob(_LabelsJob):
 
     def failure_rows(self, failure: Failure) -> list[dict[str, Any]]:
         return [self.trial.columns() | vars(failure)]
+
+    def save(self, output: bytes, store: Store) -> None:
+        saving.write_files(store, saving.unpacked_files(output))
+
+
+class SavingJob(TrialJob):
+    """Trains a finished trial again, for the files that `save:` now asks for. Its stored rows stay as they are."""
+
+    is_trial = False
+
+    def __init__(self, trial: Trial, resources: Resources, prerequisites: Sequence[Job], saves: Sequence[Kind]) -> None:
+        super().__init__(trial, resources, prerequisites, saves)
+        self.id = digest(trial.id, "saving")
+        self.plural = "repeats for saving"
+
+    @property
+    def pack_key(self) -> Hashable:
+        return self.plural, super().pack_key
+
+    def failure_rows(self, failure: Failure) -> list[dict[str, Any]]:
+        return []
+
+    def failure_notice(self, failure: Failure) -> str:
+        return f"A finished trial failed when it was trained again for saving: {failure.cause}"
 
 
 class PrerequisiteJob(_LabelsJob):
@@ -159,6 +194,7 @@ class _Pack:
         self.worker = worker
         self.size = len(jobs)
         self.outcome = Outcome()
+        self._has_encoder = False
         self.jobs: list[_LabelsJob] = []
         self.drawn: list[DrawnTrial] = []
         self.tasks: list[Task] = []
@@ -189,7 +225,20 @@ class _Pack:
             return
         self.jobs.append(job)
         self.drawn.append(drawn)
-        self.tasks.append(drawn.task(self.inputs, outputs))
+        self.tasks.append(drawn.task(self.inputs, outputs, keeps_model="models" in job.saves))
+
+    def save_files(self, job: _LabelsJob, drawn: DrawnTrial, fit: Fit, accuracy: float) -> None:
+        """Write what the job saves. If this node cannot, the launcher does."""
+        if not job.saves:
+            return
+        files = saving.saved_files(job.saves, drawn, fit, self.learner, accuracy)
+        if "models" in job.saves and not self._has_encoder:
+            files |= saving.encoder_file(drawn, self.worker.store)
+            self._has_encoder = True
+        try:
+            saving.write_files(self.worker.store, files)
+        except OSError:
+            self.outcome.outputs[job.id] = saving.packed_files(files)
 
     def close(self) -> Outcome:
         for job, task in zip(self.jobs, self.tasks, strict=True):
