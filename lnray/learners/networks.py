@@ -32,7 +32,9 @@ class NetworkLearner(Learner):
         super().__init__(model, options)
         self._placed: tuple[Mapping[str, np.ndarray], DeviceInputs] | None = None
 
-    def obstacle(self, method: Method) -> None:
+    def obstacle(self, method: Method) -> str | None:
+        if self.options.backend == "fused":
+            return f"the fused backend does not have the model {self.model.name}"
         return None
 
     def demand(self, data: Description, method: Method) -> Demand:
@@ -59,7 +61,7 @@ class NetworkLearner(Learner):
     def _train(self, trainer: Trainer, tasks: Sequence[Task], *, resumes: bool) -> list[Fit]:
         checkpoint, epochs = self.workspace.checkpoint, trainer.run.epochs
         histories: dict[int, History] = {position: [] for position in range(len(tasks))}
-        if resumes and (saved := checkpoint.load()):
+        if resumes and "trainer" in (saved := checkpoint.load()):
             trainer.load_state_dict(saved["trainer"])
             histories |= saved["histories"]
         wants_history = any(task.wants_history for task in tasks)

@@ -82,6 +82,8 @@ class Train(Options):
     """Of the network's arithmetic. Weights and losses stay in fp32."""
     eval_every: PositiveInt | None = None
     """Epochs between rows of the history. Default: a twentieth of training, and at least 5."""
+    backend: Literal["auto", "fused", "torch"] = "auto"
+    """What trains an MLP: lnray's compiled loops, torch, or whichever is faster. Not part of a trial's id."""
     compile: bool = False
     """Run an image network under torch.compile, with CUDA graphs on a GPU. Not part of a trial's id."""
     cuda_graphs: bool = False
@@ -97,7 +99,7 @@ class Train(Options):
 
     def spec(self) -> dict[str, Any]:
         """The options that can change a result."""
-        idle = {"compile", "cuda_graphs", "checkpoint_seconds", "epochs" if self.steps else "steps"}
+        idle = {"backend", "compile", "cuda_graphs", "checkpoint_seconds", "epochs" if self.steps else "steps"}
         idle |= {"momentum", "nesterov"} if self.optimizer == "adam" else set()
         return self.model_dump(mode="json", exclude=idle) | {"schedule": self.schedule.spec()}
 

@@ -41,6 +41,10 @@ class Mlp(Model):
         return [2048 if features and features.cached else data.width, *self.hidden, data.classes]
 
     def make_learner(self, options: Train) -> Learner:
+        if type(self) in (Mlp, Probe) and options.backend != "torch":
+            from lnray.learners.fused.learner import FusedLearner
+
+            return FusedLearner(self, options)
         return StackLearner(self, options) if self._stacks else NetworkLearner(self, options)
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:

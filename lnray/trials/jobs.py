@@ -116,6 +116,11 @@ class Job(ABC):
         return self
 
     @property
+    def seed(self) -> int:
+        """Jobs of one seed are packed together, so that their batch orders are drawn once."""
+        return 0
+
+    @property
     def demand(self) -> Demand:
         return Demand()
 

@@ -39,6 +39,16 @@ class _LabelsJob(Job):
         return self.trial.array_keys
 
     @property
+    def setting(self) -> Hashable:
+        """What the jobs of a pack have in common besides their recipe."""
+        options = self.trial.curve.train
+        return self.resources, self.trial.split_seed, options and options.backend
+
+    @property
+    def seed(self) -> int:
+        return self.trial.seed
+
+    @property
     def outputs_needed(self) -> dict[str, str]:
         """The ids of the jobs whose outputs its task gets, by the method's names for them."""
         return {}
@@ -59,7 +69,7 @@ class TrialJob(_LabelsJob):
 
     @property
     def pack_key(self) -> Hashable:
-        return self.trial.curve.recipe_id, self.resources, self.trial.split_seed
+        return self.trial.curve.recipe_id, self.setting
 
     @property
     def cost_key(self) -> Hashable:
@@ -152,7 +162,7 @@ class PrerequisiteJob(_LabelsJob):
 
     @property
     def pack_key(self) -> Hashable:
-        return self.trial.curve.prerequisite_recipe_ids[self.name], self.resources, self.trial.split_seed
+        return self.trial.curve.prerequisite_recipe_ids[self.name], self.setting
 
     @property
     def cost_key(self) -> Hashable:

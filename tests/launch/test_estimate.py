@@ -55,7 +55,8 @@ def clock(monkeypatch, tmp_path):
 
 def sweep_of(**grid):
     grid = {"dataset": GAUSSIAN, "noise": "uniform", "epsilon": [0.1, 0.2], "seed": [0, 1]} | grid
-    return {"grid": grid, "train": {"epochs": 10, "batch_size": 60}, "resources": {"cpu": 1}}
+    train = {"epochs": 10, "batch_size": 60, "backend": "torch"}
+    return {"grid": grid, "train": train, "resources": {"cpu": 1}}
 
 
 def estimate_of(sweep, folder, *flags):

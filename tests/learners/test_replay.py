@@ -162,7 +162,7 @@ def test_what_a_replay_would_get_wrong_trains_as_usual_and_says_why(method, opti
 
 def test_the_launcher_says_it_once_and_ids_stay(tmp_path, capsys):
     grid = {"dataset": "digits", "noise": "uniform", "epsilon": [0.1, 0.2], "method": "elr"}
-    sweep = {"grid": grid, "train": {"epochs": 1}, "resources": {"pack": 1}}
+    sweep = {"grid": grid, "train": {"epochs": 1, "backend": "torch"}, "resources": {"pack": 1}}
     with_graphs = run_here(sweep, tmp_path / "a", **{"train.cuda_graphs": True})
     assert capsys.readouterr().err.count("Warning: elr trains without CUDA graphs, because an epoch has fewer") == 1
     assert with_graphs.trial_id.tolist() == run_here(sweep, tmp_path / "b").trial_id.tolist()
