@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from lnray.cluster.executor import OnRay
 from lnray.errors import InputError
+from lnray.launch.boards import Boards
 from lnray.launch.executor import Executor
 from lnray.launch.in_process import InProcess
 from lnray.launch.loop import default_folder, launch
@@ -19,12 +20,21 @@ from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
 
 
-def choose_executor(address: str | None, in_process: bool, pdb: bool) -> Executor:
-    if not (in_process or pdb):
-        return OnRay(address)
-    if address:
+def choose_executor(
+    address: str | None,
+    in_process: bool,
+    pdb: bool,
+    tensorboard: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Any] = (),
+) -> Executor:
+    here = in_process or pdb
+    if here and address:
         raise InputError("--in-process and --pdb run on this machine, so they take no --address")
-    return InProcess(debug=pdb)
+    if here and callbacks:
+        raise InputError("callbacks are called by Ray Tune, so they cannot go with in_process or pdb")
+    executor = InProcess(debug=pdb) if here else OnRay(address, callbacks)
+    executor.boards = Boards(tensorboard) if tensorboard else None
+    return executor
 
 
 def run(
@@ -36,6 +46,8 @@ def run(
     quiet: bool = False,
     in_process: bool = False,
     pdb: bool = False,
+    tensorboard: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Any] | None = None,
 ) -> pd.DataFrame:
     """Run the trials that `out` lacks, and return the sweep's results. Failed trials give a warning.
 
@@ -44,10 +56,14 @@ def run(
 
     `in_process` runs the trials here, one pack after another and without Ray. `pdb` does that too, and stops in the
     debugger at a trial's exception.
+
+    `tensorboard` is a folder for each trial's curves as it trains. `callbacks` are Ray Tune's, such as its loggers
+    for MLflow and Weights & Biases.
     """
     parsed = Sweep(Document.open(sweep).with_sets((overrides or {}).items()))
     out = out or default_folder(parsed)
-    status = launch(parsed, Store(out), choose_executor(address, in_process, pdb), Display(quiet))
+    executor = choose_executor(address, in_process, pdb, tensorboard, callbacks or ())
+    status = launch(parsed, Store(out), executor, Display(quiet))
     if status.done < status.total:
         warnings.warn(f"{status.total - status.done:,} trials failed; `lnray status {out}` says why", stacklevel=2)
     if status.unsaved:

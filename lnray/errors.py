@@ -16,17 +16,34 @@ class InfrastructureError(InputError):
     """A cluster, a disk or a bucket cannot be used. The sweep may be fine, so the same call can work later."""
 
 
+# Only torch's own allocator has a class for it. The driver, cuBLAS, cuDNN and Triton each have their words, and the
+# last three here are what they say when there is no room for a handle or a workspace.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|OUT_OF_MEMORY|can't allocate memory|not enough memory|_ALLOC(ATION)?_FAILED|MemoryAllocation"
+    r"|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|find a valid cuDNN algorithm|unable to find an engine"
+)
+_GPU_FAULT = re.compile(r"CUDA (driver )?error|cuDNN error|CU(BLAS|DNN)_STATUS_|Triton Error \[CUDA\]|HIP error")
+
+
+def _says(error: BaseException | None, words: re.Pattern[str]) -> bool:
+    """Whether torch said them, in this error or in one that it was raised from."""
+    if error is None:
+        return False
+    return (isinstance(error, RuntimeError) and bool(words.search(str(error)))) or _says(error.__cause__, words)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    return (
-        isinstance(error, MemoryError)
-        or type(error).__name__ == "OutOfMemoryError"
-        or "can't allocate memory" in str(error)
-    )
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError" or _says(error, _OUT_OF_MEMORY)
+
+
+def is_gpu_fault(error: BaseException) -> bool:
+    """After one, such as a device-side assertion, every use of the GPU fails until the process ends."""
+    return _says(error, _GPU_FAULT) and not is_out_of_memory(error)
 
 
 def concerns_whole_pack(error: BaseException) -> bool:
-    """Whether an exception is no single trial's fault: memory ran out, or the user left the debugger."""
-    return is_out_of_memory(error) or isinstance(error, bdb.BdbQuit)
+    """Whether an exception is no single trial's fault: memory or the GPU failed, or the user left the debugger."""
+    return is_out_of_memory(error) or is_gpu_fault(error) or isinstance(error, bdb.BdbQuit)
 
 
 @contextmanager

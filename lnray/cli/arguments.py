@@ -13,3 +13,6 @@ InProcess = Annotated[
     bool, typer.Option("--in-process", help="Run here without Ray, with prints and tracebacks in sight.")
 ]
 Pdb = Annotated[bool, typer.Option("--pdb", help="Like --in-process, and stop in the debugger at a trial's exception.")]
+TensorBoard = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="Write each trial's curves there for TensorBoard, as it trains.")
+]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lnray.cli.arguments import Address, AsJson, Folder, InProcess, Pdb, Sets
+from lnray.cli.arguments import Address, AsJson, Folder, InProcess, Pdb, Sets, TensorBoard
 
 if TYPE_CHECKING:
     from lnray.launch.executor import Executor
@@ -24,6 +24,7 @@ def run(
     as_json: AsJson = False,
     in_process: InProcess = False,
     pdb: Pdb = False,
+    tensorboard: TensorBoard = None,
 ) -> None:
     """Run the trials that DIR does not hold yet, and print the tipping points."""
     from lnray.sweep.document import Document, parse_set
@@ -41,7 +42,7 @@ def run(
     parsed = Sweep(document)
     out = out or default_folder(parsed)
     if not (dry_run or estimate):
-        _launch(parsed, out, choose_executor(address, in_process, pdb), as_json)
+        _launch(parsed, out, choose_executor(address, in_process, pdb, tensorboard), as_json)
         return
     counts = count_work(parsed, Store(out), Display(), timed=estimate, in_process=in_process or pdb)
     print(json.dumps(counts) if as_json else summaries.dry_run(counts))
@@ -54,6 +55,7 @@ def resume(
     as_json: AsJson = False,
     in_process: InProcess = False,
     pdb: Pdb = False,
+    tensorboard: TensorBoard = None,
 ) -> None:
     """Run the failed and missing trials of the sweep last launched in DIR."""
     from lnray.store.folder import Store
@@ -65,7 +67,7 @@ def resume(
     from lnray.api import choose_executor
     from lnray.sweep.blocks import Sweep
 
-    _launch(Sweep(document), folder, choose_executor(address, in_process, pdb), as_json)
+    _launch(Sweep(document), folder, choose_executor(address, in_process, pdb, tensorboard), as_json)
 
 
 def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> None:

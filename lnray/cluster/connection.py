@@ -1,11 +1,15 @@
 """Start a Ray that stays on this machine, or join a cluster."""
 
+import importlib.metadata
 import logging
 import os
 import socket
+import sys
+import tempfile
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Literal
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -13,17 +17,22 @@ from urllib.parse import urlsplit
 from lnray.cluster import private_ray
 from lnray.errors import InfrastructureError, InputError
 from lnray.launch.interrupts import keeping_handlers
+from lnray.launch.machine import usable_cores
 
 Kind = Literal["local", "joined", "borrowed"]
 
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # listen on loopback, and look up no route
+_LOOPBACK = "localhost,127.0.0.1,::1"
+_LONGEST_TEMP = 35
+"""In bytes. A socket's path may have 103 on macOS, of which Ray takes up to 68."""
 
 
 @contextmanager
 def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind]:
     """Yields how Ray was come by. One that the caller has started is borrowed, and left running."""
     with patch.dict(os.environ, _ALWAYS | (_LOCAL if address == "local" else {})), ExitStack() as stack:
+        _check_version()
         import ray
 
         def relay(message: str) -> None:
@@ -35,7 +44,7 @@ def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind
         try:
             with keeping_handlers():
                 if kind == "local":
-                    _start_local()
+                    _start_local(stack)
                 elif kind == "joined":
                     _join(address)
             yield kind
@@ -44,14 +53,57 @@ def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind
         finally:
             if kind != "borrowed":
                 with keeping_handlers():
-                    ray.shutdown(wait_for_processes=True)
+                    private_ray.shut_down()
 
 
-def _start_local() -> None:
+def _check_version() -> None:
+    """pip only warns when something else installs another Ray."""
+    version = importlib.metadata.version("ray")
+    oldest, newest = private_ray.VERSIONS
+    if not oldest <= tuple(map(int, version.split(".")[:2])) <= newest:
+        raise InfrastructureError(
+            f"lnray works with Ray {oldest[0]}.{oldest[1]} to {newest[0]}.{newest[1]}, and this is Ray {version}. "
+            "Install one of those, or run with --in-process"
+        )
+
+
+def _start_local(stack: ExitStack) -> None:
+    """`stack` takes what must last as long as this Ray."""
     import ray
 
-    with private_ray.starting_on_loopback():
-        ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+    stack.enter_context(patch.dict(os.environ, _bypassing_proxies()))
+    stack.enter_context(private_ray.using_own_token())
+    try:
+        with private_ray.starting_on_loopback(), patch.dict(os.environ, RAY_TMPDIR=_short_temp_folder(stack)):
+            ray.init(
+                "local",
+                num_cpus=usable_cores(),
+                num_gpus=0 if sys.platform == "darwin" else None,  # Ray counts Apple's, which lnray does not train on
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
+    except Exception as error:  # Ray raises a plain one when a busy machine keeps it waiting
+        reason = textwrap.shorten(str(error), 400)
+        raise InfrastructureError(f"Ray did not start, but --in-process does without it. {reason}") from None
+
+
+def _bypassing_proxies() -> dict[str, str]:
+    """For loopback alone, since trials may need the proxy to download weights."""
+    before = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    hosts = before if before == "*" else ",".join(filter(None, [before, _LOOPBACK]))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
+
+
+def _short_temp_folder(stack: ExitStack) -> str:
+    """Ray keeps its sockets there. A long path is reached by a link, so that logs still go where the user said."""
+    folder = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()).absolute()
+    if len(bytes(folder)) <= _LONGEST_TEMP or sys.platform == "win32":
+        return str(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lnray-", dir="/tmp")), "tmp")
+    link.symlink_to(folder)
+    return str(link)
 
 
 def _join(address: str) -> None:

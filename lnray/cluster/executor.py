@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from lnray.cluster.connection import Kind, connected
 from lnray.launch.executor import Executor
@@ -18,7 +19,8 @@ from lnray.trials.jobs import Worker
 class OnRay(Executor):
     """`address` is that of a cluster. Without one, and without RAY_ADDRESS, it starts a Ray of its own."""
 
-    def __init__(self, address: str | None) -> None:
+    def __init__(self, address: str | None, callbacks: Sequence[Any] = ()) -> None:
+        self.callbacks = callbacks
         self.address = address or os.environ.get("RAY_ADDRESS") or "local"
         self.kind: Kind = "local"
 
@@ -38,7 +40,11 @@ class OnRay(Executor):
             yield hardware
 
     def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
-        from lnray.cluster import orders, tuning
+        from lnray.cluster.dispatch import Dispatch
+        from lnray.cluster.live import Live
+        from lnray.cluster.orders import OrderWriter
+        from lnray.cluster.tuning import work_through
 
-        writer = orders.OrderWriter(queue.plan.arrays, worker, local=self.kind == "local")
-        tuning.work_through(queue, writer, interrupts.check, show, borrowed=self.kind == "borrowed")
+        live = Live(queue.plan.trials, self.boards, self.callbacks)
+        writer = OrderWriter(queue.plan.arrays, worker, local=self.kind == "local", live=live.wanted)
+        work_through(Dispatch(queue, writer, live, interrupts.check, show), borrowed=self.kind == "borrowed")

@@ -7,11 +7,13 @@ from typing import Any
 import ray
 
 from lnray.cluster.installation import FINGERPRINT
+from lnray.cluster.private_ray import HEAD_RESOURCE
 from lnray.components import pickling, usercode
 from lnray.errors import blaming
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.packing import Pack
 from lnray.trials.data import ArrayKey
+from lnray.trials.gpu import gpus_are_logical
 from lnray.trials.jobs import Worker
 
 
@@ -27,34 +29,46 @@ class Order:
     worker: Worker
     folders: list[str]
     fingerprint: str | None
+    logical_gpus: bool
 
 
 @dataclass(frozen=True, repr=False)
 class Ticket:
-    """A Tune trial's whole config. The order waits in the object store. `token` names the file of the pack's output."""
+    """What a Tune trial's config holds for the worker. The order waits in the object store.
+
+    `token` names the file of the pack's output. If `live`, the launcher wants the trials' metrics as they come.
+    """
 
     order: ray.ObjectRef
     amounts: dict[str, float]
     token: str
+    timeout: float | None
+    live: bool
+
+    def __repr__(self) -> str:
+        return self.token
 
     def __deepcopy__(self, memo: Any) -> "Ticket":
         return self
 
 
 class OrderWriter:
-    def __init__(self, arrays: Arrays, worker: Worker, *, local: bool) -> None:
+    def __init__(self, arrays: Arrays, worker: Worker, *, local: bool, live: bool) -> None:
+        self.live = live
         self.arrays = arrays
         self.worker = worker
         self.fingerprint = None if local else FINGERPRINT
         self._refs: dict[ArrayKey, ray.ObjectRef] = {}
 
-    def ticket(self, pack: Pack) -> Ticket:
+    def ticket(self, pack: Pack, *, on_head: bool) -> Ticket:
         keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
         refs = {key: self._ref(key) for key in keys}
         with blaming("sending your code to the workers"):
             jobs = pickling.dumps(pack.jobs)
-        order = Order(jobs, refs, self.worker, usercode.folders(), self.fingerprint)
-        return Ticket(ray.put(order), pack.request.amounts(), uuid.uuid4().hex)
+        order = Order(jobs, refs, self.worker, usercode.folders(), self.fingerprint, gpus_are_logical())
+        amounts = pack.request.amounts() | ({HEAD_RESOURCE: 0.001} if on_head else {})
+        live = self.live and pack.jobs[0].is_trial
+        return Ticket(ray.put(order), amounts, uuid.uuid4().hex, pack.jobs[0].resources.timeout, live)
 
     def _ref(self, key: ArrayKey) -> ray.ObjectRef:
         if key not in self._refs:

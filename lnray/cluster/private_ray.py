@@ -1,11 +1,17 @@
 """Every private name of Ray that lnray uses. They are why Ray's version has an upper bound."""
 
+import inspect
+import os
+import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
+
+VERSIONS = (2, 44), (2, 61)
+"""The oldest and the newest Ray that these names are known to fit. pyproject.toml says the same."""
 
 HEAD_RESOURCE = "node:__internal_head__"
 
@@ -36,6 +42,36 @@ def starting_on_loopback() -> Iterator[None]:
         patch.object(services, "ConsolePopen", popen),
     ):
         yield
+
+
+@contextmanager
+def using_own_token() -> Iterator[None]:
+    """Around the life of a local Ray, which would otherwise keep its token in a home that may be read-only."""
+    from ray import _raylet
+
+    loader = getattr(_raylet, "AuthenticationTokenLoader", None)  # from Ray 2.52
+    forget = loader.instance().reset_cache if loader else lambda: None
+    try:
+        with patch.dict(os.environ, RAY_AUTH_TOKEN=secrets.token_hex(32)):
+            forget()
+            yield
+    finally:
+        forget()
+
+
+def shut_down() -> None:
+    import ray
+
+    can_wait = "wait_for_processes" in inspect.signature(ray.shutdown).parameters
+    ray.shutdown(**({"wait_for_processes": True} if can_wait else {}))
+
+
+def kill_worker(trial: Any) -> None:
+    """That of a Tune trial, which then ends with an error."""
+    import ray
+
+    if actor := trial.temporary_state.ray_actor:
+        ray.kill(actor)
 
 
 def surviving_memory_kills() -> AbstractContextManager[Any]:

@@ -3,12 +3,9 @@
 import logging
 import os
 import tempfile
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -17,16 +14,10 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from lnray.cluster.orders import OrderWriter, Ticket
-from lnray.cluster.output import take_output
-from lnray.cluster.preflight import live_nodes
+from lnray.cluster.dispatch import Dispatch
+from lnray.cluster.live import Guarded
 from lnray.cluster.private_ray import surviving_memory_kills
-from lnray.cluster.stalls import Stalls
-from lnray.cluster.worker import PackTrainable, Report
-from lnray.launch.executor import PUBLISH_SECONDS
-from lnray.sweep.packing import Pack
-from lnray.sweep.queue import JobQueue
-from lnray.trials.jobs import Failure, Outcome
+from lnray.cluster.worker import PackTrainable
 
 _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -38,87 +29,6 @@ _QUIET_TUNE = {
 }
 
 
-class _Dispatch:
-    """The packs that one Tuner has in hand. It tells the queue how each ended, and keeps the store up to date."""
-
-    def __init__(
-        self, queue: JobQueue, writer: OrderWriter, check: Callable[[], None], show: Callable[[], None]
-    ) -> None:
-        self.queue, self.writer, self.check, self.show = queue, writer, check, show
-        self.packs: dict[str, tuple[Pack, Ticket]] = {}
-        self.started: set[str] = set()
-        self.ended: list[TuneTrial] = []
-        self.say = queue.publisher.say
-        self._said: set[str] = set()
-        self._stalls = Stalls(self.say)
-        self._published_at = time.monotonic()
-
-    def next_config(self, trial_id: str) -> Any:
-        if self.queue.is_finished():
-            return Searcher.FINISHED
-        if (pack := self.queue.take()) is None:
-            return None
-        ticket = self.writer.ticket(pack)
-        self.packs[trial_id] = pack, ticket
-        return {"ticket": ticket}
-
-    def step(self) -> None:
-        self.check()
-        while self.ended:
-            self._close(self.ended.pop())
-        if time.monotonic() - self._published_at < PUBLISH_SECONDS:
-            return
-        self.queue.publish()
-        self.show()
-        self._published_at = time.monotonic()
-        nodes = live_nodes()
-        self.queue.hardware = self.queue.hardware.with_nodes(nodes)
-        wanted = {pack.request for pack, _ in self.packs.values()}
-        self._stalls.watch({request for request in wanted if not (self.started and any(map(request.slots, nodes)))})
-
-    def _once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self.say(message)
-
-    def _close(self, trial: TuneTrial) -> None:
-        self.started.discard(trial.trial_id)
-        if trial.trial_id not in self.packs:
-            return
-        pack, ticket = self.packs.pop(trial.trial_id)
-        if "report" in trial.last_result:
-            self._finished(pack, trial.last_result["report"].pop())  # Tune would keep it to the end
-            return
-        self.say(f"A worker was lost with a pack of {len(pack.jobs):,}.")
-        details = Path(trial.error_file).read_text() if trial.error_file else ""
-        self.queue.lost(pack, details, take_output(ticket.token))
-
-    def _finished(self, pack: Pack, report: Report) -> None:
-        outcome = report.outcome
-        if isinstance(outcome, Failure):
-            outcome = Outcome(failures={job.id: outcome for job in pack.jobs})
-        outcome.failures = {id: replace(failure, output=report.output) for id, failure in outcome.failures.items()}
-        if outcome.bundles:
-            self._once(
-                f"Warning: {report.host} cannot write to the store. Its results go through the launcher meanwhile."
-            )
-        if report.lacked_gpu:
-            self._once(f"Warning: torch finds no GPU on {report.host}, so it trains on the CPU.")
-        self.queue.finished(pack, outcome)
-
-    def lose_all(self, details: str) -> None:
-        self.step()
-        while self.packs:
-            pack, ticket = self.packs.popitem()[1]
-            self.queue.lost(pack, details, take_output(ticket.token))
-        self.started.clear()
-
-    def remove_output_files(self) -> None:
-        """Those of packs that were still running."""
-        for _, ticket in self.packs.values():
-            take_output(ticket.token)
-
-
 class _OwnError(Exception):
     """Carries what lnray raised out through Tune, which stops its workers on the way."""
 
@@ -126,7 +36,7 @@ class _OwnError(Exception):
 class _Link:
     """A part of Tune that calls the dispatch."""
 
-    def __init__(self, dispatch: _Dispatch, carried: type[BaseException]) -> None:
+    def __init__(self, dispatch: Dispatch, carried: type[BaseException]) -> None:
         super().__init__()
         self.dispatch, self.carried = dispatch, carried
 
@@ -153,13 +63,16 @@ class _Feeder(_Link, Searcher):
 
 
 class _Watcher(_Link, tune.Callback):
-    """It only takes notes until the step ends, since Tune swallows what is raised before."""
-
     def on_trial_start(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        self.dispatch.started.add(trial.trial_id)
+        self.dispatch.on_start(trial)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict[str, Any], **info: Any
+    ) -> None:
+        self.dispatch.on_result(trial, result)
 
     def on_trial_complete(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        self.dispatch.ended.append(trial)
+        self.dispatch.on_end(trial)
 
     on_trial_error = on_trial_complete
 
@@ -184,7 +97,8 @@ def _adjusted() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _fit(dispatch: _Dispatch, carried: type[BaseException]) -> None:
+def _fit(dispatch: Dispatch, carried: type[BaseException]) -> None:
+    users_callbacks = [Guarded(callback, dispatch.say) for callback in dispatch.live.callbacks]
     with tempfile.TemporaryDirectory(prefix="lnray-", ignore_cleanup_errors=True) as scratch, _adjusted():
         tune.Tuner(
             tune.with_resources(PackTrainable, lambda config: tune.PlacementGroupFactory([config["ticket"].amounts])),
@@ -193,39 +107,37 @@ def _fit(dispatch: _Dispatch, carried: type[BaseException]) -> None:
                 scheduler=_InOrder(),
                 num_samples=-1,
                 reuse_actors=True,
+                trial_name_creator=dispatch.live.name,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_Watcher(dispatch, carried)],
+                callbacks=[_Watcher(dispatch, carried), *users_callbacks],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
 
 
-def work_through(
-    queue: JobQueue, writer: OrderWriter, check: Callable[[], None], show: Callable[[], None], *, borrowed: bool
-) -> None:
-    """Run packs until the queue is finished, or until `check` raises. `show` is called every few seconds.
+def work_through(dispatch: Dispatch, *, borrowed: bool) -> None:
+    """Run packs until the queue is finished, or until the dispatch raises.
 
     An interruption waits for Tune to stop its workers only on a borrowed Ray. Elsewhere, leaving Ray does that sooner.
     """
-    dispatch = _Dispatch(queue, writer, check, show)
     try:
         _fit_until_finished(dispatch, BaseException if borrowed else Exception)
     finally:
         dispatch.remove_output_files()
 
 
-def _fit_until_finished(dispatch: _Dispatch, carried: type[BaseException]) -> None:
+def _fit_until_finished(dispatch: Dispatch, carried: type[BaseException]) -> None:
     while not dispatch.queue.is_finished():
         try:
             _fit(dispatch, carried)
         except _OwnError as carrier:
             raise carrier.args[0] from None
         except Exception as error:  # Tune has races of its own with nodes that leave. The packs' retries bound this.
-            if not dispatch.packs:
+            if not dispatch.handed:
                 raise
             dispatch.say(f"Ray Tune stopped with {type(error).__name__}, and starts again.")
             dispatch.lose_all(traceback.format_exc())

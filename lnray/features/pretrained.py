@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from torch.nn import functional
 
 from lnray.errors import InputError, unknown
-from lnray.features.base import FeatureSource
+from lnray.features.base import GIVEN_DEVICE, FeatureSource
 
 
 def timm_name(name: str) -> str:
@@ -53,7 +53,7 @@ class Timm(FeatureSource):
 
     @torch.inference_mode()
     def embed(self, inputs: np.ndarray) -> np.ndarray:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = GIVEN_DEVICE.get() or ("cuda" if torch.cuda.is_available() else "cpu")
         network = _network(self.model, self.size, device)
         mean, std = (torch.tensor(network.pretrained_cfg[key], device=device)[:, None, None] for key in ("mean", "std"))
         vectors = []

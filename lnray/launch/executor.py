@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from lnray.launch.boards import Boards
 from lnray.launch.interrupts import Interrupts
 from lnray.store.folder import Store
 from lnray.sweep.hardware import Hardware
@@ -16,6 +17,8 @@ PUBLISH_SECONDS = 2
 class Executor(ABC):
     shares_terminal = False
     """Whether jobs print to the launcher's terminal, which then cannot hold a live progress bar."""
+    boards: Boards | None = None
+    """Where trials' metrics go as they train, if anywhere."""
 
     def known_hardware(self) -> Hardware | None:
         """What it will run on, if that is known before it starts."""

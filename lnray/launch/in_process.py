@@ -10,6 +10,8 @@ from dataclasses import replace
 
 import torch
 
+from lnray.errors import InfrastructureError, is_gpu_fault
+from lnray.launch.alarm import Alarm, TimedOut
 from lnray.launch.executor import PUBLISH_SECONDS, Executor
 from lnray.launch.interrupts import Interrupts
 from lnray.launch.machine import this_machine
@@ -18,7 +20,8 @@ from lnray.sweep.arrays import Arrays
 from lnray.sweep.hardware import Hardware
 from lnray.sweep.packing import Pack
 from lnray.sweep.queue import JobQueue
-from lnray.trials.jobs import Failure, Worker
+from lnray.trials.gpu import claim_gpu, gpus_are_logical
+from lnray.trials.jobs import Failure, Outcome, Worker
 from lnray.trials.process import keep_freed_memory, training_settings
 from lnray.trials.running import run_pack
 
@@ -44,17 +47,42 @@ class InProcess(Executor):
 
     def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
         worker = replace(worker, node=socket.gethostname(), on_error=self._show_error)
+        if boards := self.boards:
+            worker = replace(worker, on_metrics=lambda id, metrics: boards.add(queue.plan.trials[id], metrics))
         published_at = time.monotonic()
         while not queue.is_finished():
             pack = queue.take()
             assert pack is not None
-            with interrupts.allowed(), at_work(pack, queue.plan.arrays, worker) as ready:
-                outcome = run_pack(pack.jobs, ready)
-            queue.finished(pack, outcome)
+            self._attempt(pack, queue, worker, interrupts)
             if time.monotonic() - published_at > PUBLISH_SECONDS:
                 queue.publish()
                 show()
                 published_at = time.monotonic()
+
+    def _attempt(self, pack: Pack, queue: JobQueue, worker: Worker, interrupts: Interrupts) -> None:
+        alarm = Alarm(None if self.debug else pack.jobs[0].resources.timeout)
+
+        def check() -> None:
+            interrupts.check()
+            alarm.check()
+
+        try:
+            with interrupts.allowed(), at_work(pack, queue.plan.arrays, worker) as ready, alarm:
+                outcome = run_pack(pack.jobs, replace(ready, check=check))
+        except TimedOut:
+            queue.timed_out(pack, alarm.stack, worker.node)
+        except Exception as error:
+            if not is_gpu_fault(error):
+                raise
+            failure = worker.failure(error)
+            queue.finished(pack, Outcome(failures={job.id: failure for job in pack.jobs}))
+            if pack.request.gpu:
+                raise InfrastructureError(
+                    f"this process cannot use its GPU again after {failure.cause}. `lnray resume` goes on from here, "
+                    "and without --in-process it outlives such faults"
+                ) from None
+        else:
+            queue.finished(pack, outcome)
 
     def _show_error(self, error: BaseException) -> None:
         cause = Failure.of(error).cause
@@ -72,7 +100,7 @@ def at_work(pack: Pack, arrays: Arrays, worker: Worker) -> Iterator[Worker]:
     keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
     needed = {key: arrays.get(key) for key in keys}
     threads = max(1, min(int(pack.request.cpu), torch.get_num_threads()))  # the user may have set a limit
-    device = "cuda" if pack.request.gpu else "cpu"
+    device = claim_gpu() if pack.request.gpu and not gpus_are_logical() else "cpu"
     with training_settings(threads):
         yield replace(worker, arrays=needed, device=device, threads=threads, gpu_share=pack.request.gpu)
 

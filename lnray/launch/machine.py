@@ -3,6 +3,7 @@
 import os
 import sys
 
+import joblib
 import psutil
 import torch
 
@@ -18,5 +19,11 @@ def usable_memory() -> int:
     return physical if limit == psutil.RLIM_INFINITY else min(physical, limit)
 
 
+def usable_cores() -> int:
+    """Those that the process's affinity, a container's quota and a Slurm allocation all leave to it."""
+    allocated = os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(joblib.cpu_count(), int(allocated)) if allocated.isdecimal() else joblib.cpu_count()
+
+
 def this_machine() -> Node:
-    return {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count(), "memory": usable_memory()}
+    return {"CPU": usable_cores(), "GPU": torch.cuda.device_count(), "memory": usable_memory()}

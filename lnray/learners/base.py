@@ -38,6 +38,10 @@ class Demand:
     """A rough guess at the time on one core. It orders the packs and weights the progress bar."""
 
 
+def nothing() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Workspace:
     """What a worker gives a learner. `device` is "cpu" or "cuda"."""
@@ -49,6 +53,8 @@ class Workspace:
     """The further types that a restored model may hold, if its weights came from a file."""
     rehearsal: "Callable[[Learner, Sequence[Task], Method], list[Fit]] | None" = None
     """Takes the place of `Learner.train` while a sweep's cost is estimated."""
+    check: Callable[[], None] = nothing
+    """Raises if the work was interrupted. Some estimators swallow Ctrl-C, and return a model that is half trained."""
 
 
 class Learner(ABC):
@@ -104,6 +110,7 @@ class Learner(ABC):
         checkpoint = self.workspace.checkpoint
         train = partial(self.workspace.rehearsal, self) if self.workspace.rehearsal else self.train
         fits = checkpoint.begin_fit(tasks) or train(tasks, method)
+        self.workspace.check()
         check_fits(fits, tasks, f"{type(self).__name__}.train")
         checkpoint.end_fit(fits)
         return dict(zip(tasks, fits, strict=True))

@@ -89,6 +89,7 @@ class Trainer:
         self.training_networks: Any = self.networks
         if options.compile and alone:
             mode = "reduce-overhead" if inputs.device.type == "cuda" and not options.cuda_graphs else None
+            torch.compiler.reset()  # else a reused worker reaches the limit on recompiling, and runs uncompiled
             self.training_networks = torch.compile(self.networks, mode=mode, dynamic=False)
         self.run = make_run(tasks, method.networks, options, inputs.device, alone=alone)
         self.labels = self._stacked([task.labels for task in self.tasks])

@@ -55,7 +55,8 @@ class NetworkLearner(Learner):
 
     def trainer(self, tasks: Sequence[Task], method: Method) -> Trainer:
         if self._placed is None or self._placed[0] is not tasks[0].inputs:
-            self._placed = tasks[0].inputs, DeviceInputs(tasks[0].inputs, torch.device(self.workspace.device))
+            device = torch.device(self.workspace.device)
+            self._placed = tasks[0].inputs, DeviceInputs(tasks[0].inputs, device, self.model.channels())
         return Trainer(self._placed[1], tasks, self.model, method, self.options, alone=not self.stacks)
 
     def _train(self, trainer: Trainer, tasks: Sequence[Task], *, resumes: bool) -> list[Fit]:

@@ -79,7 +79,7 @@ class Train(Options):
     augment: Literal["none", "crop"] = "none"
     """crop: a random crop after padding by 4, and a horizontal flip."""
     precision: Literal["fp32", "bf16"] = "fp32"
-    """Of the network's arithmetic. Weights and losses stay in fp32."""
+    """Of the network's arithmetic. Weights and losses stay in fp32. On recent GPUs, fp32 convolutions use TF32."""
     eval_every: PositiveInt | None = None
     """Epochs between rows of the history. Default: a twentieth of training, and at least 5."""
     backend: Literal["auto", "fused", "torch"] = "auto"

@@ -77,6 +77,10 @@ class Model(Component):
         """The frozen features that it takes in place of the inputs, if any."""
         return None
 
+    def channels(self) -> np.ndarray | None:
+        """[mean and deviation, 3] of the colours, out of 255, to scale images by in place of the training split's."""
+        return None
+
     def training_warning(self, options: Train) -> str | None:
         """What a user should hear before it trains with these options."""
         return None

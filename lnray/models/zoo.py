@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
+import timm
 from pydantic import AfterValidator, Field
 from torch import nn
 
@@ -21,6 +23,15 @@ class TimmClassifier(Model):
 
     accepts = ("images",)
     recipe: ClassVar[dict[str, Any]] = IMAGE_RECIPE
+
+    def spec(self) -> dict[str, Any]:
+        """The first release scaled a pretrained network's images by the training split's colours."""
+        return super().spec() | ({"_corrections": ["normalisation"]} if self.pretrained else {})
+
+    def channels(self) -> np.ndarray | None:
+        """Those that the weights were trained with."""
+        config = timm.get_pretrained_cfg(self.model)
+        return 255 * np.array([config.mean, config.std]) if self.pretrained and config else None
 
     def training_warning(self, options: Train) -> str | None:
         if self.pretrained and options.lr >= 0.1:

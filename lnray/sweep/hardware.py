@@ -80,11 +80,20 @@ class Hardware:
         """How many packs to hand over at once. CPU packs leave GPU packs their CPUs, and call for no GPU node."""
         if request.gpu:
             return self.most_slots(request) + SPARE_PACKS
-        taken = sum(min(count, self.slots(other)) * other.cpu for other, count in running.items() if other.gpu)
+        starts_gpu_nodes = any(node.get("GPU") for node, _ in self.node_types)
+        rivals = [other for other in running if other.gpu or (starts_gpu_nodes and other != request)]
+        taken = sum(min(running[other], self.slots(other)) * other.cpu for other in rivals)
         live = sum(map(request.slots, self.nodes)) - math.ceil(taken / request.cpu)
         coming = sum(request.slots(node) * count for node, count in self.node_types if not node.get("GPU"))
-        starts_gpu_nodes = any(node.get("GPU") for node, _ in self.node_types)
-        return max(1, live, coming) + (0 if starts_gpu_nodes else SPARE_PACKS)
+        if not starts_gpu_nodes:
+            return max(1, live, coming) + SPARE_PACKS
+        is_first = not any(running[other] for other in rivals if not other.gpu)
+        return max(int(is_first), live, coming)
+
+    def stays_on_head(self, request: Request) -> bool:
+        """Whether a CPU pack must be tied to the head: if it waited even a moment, a GPU node would start for it."""
+        only_gpus_come = bool(self.node_types) and all(node.get("GPU") for node, _ in self.node_types)
+        return not request.gpu and only_gpus_come and len(self.nodes) == 1 and request.slots(self.nodes[0]) > 0
 
 
 def describe(nodes: Iterable[Node]) -> str:

@@ -104,8 +104,38 @@ class JobQueue:
                 self.graph.succeeded(job)
         self._try_saving()
 
-    def lost(self, pack: Pack, details: str, output: str | None = None) -> None:
-        """Its worker died. Start it again, halved after a second loss or a kill for memory, until retries run out."""
+    def lost(self, pack: Pack, failure: Failure, *, halve_first: bool = False) -> None:
+        """Its worker is gone. Start it again, halved after a second loss, until retries run out.
+
+        With `halve_first`, its size may be the cause, so it uses no retry until it is down to one job.
+        """
+        left = self._unfinished(pack)
+        halve = len(left) > 1 and (halve_first or pack.losses > 0)
+        losses = pack.losses if halve and halve_first else pack.losses + 1
+        if losses > pack.jobs[0].resources.retries:
+            self._fail([(job, failure) for job in left])
+        else:
+            self._start_again(replace(pack, jobs=left, losses=losses), halve)
+        self._pack_ready_jobs()
+
+    def timed_out(self, pack: Pack, stack: str, node: str | None = None, output: str | None = None) -> None:
+        """Halve it until the job that hangs is alone, and fail that one. `stack` shows where it was."""
+        left = self._unfinished(pack)
+        if len(pack.jobs) > 1:
+            self.publisher.say(f"A pack of {len(pack.jobs):,} ran past resources.timeout, and starts again in halves.")
+            self._start_again(replace(pack, jobs=left), halve=True)
+        else:
+            cause = f"timed out after {pack.jobs[0].resources.timeout:g} s (resources.timeout)"
+            self._fail([(job, Failure(cause, stack, node, output)) for job in left])
+        self._pack_ready_jobs()
+
+    def _start_again(self, pack: Pack, halve: bool) -> None:
+        middle = len(pack.jobs) // 2 if halve else 0
+        parts = [part for part in (pack.jobs[:middle], pack.jobs[middle:]) if part]
+        self.queues[pack.request].extend(replace(pack, jobs=part) for part in parts)
+
+    def _unfinished(self, pack: Pack) -> list[Job]:
+        """Take back a pack that was cut short. Some of its trials may have been staged by then."""
         self.running[pack.request] -= 1
         self.publish()
         left = []
@@ -114,18 +144,7 @@ class JobQueue:
                 self.graph.succeeded(job)
             else:
                 left.append(job)
-        short_of_memory = "low on memory" in details or "OutOfMemory" in details
-        halve = len(left) > 1 and (short_of_memory or pack.losses > 0)
-        losses = pack.losses if halve and short_of_memory else pack.losses + 1
-        if losses > pack.jobs[0].resources.retries:
-            cause = "ran out of memory" if short_of_memory else "was lost"
-            failure = Failure(f"the worker {cause}, with no retry left", details, output=output)
-            self._fail([(job, failure) for job in left])
-        else:
-            middle = len(left) // 2 if halve else 0
-            parts = [part for part in (left[:middle], left[middle:]) if part]
-            self.queues[pack.request].extend(replace(pack, jobs=part, losses=losses) for part in parts)
-        self._pack_ready_jobs()
+        return left
 
     def publish(self) -> None:
         """Bring the store up to date. Call it every few seconds."""

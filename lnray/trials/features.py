@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Hashable, Sequence
+from contextvars import copy_context
 from typing import Any, Self
 
 import numpy as np
 
 from lnray.components.identity import array_digest, digest
 from lnray.errors import InfrastructureError, InputError
-from lnray.features.base import FeatureSource
+from lnray.features.base import GIVEN_DEVICE, FeatureSource
 from lnray.features.cache import FeatureCache, checked_vectors
 from lnray.learners.base import Demand
 from lnray.store.folder import Store
@@ -52,8 +53,10 @@ class FeatureBatch(Job):
     @classmethod
     def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
         outcome = Outcome()
+        context = copy_context()
+        context.run(GIVEN_DEVICE.set, worker.device)
         for job in jobs:
-            vectors = checked_vectors(job.source, job.inputs[job.rows])
+            vectors = context.run(checked_vectors, job.source, job.inputs[job.rows])
             content = io.BytesIO()
             np.save(content, vectors, allow_pickle=False)
             outcome.outputs[job.id] = content.getvalue()

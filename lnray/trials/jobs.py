@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from lnray.errors import InputError
-from lnray.learners.base import Demand, Workspace
+from lnray.learners.base import Demand, Workspace, nothing
 from lnray.learners.checkpoints import Checkpoint
 from lnray.learners.rehearsal import Rehearsal
 from lnray.store.folder import Store
 from lnray.trials.data import ArrayKey
 from lnray.trials.resources import Resources
+
+Metrics = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,13 @@ class Worker:
     arrays: Mapping[ArrayKey, Any] = field(default_factory=dict)
     on_error: Callable[[BaseException], None] | None = None
     rehearsal: Rehearsal | None = None
+    on_metrics: Callable[[str, Metrics], None] | None = None
+    """Hears a trial's id with each row of its history as it is made, and then with its result, which has no epoch."""
+    check: Callable[[], None] = nothing
+    """As `Workspace.check`."""
 
     def workspace(self, checkpoint: Checkpoint) -> Workspace:
-        return Workspace(self.device, self.threads, checkpoint, rehearsal=self.rehearsal)
+        return Workspace(self.device, self.threads, checkpoint, rehearsal=self.rehearsal, check=self.check)
 
     def failure(self, error: BaseException) -> Failure:
         if self.on_error:

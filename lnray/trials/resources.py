@@ -26,6 +26,8 @@ class Resources(Options):
     """How many trials train as one computation."""
     retries: NonNegativeInt = 2
     """How often a pack is started again after its worker is lost."""
+    timeout: float | None = Field(None, gt=0, le=1e8)
+    """Seconds after which a pack is stopped. It is halved and started again, and a single trial fails."""
     wait: bool = False
     """Wait for a node that fits, where lnray cannot see that one will come: under KubeRay, or while workers join."""
 

@@ -5,17 +5,22 @@ from collections.abc import Sequence
 
 import torch
 
-from lnray.errors import is_out_of_memory
+from lnray.errors import is_gpu_fault, is_out_of_memory
 from lnray.trials.jobs import Job, Outcome, Worker
 
 
 def run_pack(jobs: Sequence[Job], worker: Worker) -> Outcome:
-    """An exception becomes the jobs' failure. A pack that runs out of memory is halved."""
+    """An exception becomes the jobs' failure. A pack that runs out of memory is halved.
+
+    A fault of the GPU is raised, since the executor must not use this process again.
+    """
     try:
         return type(jobs[0]).run(jobs, worker)
     except bdb.BdbQuit:
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
+        if is_gpu_fault(error):
+            raise
         if len(jobs) == 1 or not is_out_of_memory(error):
             failure = worker.failure(error)
             return Outcome(failures={job.id: failure for job in jobs})

@@ -3,7 +3,9 @@
 import io
 import math
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +16,15 @@ from lnray.errors import concerns_whole_pack
 from lnray.learners.base import Demand, Learner, NoLearner, check_fits
 from lnray.learners.checkpoints import Checkpoint
 from lnray.learners.fit import Fit
-from lnray.learners.task import Task
+from lnray.learners.task import History, Task
 from lnray.methods.base import Prerequisite
 from lnray.store.folder import Store
 from lnray.store.saved import Kind
+from lnray.store.schema import METRICS
 from lnray.store.staging import bundle, stage
 from lnray.trials import saving
 from lnray.trials.data import ArrayKey
-from lnray.trials.jobs import Failure, Job, Outcome, Worker
+from lnray.trials.jobs import Failure, Job, Metrics, Outcome, Worker
 from lnray.trials.labels import DrawnTrial, draw_trial
 from lnray.trials.resources import Resources
 from lnray.trials.rows import success_rows
@@ -93,6 +96,7 @@ class TrialJob(_LabelsJob):
         pack = _Pack(jobs, worker)
         method = jobs[0].trial.curve.method
         fits = method.fit_tasks(pack.learner, pack.tasks) if pack.tasks else []
+        worker.check()
         check_fits(fits, pack.tasks, f"{method.name}: fit_tasks")
         context = {
             "seconds": (time.perf_counter() - started) / len(jobs),
@@ -112,6 +116,9 @@ class TrialJob(_LabelsJob):
                 pack.save_files(job, drawn, fit, own["results"][0]["clean_accuracy"])
                 for table, found in own.items() if cls.is_trial else ():
                     rows.setdefault(table, []).extend(found)
+        if worker.on_metrics:
+            for row in rows.get("results", []):
+                worker.on_metrics(row["trial_id"], {name: row.get(name) for name in METRICS})
         if rows:
             content = bundle(rows)
             try:
@@ -185,6 +192,7 @@ class PrerequisiteJob(_LabelsJob):
         pack = _Pack(jobs, worker)
         work, method = jobs[0].work, jobs[0].trial.curve.method
         outputs = work.compute(pack.learner, pack.tasks, method) if pack.tasks else []
+        worker.check()
         for job, task, output in zip(pack.jobs, pack.tasks, outputs, strict=True):
             if task.failed:
                 continue
@@ -235,7 +243,10 @@ class _Pack:
             return
         self.jobs.append(job)
         self.drawn.append(drawn)
-        self.tasks.append(drawn.task(self.inputs, outputs, keeps_model="models" in job.saves))
+        task = drawn.task(self.inputs, outputs, keeps_model="models" in job.saves)
+        if job.is_trial and self.worker.on_metrics:
+            task = _announcing(task, partial(self.worker.on_metrics, job.id))
+        self.tasks.append(task)
 
     def save_files(self, job: _LabelsJob, drawn: DrawnTrial, fit: Fit, accuracy: float) -> None:
         """Write what the job saves. If this node cannot, the launcher does."""
@@ -260,6 +271,18 @@ class _Pack:
         if not (lone_failure or unsaved):  # else a later attempt may yet go on from it
             self.checkpoint.remove()
         return self.outcome
+
+
+def _announcing(task: Task, hear: Callable[[Metrics], None]) -> Task:
+    """The same task, which passes on the rows of its history as a learner has them made."""
+
+    def evaluate(*arguments: Any) -> History:
+        rows = task.evaluate(*arguments) if task.evaluate else []
+        for row in rows:
+            hear(row)
+        return rows
+
+    return replace(task, evaluate=evaluate)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
