@@ -14,5 +14,5 @@ def private_data_folder(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """These fixtures start Ray."""
     for item in items:
-        if {"lnray", "cluster", "lab"} & set(item.fixturenames):
+        if {"lnray", "cluster", "own_ray", "lab"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

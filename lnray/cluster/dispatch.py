@@ -20,7 +20,7 @@ from lnray.errors import InfrastructureError
 from lnray.launch.executor import PUBLISH_SECONDS
 from lnray.sweep.packing import Pack
 from lnray.sweep.queue import JobQueue
-from lnray.trials.jobs import Failure, Outcome
+from lnray.trials.jobs import Outcome
 
 SIGNAL_SECONDS = 1
 """A lost worker counts only after this long. A signal to a whole job may reach it before the launcher."""
@@ -123,12 +123,7 @@ class Dispatch:
         else:
             self.say(f"A worker was lost with a pack of {len(pack.jobs):,}.")
             error_file = handed.trial and handed.trial.error_file
-            self._lost(handed, Path(error_file).read_text() if error_file else "")
-
-    def _lost(self, handed: _Handed, details: str) -> None:
-        short_of_memory = "low on memory" in details or "OutOfMemory" in details
-        cause = f"the worker {'ran out of memory' if short_of_memory else 'was lost'}, with no retry left"
-        self.queue.lost(handed.pack, Failure(cause, details, output=_output(handed)), halve_first=short_of_memory)
+            self.queue.lost(pack, Path(error_file).read_text() if error_file else "", _output(handed))
 
     def _reported(self, pack: Pack, report: Report) -> None:
         outcome = report.outcome
@@ -146,7 +141,7 @@ class Dispatch:
             self.queue.timed_out(pack, failure.traceback, failure.node, failure.output)
         elif report.trouble == "GPU fault":
             self.say(f"A worker on {report.host} is replaced after {failure.cause}")
-            self.queue.lost(pack, failure)
+            self.queue.lost(pack, failure.traceback, failure.output, failure.cause)
         else:
             self.queue.finished(pack, Outcome(failures={job.id: failure for job in pack.jobs}))
 
@@ -155,7 +150,8 @@ class Dispatch:
         time.sleep(SIGNAL_SECONDS)
         self.step()
         while self.handed:
-            self._lost(self.handed.popitem()[1], details)
+            handed = self.handed.popitem()[1]
+            self.queue.lost(handed.pack, details, _output(handed))
 
     def remove_output_files(self) -> None:
         """Those of packs that were still running."""

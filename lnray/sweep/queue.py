@@ -104,15 +104,15 @@ class JobQueue:
                 self.graph.succeeded(job)
         self._try_saving()
 
-    def lost(self, pack: Pack, failure: Failure, *, halve_first: bool = False) -> None:
-        """Its worker is gone. Start it again, halved after a second loss, until retries run out.
-
-        With `halve_first`, its size may be the cause, so it uses no retry until it is down to one job.
-        """
+    def lost(self, pack: Pack, details: str, output: str | None = None, cause: str | None = None) -> None:
+        """Its worker died. Start it again, halved after a second loss or a kill for memory, until retries run out."""
         left = self._unfinished(pack)
-        halve = len(left) > 1 and (halve_first or pack.losses > 0)
-        losses = pack.losses if halve and halve_first else pack.losses + 1
+        short_of_memory = "low on memory" in details or "OutOfMemory" in details
+        halve = len(left) > 1 and (short_of_memory or pack.losses > 0)
+        losses = pack.losses if halve and short_of_memory else pack.losses + 1
         if losses > pack.jobs[0].resources.retries:
+            fate = "ran out of memory" if short_of_memory else "was lost"
+            failure = Failure(cause or f"the worker {fate}, with no retry left", details, output=output)
             self._fail([(job, failure) for job in left])
         else:
             self._start_again(replace(pack, jobs=left, losses=losses), halve)

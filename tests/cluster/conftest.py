@@ -1,9 +1,11 @@
 import os
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
-from cluster.rig import Cluster, Launchers, Study, private_ray_environment
+from cluster.rig import RAY_SETTINGS, Cluster, Launchers, Study, private_ray_environment
+from lnray.cluster.connection import connected
 
 
 @pytest.fixture
@@ -21,9 +23,27 @@ def lnray(tmp_path):
             launcher.stop()
 
 
-@pytest.fixture
-def cluster(lnray):
-    """A head without workers, which `lnray` joins."""
+@pytest.fixture(scope="session")
+def head():
     with private_ray_environment() as env, closing(Cluster(env)) as cluster:
-        lnray.env |= cluster.env | {"RAY_ADDRESS": cluster.address}
         yield cluster
+
+
+@pytest.fixture
+def cluster(head, lnray):
+    """A head without workers, which `lnray` joins."""
+    lnray.env |= head.env | {"RAY_ADDRESS": head.address}
+    yield head
+    head.clear()
+
+
+@pytest.fixture(scope="module")
+def own_ray():
+    """A local Ray in this process, which `lnray.run` borrows. Its one node has a CPU and a logical GPU."""
+    import ray
+
+    def init(*arguments, real=ray.init, **options):
+        real(*arguments, **options | {"num_cpus": 1, "num_gpus": 1})
+
+    with patch.dict(os.environ, RAY_SETTINGS), patch.object(ray, "init", init), connected("local"):
+        yield

@@ -1,5 +1,6 @@
 """A user's components that let a test hold, watch and break packs while they train."""
 
+import ctypes
 import json
 import os
 import time
@@ -34,6 +35,7 @@ class Gated(lnray.Method):
         gate = Path(self.gate)
         if epoch == 0:
             run.began_here = True
+            _misbehave(gate, {seed for seed, _ in run.streams})
             return
         if not hasattr(run, "began_here"):
             (gate / "went on from a checkpoint").touch()
@@ -44,6 +46,22 @@ class Gated(lnray.Method):
 
     def loss(self, batch, state):
         return -batch.log_p
+
+
+def _misbehave(gate, seeds):
+    """A file `hangs-1` makes the trials of seed 1 hang, and so on. Each such trial leaves its process's id."""
+    if getattr(torch, "spoiled_by_a_test", False):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+    kinds = {kind for kind in ("hangs", "hogs", "faults") for seed in seeds if (gate / f"{kind}-{seed}").exists()}
+    if kinds:
+        (gate / f"{os.getpid()}.misbehaved").touch()
+    if "hangs" in kinds:
+        time.sleep(3600)
+    if "hogs" in kinds:
+        ctypes.PyDLL(None).sleep(3600)  # with Python's lock held
+    if "faults" in kinds:
+        torch.spoiled_by_a_test = True
+        raise RuntimeError("CUDA error: device-side assert triggered")
 
 
 def _wait(gate, members):
@@ -68,4 +86,6 @@ def _take_pass(gate):
 
 class Doubled(lnray.FeatureSource):
     def embed(self, inputs):
+        if "RAY_JOB_ID" in os.environ:  # on a worker
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
         return 2 * inputs.reshape(len(inputs), -1).astype(np.float32)

@@ -7,6 +7,8 @@ from unittest.mock import patch
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
+LEAN = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
+
 
 def main():
     cluster, nodes = Cluster(), {}
@@ -18,7 +20,7 @@ def main():
                 print("{}", flush=True)
                 continue
             with patch.object(Node, "start_api_server"):  # the process that reports usage
-                node = cluster.add_node(node_ip_address="127.0.0.1", include_dashboard=False, **order)
+                node = cluster.add_node(node_ip_address="127.0.0.1", **LEAN, **order)
             nodes[node.node_id] = node
             print(json.dumps({"id": node.node_id, "address": cluster.address}), flush=True)
     finally:

@@ -21,6 +21,11 @@ from support import lnray_command, run_here, write_sweep
 
 HERE = Path(__file__).parent
 PATIENCE = 300
+RAY_SETTINGS = {
+    "LNRAY_LOGICAL_GPUS": "1",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other work on the machine starves them
+    "RAY_agent_register_timeout_ms": "120000",
+}
 
 
 def until(condition, what, patience=PATIENCE):
@@ -41,12 +46,19 @@ class Gate:
     """The test's side of `gated.Gated`."""
 
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self._flags = folder, set()
         folder.mkdir()
 
     def set(self, *flags):
-        for flag in ("shut", "broken", "cramped"):
-            (self.folder / flag).touch() if flag in flags else (self.folder / flag).unlink(missing_ok=True)
+        for flag in flags:
+            (self.folder / flag).touch()
+        for flag in self._flags - set(flags):
+            (self.folder / flag).unlink()
+        self._flags = set(flags)
+
+    def misbehaved(self):
+        """The processes in which a trial hung or faulted."""
+        return [int(path.stem) for path in self.folder.glob("*.misbehaved")]
 
     def allow(self, packs):
         for _ in range(packs):
@@ -80,6 +92,10 @@ class Study:
         sweep = {"name": "study", "grid": grid, "train": train, "resources": resources}
         self.sweep = write_sweep(self.folder / "study.yaml", sweep)
         self.expected = run_here(self.sweep, self.folder.parent / "undisturbed", **{"resources.pack": "auto"})
+
+    def causes(self):
+        """Of the failures, by seed."""
+        return dict(self.rows("failures")[["seed", "cause"]].to_numpy())
 
     def rows(self, table="results"):
         """As a user without lnray reads them."""
@@ -162,7 +178,7 @@ def private_ray_environment():
     """A home and a Ray folder that no other Ray on this machine shares. The path is short, for Ray's sockets."""
     with tempfile.TemporaryDirectory(prefix="lnray", ignore_cleanup_errors=True) as folder:
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        yield {"HOME": folder, "RAY_TMPDIR": folder}
+        yield {"HOME": folder, "RAY_TMPDIR": folder, **RAY_SETTINGS}
 
 
 class Cluster:
@@ -193,6 +209,12 @@ class Cluster:
     def remove(self, node):
         self._ask(remove=node)
         self.nodes.remove(node)
+
+    def clear(self):
+        """Leave the head alone, as it began."""
+        for node in list(self.nodes):
+            self.remove(node)
+        (self.home / "ray_bootstrap_config.yaml").write_text("{}")
 
     def close(self):
         self._keeper.communicate(timeout=PATIENCE)

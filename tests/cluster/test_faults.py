@@ -1,30 +1,33 @@
 import os
 import signal
 import sys
+import time
 
 import psutil
 import pytest
 
+from lnray import InputError
 from lnray.store.files import DRAFTS
-from support import status_of
+from support import run_here, status_of
 
 
 def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, lnray):
     """One fault after another, each while a pack is in the middle of its work."""
-    gate, first_node = study.gate, cluster.add(cpus=1)
+    gate, first_node = study.gate, cluster.add(cpus=1, gpus=1, kind="A100")
     study.write(study.block | {"seed": list(range(6))}, pack=2)
     gate.set("shut")
-    run = lnray("run", study.sweep, "--out", study.out)
+    run = lnray("run", study.sweep, "--out", study.out, "--set", "resources.gpu=0.5")
 
     (victim,) = run.until(gate.waiting, "a pack")
     os.kill(victim["pid"], signal.SIGKILL)
     run.until_said("A worker was lost")
-    assert "another launcher is running" in lnray("resume", study.out).finish(2)
+    with pytest.raises(InputError, match="another launcher is running"):
+        run_here(study.sweep, study.out)
     gate.allow(1)
     run.until(lambda: len(study.rows()) == 2 and gate.waiting(), "a pack after the lost worker")
 
     cluster.remove(first_node)
-    second_node = cluster.add(cpus=1)
+    second_node = cluster.add(cpus=1, gpus=1, kind="A100")
     run.until(lambda: [sign["node"] for sign in gate.waiting()] == [second_node], "a pack on the new node")
 
     (study.out / DRAFTS).rmdir()
@@ -45,6 +48,8 @@ def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, l
     assert "6 of 12 trials to run" in lnray("resume", study.out).finish()
     study.assert_undisturbed()
     assert study.rows()["launch"].value_counts().to_dict() == {1: 6, 2: 6}
+    assert set(study.rows()["gpu_share"]) == {0.5}  # retried and resumed packs keep their request
+    assert all(sign["gpus"] for sign in gate.signs("passed"))
     assert study.rows("failures").empty
     assert (gate.folder / "went on from a checkpoint").exists()
     assert not list(study.out.glob("checkpoints/*"))
@@ -53,7 +58,7 @@ def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, l
     damaged.write_bytes(damaged.read_bytes()[:-100])
     assert status_of(study.out)["damaged"] == [f"results/{damaged.name}"]
     assert damaged.name in lnray("report", study.out).finish(2)
-    assert damaged.name in lnray("resume", study.out).finish()
+    run_here(study.sweep, study.out)
     study.assert_undisturbed()
 
 
@@ -85,8 +90,13 @@ def test_a_callers_own_ray_is_given_back_free_after_tune_breaks_and_a_signal_com
     run = lnray.command(sys.executable, "-c", CALLER, study.sweep, study.out, cluster.address)
     run.until_said("Ray Tune stopped with KeyError, and starts again")
     run.until(lambda: len(study.rows()) == 1 and study.gate.waiting(), "the second pack")
+    os.kill(study.gate.waiting()[0]["pid"], signal.SIGTERM)  # as Slurm does, it reaches the worker too, and first
+    time.sleep(0.3)
     run.process.terminate()
-    assert "Ray is still mine, and free" in run.finish()
+    output = run.finish()
+    assert "Ray is still mine, and free" in output
+    assert "A worker was lost" not in output
+    assert study.rows("failures").empty
 
 
 HOARD = 6 * 2**30

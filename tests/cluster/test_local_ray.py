@@ -1,3 +1,4 @@
+import importlib.metadata
 import inspect
 import ipaddress
 import re
@@ -6,19 +7,46 @@ import socket
 import subprocess
 import sys
 
+import joblib
 import pytest
 
 from cluster.rig import until
+from lnray import InputError
+from lnray.cluster.connection import connected
+from lnray.cluster.private_ray import VERSIONS
+from lnray.launch.machine import this_machine
+from support import ROOT
 
+# The harder case: Ray is imported before lnray can set any variable, and is started twice.
 CALLER = """
-import os, signal, sys
+import os, signal, socket, sys
+import ray.tune
 import lnray
+
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+proxy = socket.create_server(("127.0.0.1", 0))
+for name in ("http_proxy", "https_proxy", "grpc_proxy", "all_proxy"):
+    os.environ[name] = os.environ[name.upper()] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+
+class Cores(ray.tune.Callback):
+    def on_step_begin(self, **_):
+        self.count = ray.cluster_resources()["CPU"]
+
 before = dict(os.environ), signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
-first = lnray.run(sys.argv[1], sys.argv[2], overrides={"grid.seed": 0})
+first = lnray.run(sys.argv[1], sys.argv[2], overrides={"grid.seed": 0}, callbacks=[cores := Cores()])
+assert cores.count == 1
+os.environ["HOME"] = before[0]["HOME"] = "/proc/self"  # the first home was missing, and this one is read-only
 both = lnray.run(sys.argv[1], sys.argv[2])
 assert (len(first), len(both)) == (2, 4)
-assert not [name for name in os.environ if name.startswith(("RAY_ENABLE", "TUNE_")) and name not in before[0]]
+
+settings = ("RAY_ENABLE", "RAY_AUTH_TOKEN", "RAY_TMP", "TUNE_", "NO_PROXY")
+assert not [name for name in os.environ if name.upper().startswith(settings) and name not in before[0]]
 assert before[1:] == (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM))
+proxy.setblocking(False)
+try:
+    sys.exit(f"the proxy was asked for {proxy.accept()[0].recv(200)}")
+except BlockingIOError:
+    print("Nothing connected to the proxy")
 """
 SEALED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sealed"]
 
@@ -37,17 +65,19 @@ def _addresses(trace):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-@pytest.mark.parametrize("caller", ["the command", "a program that imported Ray first, and runs twice"])
-def test_a_local_run_stays_on_loopback_and_leaves_no_process(study, lnray, tmp_path, caller):
+def test_a_local_run_stays_on_loopback_and_copes_with_a_batch_machine(study, lnray, tmp_path):
+    """It has a proxy, one core of several, a long TMPDIR and no usable home."""
     study.write(study.block | {"seed": [0, 1]}, pack=4)
-    command = ["-m", "lnray", "run", study.sweep, "--out", study.out]
-    if caller != "the command":
-        command = ["-c", "import ray" + CALLER, study.sweep, study.out]
+    scratch = tmp_path / ("scratch-of-a-batch-job-" * 4)
+    scratch.mkdir()
     calls = "trace=connect,sendto,sendmsg,sendmmsg"
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-s", "0", "-e", calls, "-o", tmp_path / "trace"]
-    lnray.env = {name: value for name, value in lnray.env.items() if not name.startswith(("RAY_ENABLE", "RAY_USAGE"))}
-    run = lnray.command(*_sealed(), *strace, sys.executable, *command)
-    run.finish()
+    unset = ("RAY_ENABLE", "RAY_USAGE", "RAY_TMPDIR", "NO_PROXY")
+    lnray.env = {name: value for name, value in lnray.env.items() if not name.upper().startswith(unset)}
+    program = [sys.executable, "-c", CALLER, study.sweep, study.out]
+    run = lnray.command(*_sealed(), *strace, *program, TMPDIR=str(scratch), HOME="/proc/absent")
+    assert "Nothing connected to the proxy" in run.finish()
+    assert list(scratch.glob("ray/session_2*/logs/raylet.out"))
     until(lambda: not run.processes(), "the end of its processes", patience=30)
     study.assert_undisturbed()
     addresses = list(_addresses((tmp_path / "trace").read_text()))
@@ -68,3 +98,21 @@ def test_the_private_names_that_keep_ray_on_loopback_still_do(monkeypatch):
     assert services.get_node_ip_address() == "looked up"
     monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
     assert ipaddress.ip_address(socket.gethostbyname(services.get_node_ip_address())).is_loopback
+
+
+@pytest.mark.parametrize("version", ["2.43.1", "2.62.0", "3.0.0.dev0"])
+def test_a_ray_outside_the_range_is_refused(monkeypatch, version):
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: version)
+    with pytest.raises(InputError, match=f"Ray 2.44 to 2.61, and this is Ray {version}"), connected("local"):
+        pass
+
+
+def test_the_range_is_the_one_that_pip_knows():
+    (major, oldest), (_, newest) = VERSIONS
+    assert f'"ray[tune]>={major}.{oldest},<{major}.{newest + 1}"' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_a_slurm_allocation_limits_the_cores_where_no_affinity_does(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    assert this_machine()["CPU"] == 4

@@ -1,9 +1,12 @@
 import json
 
 import pyarrow.parquet as pq
+import pytest
 
+from lnray import InputError
 from lnray.store.folder import Store
 from store.buckets import ENVIRONMENT, bucket
+from support import run_here
 
 
 def test_a_sweep_fails_resumes_and_reports_on_s3(study, lnray, monkeypatch):
@@ -16,7 +19,8 @@ def test_a_sweep_fails_resumes_and_reports_on_s3(study, lnray, monkeypatch):
         out = uri("bucket/my%20sweep")
         run = lnray("run", study.sweep, "--out", out)
         run.until(study.gate.waiting, "a pack")
-        assert "another launcher is running" in lnray("resume", out).finish(2)
+        with pytest.raises(InputError, match="another launcher is running"):
+            run_here(study.sweep, out)
         study.gate.set("broken")
         assert "A worker was lost" not in run.finish(1)
         status = json.loads(lnray("status", out, "--json").finish())
@@ -25,7 +29,7 @@ def test_a_sweep_fails_resumes_and_reports_on_s3(study, lnray, monkeypatch):
         assert pq.read_table(files.path("failures"), filesystem=files.system).num_rows == 4  # none was tried twice
 
         study.gate.set()
-        output = lnray("resume", out).finish()
+        output = lnray("resume", out, "--in-process").finish()
         assert "4 of 12 trials to run" in output
         assert "leased" not in output
         study.assert_undisturbed(pq.read_table(files.path("results"), filesystem=files.system).to_pandas())

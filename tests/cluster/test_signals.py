@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from cluster.rig import until
+from lnray.launch.machine import usable_cores
+from support import run_here
 
 ROUNDS = int(os.environ.get("LNRAY_TEST_SIGNAL_ROUNDS", "0"))
 CTRL_C, TERM, TERM_ALL, KILL = WAYS = [
@@ -34,18 +36,11 @@ def _interrupt(study, run, way):
     until(lambda: not run.processes(), f"the end of its processes, after:\n{output}", patience=90)
     rows = study.rows()
     assert len(rows) == 0 or rows["trial_id"].is_unique
-
-
-def _assert_finishes_without_repeating(study, lnray, passed):
-    """`passed` packs of two have trained to their end."""
-    study.gate.set()
-    output = lnray("run", study.sweep, "--out", study.out).finish()
-    assert f"{len(study.expected) - 2 * passed} of {len(study.expected)} trials to run" in output
-    study.assert_undisturbed()
+    assert len(study.rows("failures")) == 0
 
 
 def test_any_signal_at_any_stage_loses_nothing(study, lnray):
-    study.write(study.block | {"seed": list(range(4))}, pack=2, cpu=os.cpu_count() // 2 + 1)
+    study.write(study.block | {"seed": list(range(4))}, pack=2, retries=0, cpu=usable_cores() // 2 + 1)
     study.gate.set("shut")
     jitter = random.Random(0)
 
@@ -69,7 +64,10 @@ def test_any_signal_at_any_stage_loses_nothing(study, lnray):
         groups = {child.name(): os.getpgid(child.pid) for child in psutil.Process(run.process.pid).children()}
         assert run.process.pid not in (groups["gcs_server"], groups["raylet"])  # they must outlive a group's signal
         _interrupt(study, run, way)
-    _assert_finishes_without_repeating(study, lnray, passed=3)
+    study.gate.set()
+    launches = run_here(study.sweep, study.out)["launch"]
+    assert (launches == launches.max()).sum() == 2  # the three packs that had ended were not run again
+    study.assert_undisturbed()
 
 
 @pytest.mark.skipif(not ROUNDS, reason="set LNRAY_TEST_SIGNAL_ROUNDS to a number")

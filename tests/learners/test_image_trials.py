@@ -1,5 +1,7 @@
 """Image networks on the one loop, their checkpoints, and packs that run out of memory."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,30 @@ def test_a_pack_that_runs_out_of_memory_is_halved(tmp_path):
     assert results.pack_size.tolist() == [8] * 8 + [2] * 8
     np.testing.assert_allclose(results.train_loss[8:], results.train_loss[:8], atol=1e-5)
     assert lnray.load_results(tmp_path / "out", table="failures").cause.str.contains("allocate memory").sum() == 8
+
+
+def test_a_pretrained_classifier_gets_the_scaling_of_its_weights_and_a_new_id(monkeypatch):
+    entry = {"name": "timm", "model": "test_vit"}
+    fresh, pretrained = MODELS.resolve(entry), MODELS.resolve(entry | {"pretrained": True})
+    assert pretrained.spec().keys() - fresh.spec().keys() == {"_corrections"}
+    monkeypatch.setattr(type(pretrained), "build", lambda *_: torch.nn.Linear(1, 1))
+    pixels = np.array([0, 51], np.uint8).repeat(12).reshape(2, 2, 2, 3)
+    task = task_on({"train": pixels}, np.arange(2), 2)
+    for model, scaled in ((fresh, [-1, 1]), (pretrained, [-1, -0.6])):  # its weights expect (x - 0.5) / 0.5
+        inputs = model.make_learner(Train.parse({})).trainer([task], METHODS.resolve("ce")).inputs
+        assert next(inputs.pieces("train", 2))[:, 0, 0, 0].tolist() == pytest.approx(scaled)
+
+
+@pytest.mark.slow
+def test_a_process_compiles_more_networks_than_the_limit_on_recompiling(tmp_path, images, monkeypatch):
+    compiled = []
+
+    def backend(graph, inputs):
+        compiled.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    train = {"epochs": 1, "compile": True, "batch_size": {"grid": [65, 13, 5]}}
+    with torch._dynamo.config.patch(cache_size_limit=2):
+        run_here({"grid": images | {"model": f"{tmp_path}/own.py:Tiny"}, "train": train}, tmp_path / "out")
+    assert len(compiled) == 3
