@@ -59,7 +59,8 @@ class RealLabels(Noise, AlignedSheetOptions):
     def _by_row(self, data: Data) -> np.ndarray:
         """The noisy label of each row of the dataset's file, or -1."""
         columns, sheet = self._read()
-        column = self.column or (next(iter(columns)) if len(columns) == 1 and "index" not in columns else "noisy_label")
+        is_lone = len(columns) == 1 and columns.keys().isdisjoint({"index", self.clean_column or "clean_label"})
+        column = self.column or (next(iter(columns)) if is_lone else "noisy_label")
         if self.column is None and column not in columns:
             hint = f". {TITLE_HINT}" if sheet else ""
             raise InputError(f"say which column holds the noisy labels. The file has: {listing(columns)}{hint}")

@@ -177,11 +177,14 @@ class Store:
             )
         return scan.rows
 
+    def check_seen(self) -> None:
+        """Before a worker writes, since its node may have a disk of its own at this path."""
+        if not (self.files.exists(MARKER) or self.files.exists(f"results/{EMPTY}")):
+            raise FileNotFoundError(f"this node does not see {self}")
+
     def write_sealed(self, name: str, content: bytes) -> None:
         """Write a file with its own checksum in front, as workers do."""
-        is_seen = self.files.exists(MARKER) or self.files.exists(f"results/{EMPTY}")
-        if not is_seen:  # a node with a disk of its own at this path
-            raise FileNotFoundError(f"this node does not see {self}")
+        self.check_seen()
         self.files.write(name, hashlib.sha256(content).digest() + content)
 
     def read_sealed(self, name: str) -> bytes | None:

@@ -6,6 +6,7 @@ from lnray.store.faults import Fault, rewritten, unusable
 from lnray.store.folder import MARKER, Store, marker
 from lnray.store.launches import launch_faults
 from lnray.store.migration import migrate
+from lnray.store.saved_faults import saved_faults
 from lnray.store.survey import Survey
 
 _SEALED = {
@@ -18,7 +19,8 @@ _SEALED = {
 def recover(store: Store, columns: Sequence[str], say: Callable[[str], None]) -> Survey:
     """Mend all that can be mended, and bring the folder to today's format. Call it only while holding the lock."""
     survey = Survey(store, columns)
-    mend(store, [*_marker_faults(store), *launch_faults(store), *survey.faults], say)
+    faults = [*_marker_faults(store), *launch_faults(store), *survey.faults, *saved_faults(store, with_models=False)]
+    mend(store, faults, say)
     migrate(store, say)
     store.create()
     return survey
@@ -27,6 +29,7 @@ def recover(store: Store, columns: Sequence[str], say: Callable[[str], None]) ->
 def find_faults(store: Store) -> list[Fault]:
     """Read every file that lnray may need again."""
     faults = [*_marker_faults(store), *launch_faults(store), *Survey(store).faults]
+    faults += saved_faults(store, with_models=True)
     for folder, consequence in _SEALED.items():
         paths = [f"{folder}/{name}" for name in store.files.names(folder)]
         is_bad = store.files.each(lambda path: store.read_sealed(path) is None and store.files.exists(path), paths)

@@ -70,19 +70,28 @@ def how_to_save(store: Store, kind: Kind) -> str:
 
 
 def _damaged(store: Store, kind: Kind, trial_id: str) -> InputError:
-    return InputError(f"{store}/{path_of(kind, trial_id)} is damaged. Delete it, and {how_to_save(store, kind)}")
+    path = f"{store}/{path_of(kind, trial_id)}"
+    return InputError(f"{path} is damaged. `lnray check --repair` sets it aside, and {how_to_save(store, kind)}")
 
 
 def predictions_file(rows: pa.Table, card: Card) -> bytes:
     return to_parquet(rows.replace_schema_metadata({_CARD: json.dumps(card)}))
 
 
-def read_predictions(store: Store, trial_id: str) -> tuple[pa.Table, Card]:
-    rows = from_parquet(store.files.read(path_of("predictions", trial_id)), PREDICTIONS)
+def parse_predictions(content: bytes) -> tuple[pa.Table, Card] | None:
+    """None if the content is damaged."""
+    rows = from_parquet(content, PREDICTIONS)
     try:
         return rows, json.loads(rows.schema.metadata[_CARD.encode()])  # type: ignore[union-attr]
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise _damaged(store, "predictions", trial_id) from None
+        return None
+
+
+def read_predictions(store: Store, trial_id: str) -> tuple[pa.Table, Card]:
+    found = parse_predictions(store.files.read(path_of("predictions", trial_id)))
+    if found is None:
+        raise _damaged(store, "predictions", trial_id)
+    return found
 
 
 def _as_array(text: str) -> np.ndarray:
@@ -100,15 +109,30 @@ def model_file(arrays: Mapping[str, np.ndarray], card: Card) -> bytes:
     return safetensors.numpy.save(content | {_CHECKSUM: _checksum(content)})
 
 
-def read_model(store: Store, trial_id: str) -> tuple[dict[str, np.ndarray], Card]:
+def parse_model(content: bytes) -> tuple[dict[str, np.ndarray], Card] | None:
+    """None if the content is damaged."""
     try:
-        arrays = safetensors.numpy.load(store.files.read(path_of("models", trial_id)))
+        arrays = safetensors.numpy.load(content)
         is_whole = np.array_equal(arrays.pop(_CHECKSUM), _checksum(arrays))
     except (SafetensorError, KeyError):
-        is_whole = False
+        return None
     if not is_whole:
+        return None
+    card = json.loads(arrays.pop(_CARD).tobytes())
+    return arrays, card
+
+
+def read_model(store: Store, trial_id: str) -> tuple[dict[str, np.ndarray], Card]:
+    found = parse_model(store.files.read(path_of("models", trial_id)))
+    if found is None:
         raise _damaged(store, "models", trial_id)
-    return arrays, json.loads(arrays.pop(_CARD).tobytes())
+    return found
+
+
+def has_lost_encoder(store: Store, trial_id: str) -> bool:
+    """Whether a trial's model names an encoder that is not there. A damaged model counts too."""
+    found = parse_model(store.files.read(path_of("models", trial_id)))
+    return found is None or ("encoder" in found[1] and not store.files.exists(found[1]["encoder"]))
 
 
 def warn_of_differences(kind: Kind, saved: Mapping[str, float], stored: Mapping[str, float]) -> None:

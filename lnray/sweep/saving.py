@@ -5,8 +5,9 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from lnray.store.folder import Store
-from lnray.store.saved import Kind, unsaved
+from lnray.store.saved import ENCODERS, Kind, has_lost_encoder, unsaved
 from lnray.sweep.plan import Plan
+from lnray.trials.saving import encoder_path
 from lnray.trials.trial import Curve, Trial
 
 _ROW_BYTES = 4
@@ -18,8 +19,24 @@ def to_train_again(
     plan: Plan, store: Store, done: Container[str], trials: Iterable[Trial] | None = None
 ) -> dict[Trial, tuple[Kind, ...]]:
     """The finished trials that lack something that the sweep saves, each with what it lacks."""
-    ids = (trial.id for trial in (plan.trials.values() if trials is None else trials) if trial.id in done)
-    return {plan.trials[id]: kinds for id, kinds in unsaved(store, plan.sweep.save, ids).items()}
+    finished = [trial for trial in (plan.trials.values() if trials is None else trials) if trial.id in done]
+    lacking = unsaved(store, plan.sweep.save, (trial.id for trial in finished))
+    if "models" in plan.sweep.save:
+        with_model = [trial for trial in finished if "models" not in lacking.get(trial.id, ())]
+        for trial in _for_lost_encoders(store, with_model):
+            lacking[trial.id] = (*lacking.get(trial.id, ()), "models")
+    return {plan.trials[id]: kinds for id, kinds in lacking.items()}
+
+
+def _for_lost_encoders(store: Store, trials: list[Trial]) -> list[Trial]:
+    """An encoder is written with a model, so one trial for each that is lost brings it back."""
+    stored = {f"{ENCODERS}/{name}" for name in store.files.names(ENCODERS)}
+    chosen: dict[str, Trial] = {}
+    for trial in {(trial.curve, trial.split_seed): trial for trial in trials}.values():
+        path = encoder_path(trial)
+        if path not in stored and path not in chosen and has_lost_encoder(store, trial.id):
+            chosen[path] = trial
+    return list(chosen.values())
 
 
 def saved_size(plan: Plan, store: Store, done: Container[str]) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from lnray.learners.fit import Fit
 from lnray.methods.base import Method
 from lnray.models.inputs import embeds_new_samples
 from lnray.store import saved
-from lnray.store.folder import MARKER, Store
+from lnray.store.folder import Store
 from lnray.trials.labels import DrawnTrial
-from lnray.trials.trial import Curve
+from lnray.trials.trial import Curve, Trial
 
 _CHECKED_ROWS = 256
 _TOLERANCE = {"fp32": 2e-3, "bf16": 0.1}
@@ -121,20 +121,20 @@ def _checked_model_file(drawn: DrawnTrial, fit: Fit, learner: Learner, card: sav
         "shape": shape,
         "networks": networks,
         "is_summed": is_summed,
-        "encoder": encoder_path(drawn),
+        "encoder": encoder_path(drawn.trial),
     }
     own = {} if scaling is None else {"lnray.scaling": scaling}
     return saved.model_file({**fit.weights, **own}, card)
 
 
-def encoder_path(drawn: DrawnTrial) -> str:
+def encoder_path(trial: Trial) -> str:
     """All models of one split of a dataset share its encoder."""
-    return f"{saved.ENCODERS}/{digest(drawn.trial.curve.dataset_id, drawn.trial.split_seed)}"
+    return f"{saved.ENCODERS}/{digest(trial.curve.dataset_id, trial.split_seed)}"
 
 
 def encoder_file(drawn: DrawnTrial, store: Store) -> dict[str, bytes]:
     """Nothing if the store has it."""
-    encoder, path = drawn.training_data.data.encoder, encoder_path(drawn)
+    encoder, path = drawn.training_data.data.encoder, encoder_path(drawn.trial)
     try:
         is_stored = store.files.exists(path)
     except OSError:
@@ -143,8 +143,7 @@ def encoder_file(drawn: DrawnTrial, store: Store) -> dict[str, bytes]:
 
 
 def write_files(store: Store, files: Mapping[str, bytes]) -> None:
-    if not store.files.exists(MARKER):  # a node with a disk of its own at this path
-        raise FileNotFoundError(f"this node does not see {store}")
+    store.check_seen()
     for path in sorted(files, key=lambda path: not path.startswith(saved.ENCODERS)):  # a model needs its encoder
         store.files.write(path, files[path])
 

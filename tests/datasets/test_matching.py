@@ -77,6 +77,14 @@ def test_labels_for_only_the_first_rows_need_an_option():
     assert found.noisy_label.tolist() == NOISY[found["index"]].tolist()
 
 
+@pytest.mark.parametrize("others", [{}, {"noisy_label": None}])
+def test_clean_labels_do_not_stand_in_for_noisy_ones_that_are_absent(others):
+    save(pd.DataFrame({"clean_label": TRUTH} | others), "a.csv", index=False)
+    with pytest.raises(lnray.InputError, match="which column holds the noisy labels"):
+        real("a.csv")
+    assert real("a.csv", column="clean_label") == TRUTH.tolist()
+
+
 def test_first_rows_does_not_hide_a_lost_row():
     save(pd.Series(NOISY[:45]), "a.csv", index=False, header=False)
     with pytest.raises(lnray.InputError, match="header: false"):

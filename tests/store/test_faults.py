@@ -190,6 +190,30 @@ def test_check_reads_the_files_that_workers_write_and_repair_waits_for_no_launch
     assert store.files.names("damaged", recursive=True) == ["checkpoints/bad", "shared/bad", "staging/bad"]
 
 
+@pytest.mark.slow
+def test_saved_predictions_models_and_encoders_are_checked_and_made_again(out):
+    def saved():
+        return {name: content for name, content in contents(out).items() if name.startswith(("predictions", "models"))}
+
+    run_here(SWEEP | {"save": ["predictions", "models"]}, out, **{"grid.method": "ce"})
+    (out / "models/mine.safetensors").write_text("not lnray's")
+    before = saved()
+    predictions, models = sorted(out.glob("predictions/*")), sorted(out.glob("models/*.safetensors"))
+    (encoder,) = out.glob("models/encoders/*")
+    shutil.copy(predictions[0], predictions[0].with_name(COPIES[0].format(predictions[0].stem)))
+    for harms in [{predictions[1]: truncate, models[0]: truncate}, {encoder: truncate}, {encoder: delete}]:
+        for path, harm in harms.items():
+            harm(path)
+        code, said = command("check", out)
+        assert code == 1
+        assert all(path.name in said for path in harms)
+        command("check", out, "--repair")
+        resume(out)
+        assert saved().keys() == before.keys()
+        assert command("check", out)[0] == 0
+    assert lnray.load_model(out, models[0].stem).predict([[0.0, 0.0]]).shape == (1,)
+
+
 class Killed(BaseException):
     pass
 
