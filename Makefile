@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK := pytest -m "not slow" --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test test-slow test-lowest lint install
 
 demo: install
 	$(BIN)/lnray run quickstart
 	$(BIN)/lnray report runs/quickstart
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/$(QUICK)
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-lowest: .venv-lowest/installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/$(QUICK)
+	.venv-lowest/bin/pytest -m slow tests/cluster
 
 lint: install
 	$(BIN)/ruff check .
@@ -24,4 +29,11 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Each "name>=version" of pyproject.toml becomes name==version.
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '"[A-Za-z][][A-Za-z0-9_-]*>=[0-9.]+' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[dev]'
 	touch $@

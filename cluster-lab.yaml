@@ -1,4 +1,5 @@
-# Your own GPU machines. Each needs the same release of Python 3.11, rsync, an NVIDIA driver, and SSH by key.
+# Your own GPU machines. Each needs the same release of Python 3.11, rsync, an NVIDIA driver, and SSH by key;
+# for train.compile also gcc, g++ and Python's headers.
 # Set the values marked FILL IN, then run this from the checkout:  ray up --no-config-cache cluster-lab.yaml
 # It adds a line to the account's ~/.bashrc, and its `ray stop` ends any Ray that the account runs on these machines.
 cluster_name: lnray-lab

@@ -49,19 +49,22 @@ file_mounts:
 rsync_exclude: [__pycache__]
 
 setup_commands:
-  - sudo dnf install -y python3.11
+  - sudo dnf install -y python3.11 python3.11-devel gcc gcc-c++  # train.compile builds C and C++ on the node
   - python3.11 -m venv ~/.lnray/venv
   - grep -q .lnray/venv ~/.bashrc || echo 'export PATH="$HOME/.lnray/venv/bin:$PATH"' >> ~/.bashrc
   - cd ~/.lnray/source && ~/.lnray/venv/bin/python -m pip install -q -c constraints.txt '.[cluster]'
 head_setup_commands: []
 
 # Jobs inherit the head's variables: a lasting folder for downloads and features, and time to stop cleanly.
+# On this image /tmp is in memory, so Ray spills to the disk at /var/tmp.
 head_start_ray_commands:
   - ray stop
   - >-
     ulimit -n 65536; LNRAY_DATA=~/lnray-data RAY_JOB_STOP_WAIT_TIME_S=30
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    --object-spilling-directory=/var/tmp/ray-spill --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - >-
+    ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+    --object-spilling-directory=/var/tmp/ray-spill

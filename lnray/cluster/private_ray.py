@@ -6,7 +6,6 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -30,14 +29,20 @@ def starting_on_loopback() -> Iterator[None]:
     """Around `ray.init` of a local Ray."""
     from ray._private import node, ray_constants, services
 
-    # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in Ray's
-    # native code. On Linux they can leave the group, since the kernel ends them with their parent.
-    popen = partial(services.ConsolePopen, start_new_session=True) if sys.platform == "linux" else services.ConsolePopen
+    def popen(command: list[str], real: Any = services.ConsolePopen, **options: Any) -> Any:
+        # Ray gives its agent 15 s to start, which the full one overruns on a busy machine. It only serves metrics.
+        command = [part + " --minimal" * part.startswith("--dashboard_agent_command=") for part in command]
+        # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in
+        # Ray's native code. On Linux they can leave the group, since the kernel ends them with their parent.
+        return real(command, start_new_session=sys.platform == "linux", **options)
 
-    # Even with the dashboard off, its process asks cloud metadata addresses who the provider is. Tune does without it.
+    # Even with the dashboard off, its process asks cloud metadata addresses who the provider is. Tune does without it,
+    # and without the two monitors.
     # The constant covers a caller who imported Ray before the variable was set.
     with (
         patch.object(node.Node, "start_api_server"),
+        patch.object(node.Node, "start_monitor"),
+        patch.object(node.Node, "start_log_monitor"),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(services, "ConsolePopen", popen),
     ):

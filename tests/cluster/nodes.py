@@ -2,12 +2,10 @@
 
 import json
 import sys
-from unittest.mock import patch
 
-from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
-LEAN = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
+from lnray.cluster.private_ray import starting_on_loopback
 
 
 def main():
@@ -19,8 +17,8 @@ def main():
                 cluster.remove_node(nodes.pop(order["remove"]), allow_graceful=False)
                 print("{}", flush=True)
                 continue
-            with patch.object(Node, "start_api_server"):  # the process that reports usage
-                node = cluster.add_node(node_ip_address="127.0.0.1", **LEAN, **order)
+            with starting_on_loopback():
+                node = cluster.add_node(node_ip_address="127.0.0.1", include_dashboard=False, **order)
             nodes[node.node_id] = node
             print(json.dumps({"id": node.node_id, "address": cluster.address}), flush=True)
     finally:

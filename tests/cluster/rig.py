@@ -24,7 +24,6 @@ PATIENCE = 300
 RAY_SETTINGS = {
     "LNRAY_LOGICAL_GPUS": "1",
     "RAY_worker_niceness": "0",  # at Ray's 15, any other work on the machine starves them
-    "RAY_agent_register_timeout_ms": "120000",
 }
 
 

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -36,6 +37,22 @@ def test_aws_nodes_are_described_in_the_terms_of_ec2():
         validate_parameters(node | {"MinCount": 1, "MaxCount": 1}, shape)
         assert node["InstanceType"] in shape.members["InstanceType"].enum
         assert {"ImageId", "SecurityGroupIds", "IamInstanceProfile"} <= node.keys()
+
+
+def test_aws_nodes_can_compile_and_spill_to_disk():
+    from ray.scripts.scripts import start
+
+    config, option = _prepared("cluster.yaml"), "--object-spilling-directory"
+    assert any(option in parameter.opts for parameter in start.params)
+    for node in ("head", "worker"):
+        assert f"{option}=/var/tmp/" in config[f"{node}_start_ray_commands"][-1]
+        assert {"gcc", "gcc-c++", "python3.11-devel"} <= set(" ".join(config[f"{node}_setup_commands"]).split())
+
+
+def test_the_slurm_script_is_one_that_sbatch_takes():
+    (script,) = [block for block in (ROOT / "docs/clusters.md").read_text().split("```sh\n") if "#SBATCH" in block]
+    assert script.startswith("#!/bin/bash\n#SBATCH")
+    subprocess.run(["bash", "-n"], input=script.partition("```")[0], text=True, check=True)
 
 
 def test_an_aws_head_alone_accepts_work_for_a100s():
