@@ -27,6 +27,7 @@ def curve_names(curves: list[Curve]) -> dict[str, dict[str, str]]:
     curves = [_with_bare_labels(curve) for curve in curves]
     _add_differences(curves, "dataset_label", "dataset", ["dataset"])
     for dataset in _grouped(curves, lambda curve: tuple(curve["dataset_label"])):
+        _add_spread(dataset)
         _add_name(dataset, "noise_label", "features")
         _add_differences(dataset, "noise_label", "noise", ["noise"])
         _add_differences(dataset, "noise_label", "features", ["features"])
@@ -57,9 +58,8 @@ def _with_bare_labels(row: Curve) -> Curve:
     curve: Curve = row | {"spec": parsed(row["spec"]), "titles": parsed(row["titles"])}
     curve |= {name: "" for name in GRID if pd.isna(curve[name])}
     curve |= {part: shown_name(curve, part) for part in ("dataset", "features", "noise", "method", "model")}
-    spread = "" if curve["spread"] == "" else f" s={curve['spread']:g}"
     curve["dataset_label"] = [curve["dataset"]]
-    curve["noise_label"] = [curve["noise"] + spread]
+    curve["noise_label"] = [curve["noise"]]
     curve["method_label"] = [curve["method"]]
     return curve
 
@@ -69,6 +69,15 @@ def _grouped(curves: list[Curve], key: Callable[[Curve], Hashable]) -> list[list
     for curve in curves:
         found[key(curve)].append(curve)
     return list(found.values())
+
+
+def _add_spread(curves: list[Curve]) -> None:
+    """A name always shows its spread, and a title only if it has several."""
+    for namesakes in _grouped(curves, lambda curve: curve["noise"]):
+        has_several = len({curve["spread"] for curve in namesakes}) > 1
+        for curve in namesakes:
+            if curve["spread"] != "" and (has_several or not curve["titles"].get("noise")):
+                curve["noise_label"][0] += f" s={curve['spread']:g}"
 
 
 def _add_name(curves: list[Curve], label: str, part: str) -> None:

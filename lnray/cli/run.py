@@ -26,7 +26,7 @@ def run(
     pdb: Pdb = False,
     tensorboard: TensorBoard = None,
 ) -> None:
-    """Run the trials that DIR does not hold yet, and print the tipping points."""
+    """Run the trials that DIR does not hold yet, and print the tipping points or the table of methods."""
     from lnray.sweep.document import Document, parse_set
 
     document = Document.open(sweep).with_sets(map(parse_set, sets or []))

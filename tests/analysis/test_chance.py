@@ -62,6 +62,7 @@ def test_accuracy_no_better_than_the_largest_class_is_chance(curve):
 
 
 @pytest.mark.parametrize("counts", [[150, 50], [100, 40, 40, 40]])
+@pytest.mark.slow
 def test_the_sampling_errors_are_those_of_random_answers(counts):
     generator = np.random.default_rng(0)
     truth = np.repeat(np.arange(len(counts)), counts)
@@ -80,6 +81,7 @@ def test_the_sampling_errors_are_those_of_random_answers(counts):
     [(weak, 2, 0.5), (lambda epsilon: 0.95 * expit(20 * (0.75 - epsilon) - np.log(2.8)), 4, 0.75)],
     ids=["straight at chance", "bent between two levels"],
 )
+@pytest.mark.slow
 def test_intervals_of_the_chance_point_hold_the_truth(curve, shape, classes, truth):
     results = pd.concat([curve(shape, classes=classes, jitter=0.02, dataset=str(number)) for number in range(200)])
     table = tipping_points(results.drop(columns="noisy_accuracy"), resamples=300)

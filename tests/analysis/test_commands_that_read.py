@@ -1,10 +1,16 @@
-"""`lnray compare` and `lnray report` on a real results folder."""
+"""What the commands conclude from real training."""
 
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from lnray.cli import app
+from lnray.datasets.cifar import Cifar10
+from lnray.datasets.data import Samples
+from lnray_analysis import paper_tables, published_differences, tipping_points
 from support import run_here
 
 pytestmark = pytest.mark.slow
@@ -34,3 +40,46 @@ def test_titles_and_the_note_reach_the_table_and_the_report(tmp_path):
     CliRunner().invoke(app, ["report", str(tmp_path / "out")], catch_exceptions=False)
     assert "Why &lt;we&gt; ran it" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     assert (tmp_path / "out/report/comparison.md").read_text(encoding="utf-8") == printed
+
+
+def two_classes(folder, distance):
+    """A sweep on two normal classes whose means are `distance` apart."""
+    labels = np.arange(2000) % 2
+    inputs = np.random.default_rng(0).standard_normal((len(labels), 2))
+    inputs[:, 0] += distance * labels
+    np.savez(folder / "data.npz", x=inputs, y=labels)
+    dataset = {"name": "arrays", "path": str(folder / "data.npz")}
+    grid = {"dataset": dataset, "noise": "uniform", "epsilon": [0, 0.2, 0.4, 0.6, 0.8], "seed": [0, 1, 2]}
+    return {"grid": grid, "train": {"epochs": 10, "lr": 0.01}}
+
+
+def test_a_weak_model_reaches_chance_at_one_half(tmp_path):
+    (row,) = tipping_points(run_here(two_classes(tmp_path, distance=1.05), tmp_path / "out")).itertuples()
+    assert row.reference_value == pytest.approx(0.7, abs=0.04)
+    assert row.chance_point == pytest.approx(0.5, abs=0.05)
+    assert not row.tipping_point < 0.55
+
+
+def test_a_run_on_random_labels_ends_with_a_warning(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(json.dumps(two_classes(tmp_path, distance=0)))
+    arguments = ["run", str(tmp_path / "sweep.yaml"), "--in-process", "--out", str(tmp_path / "out")]
+    printed = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+    assert "Warning: No curve starts clearly above chance." in printed
+    assert "> 0.8" not in printed
+
+
+def test_the_trials_of_cifar_n_and_bad_label_sweeps_find_their_published_figures(tmp_path, monkeypatch):
+    labels = np.arange(200) % 10
+    images = np.random.default_rng(0).integers(0, 256, (len(labels), 32, 32, 3), dtype=np.uint8)
+    samples = Samples(images, labels, images, labels, class_names=tuple("abcdefghij"))
+    monkeypatch.setattr(Cifar10, "read", lambda self: samples)
+    np.savez(tmp_path / "crowd.npz", clean_label=labels, worse_label=np.maximum(labels, 4))
+    crowd = {"name": "labels", "path": str(tmp_path / "crowd.npz"), "column": "worse_label"}
+    features = {"name": "trained", "model": "mlp", "train": {"epochs": 1}}
+    grid = {"dataset": "cifar10", "features": features, "noise": [crowd, "bad_label"], "epsilon": 0.4, "model": "mlp"}
+    results = run_here({"grid": grid, "train": {"epochs": 1}}, tmp_path / "out")
+
+    table = published_differences(results)
+    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5572], ["cifar_n", 0.8391]]
+    assert table["note"].str.contains("200 training images").all()
+    assert "83.91" in paper_tables(results)["cifar10"]

@@ -49,6 +49,7 @@ def tables(curve, side_tables):
         lambda t: figures.plot_theory(),
     ],
 )
+@pytest.mark.slow
 def test_axes_are_labelled_and_nothing_overlaps_or_is_clipped(tables, plot):
     figure = plot(tables)
     FigureCanvasAgg(figure).draw()

@@ -126,3 +126,9 @@ def test_no_label_is_long_however_many_options_differ(curve):
 def test_escape_codes_are_spelled_out(curve):
     found = labels(curve(dataset="a\x1b[2J", method="b\x9b", **titled(noise="c\x07\u202e")))
     assert found == [(r"a\x1b[2J", r"c\x07\u202e", r"b\x9b")]
+
+
+@pytest.mark.parametrize(("spreads", "expected"), [([1], ["Near"]), ([1, 2], ["Near s=1", "Near s=2"])])
+def test_a_title_shows_the_spread_only_to_tell_curves_apart(curve, spreads, expected):
+    results = pd.concat(curve(noise="class", spread=spread, titles='{"noise": "Near"}') for spread in spreads)
+    assert list(label_curves(results)["noise_label"].unique()) == expected

@@ -8,6 +8,7 @@ import pytest
 PAGE = Path(__file__).parents[2] / "docs" / "pandas.md"
 
 
+@pytest.mark.slow
 def test_the_page_runs_from_parquet_to_its_plots(curve, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

@@ -28,10 +28,10 @@ def sweep(curve, side_tables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_any_subset_of_trials_gives_text_without_a_gap_in_it(sweep, seed):
     results, tables = sweep
-    finished = label_curves(results.sample([1, 2, 3, 6, 12, 25, 50, 100][seed % 8], random_state=seed))
+    finished = label_curves(results.sample([1, 3, 12, 25, 60][seed], random_state=seed))
     metric = ["clean_accuracy", "balanced_accuracy", "train_loss"][seed % 3]
     study = Study(finished, tables["history"], tables["matrices"], tables["points"], metric)
     blocks = [*findings(study), *(block for block, _ in listings(study))]

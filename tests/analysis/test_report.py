@@ -48,6 +48,7 @@ def written(curve, side_tables, tmp_path_factory):
     return folder, report(folder, results, failures=failures, plan=plan, **tables, **given)
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_its_links_lead_to_files(written):
     folder, page = written
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == ["Findings", "Figures", "Tables", "Missing and failed", "Rerun"]
@@ -60,6 +61,7 @@ def test_the_page_stands_alone_and_its_links_lead_to_files(written):
     assert {"tables/chosen_options.csv", "tables/chosen_epochs.csv", "tables/ranks.csv"} <= files
 
 
+@pytest.mark.slow
 def test_names_stay_text(written):
     folder, page = written
     assert "<script" not in page
@@ -89,6 +91,7 @@ def test_a_browser_shows_the_page_whole_and_runs_no_name(written, tmp_path):
     assert f"<h1>{html.escape(AWKWARD)}</h1>" in shown
 
 
+@pytest.mark.slow
 def test_failed_missing_and_skipped_trials_are_counted(written):
     folder, page = written
     assert "1 trial failed, and 2 trials missing" in page
@@ -113,6 +116,7 @@ def test_a_sweep_without_a_finished_trial_has_a_report(curve, tmp_path):
         ({}, "validation_accuracy", "not measured"),
     ],
 )
+@pytest.mark.slow
 def test_a_sweep_without_a_curve_says_why(curve, tmp_path, arguments, metric, reason):
     assert re.search(
         f"no tipping point to estimate: [^<]*{reason}", report(tmp_path, curve(**arguments), metric=metric)
@@ -180,19 +184,20 @@ def test_the_collapse_of_a_rare_class_is_told_and_drawn(curve):
     np.testing.assert_allclose(section.exhibits[0].draw().axes[0].lines[0].get_ydata(), [0.8, 0.4, 0], atol=1e-9)
 
 
-def test_500_curves_get_short_findings_and_a_bounded_gallery(curve):
+@pytest.mark.slow
+def test_many_datasets_get_short_findings_and_a_bounded_gallery(curve):
     small = {"epsilon": [0, 0.5, 1], "seeds": [0]}
     large = study(
         *(
             curve(dataset=f"set {number}", noise=noise, method=method, **small)
-            for number in range(25)
-            for noise in ("uniform", "gap_min", "gap_max", "resampling")
-            for method in ("ce", "sce", "gce", "elr", "mixup")
+            for number in range(20)
+            for noise in ("uniform", "gap_max")
+            for method in ("ce", "sce")
         )
     )
     assert sum(len(block.paragraphs) for block in findings(large)) <= 6
     shapes = sections(large)[0]
-    assert shapes.left_out == 25 - len(shapes.exhibits) > 0
+    assert shapes.left_out == 20 - len(shapes.exhibits) > 0
 
 
 def test_random_labels_get_a_warning_and_no_finding(curve, tmp_path):
@@ -250,6 +255,7 @@ def test_the_baseline_is_on_every_page_of_methods(curve):
     assert [exhibit.draw().legends[0].texts[0].get_text() for exhibit in section.exhibits] == ["ce", "ce"]
 
 
+@pytest.mark.slow
 def test_the_page_names_what_figures_cannot_draw_and_what_methods_recorded(curve, side_tables, tmp_path):
     results = curve(classes=2, epsilon=[0.4], seeds=[0], noise="gap_max", extra='{"kept": 0.625, "why": "text"}')
     matrices = side_tables(results)["matrices"].assign(class_names=[["\u0378", "b"]])

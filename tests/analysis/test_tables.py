@@ -92,6 +92,7 @@ def test_names_stay_text_in_csv_and_markdown(curve):
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and poppler")
+@pytest.mark.slow
 def test_the_latex_compiles_and_names_stay_text(curve, cifar, tmp_path):
     results = pd.concat([curve(dataset=AWKWARD, noise="[x]", method=AWKWARD), curve(method="forward"), cifar()])
     tables = [

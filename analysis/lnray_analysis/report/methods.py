@@ -124,5 +124,5 @@ def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:
     level = list(ranks.loc[at_its_best >= 0, "method_label"])
     doubts = ["their recipes differ"] if rival["recipe_difference"] else []
     if level:
-        doubts.append(f"it is not clearly ahead of {listed(level, 3)}")
+        doubts.append(f"it is not clearly ahead of {'these: ' if len(level) > 1 else ''}{listed(level, 3)}")
     return "; ".join(doubts)

@@ -59,10 +59,10 @@ def _shape_sentence(curves: pd.DataFrame, hurt: pd.DataFrame, tipped: pd.DataFra
         text += f" Next is {second['noise_label']} at {crossing_text(second, 'tolerance')}"
         text += "; the seeds don't settle their order." if _close_second(hurt, "tolerance") else "."
     if tipped.empty:
-        return f"{text} It has not halved by ε = {end:g}."
+        return f"{text} The {metric} has not halved by ε = {end:g}."
     if len(curves) == 1:
         return f"{text} It has halved at {crossing_text(tipped.iloc[0], 'tipping')}."
-    text += " It halves first under {}, at {}".format(*_first(tipped, "tipping"))
+    text += " The {} halves first under {}, at {}".format(metric, *_first(tipped, "tipping"))
     if rival := _close_second(tipped, "tipping"):
         text += f", though not clearly before {rival}"
     if len(tipped) < len(curves):
