@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lnray.cli import check, diagnose, noise, report, run, status
+from lnray.cli import check, diagnose, merge, noise, report, run, status
 from lnray.errors import InputError, printable_lines
 from lnray.launch.interrupts import exit_on_signals
 
@@ -23,6 +23,7 @@ app.command()(status.status)
 app.command()(check.check)
 app.command()(report.report)
 app.command()(report.compare)
+app.command()(merge.merge)
 app.command()(noise.noise)
 app.command()(diagnose.diagnose)
 

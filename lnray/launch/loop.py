@@ -80,6 +80,7 @@ def _check_memory(plan: Plan, trials: list[Trial], hardware: Hardware) -> None:
 def _record(plan: Plan, store: Store) -> Launch:
     sweep = plan.sweep
     content = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record()}
+    content["skipped_trials"] = plan.skipped_trials
     content["curves"] = {trial.curve.id: trial.curve.spec for trial in plan.trials.values()}
     return Launch.begin(store, content, [trial.columns() for trial in plan.trials.values()])
 

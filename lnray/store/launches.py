@@ -59,9 +59,13 @@ class Launch:
     def __init__(self, store: Store, number: int) -> None:
         self.store, self.number, self.folder = store, number, f"launches/{number:06d}"
 
+    @staticmethod
+    def next_number(store: Store) -> int:
+        return max(_numbers(store), default=0) + 1
+
     @classmethod
     def begin(cls, store: Store, record: dict[str, Any], trials: list[dict[str, Any]]) -> "Launch":
-        launch = cls(store, max(_numbers(store), default=0) + 1)
+        launch = cls(store, cls.next_number(store))
         with writing(store):
             launch.retract()
             launch.add(trials)

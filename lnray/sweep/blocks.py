@@ -160,3 +160,6 @@ class Sweep:
         self.name, self.metric = file.name or Path(document.origin).stem, file.metric
         with within(f"{document.origin}: save"):
             self.save = kinds_to_save(file.save or [])
+        for other in map(Sweep, document.merged):
+            self.blocks += other.blocks
+            self.save = kinds_to_save([*self.save, *other.save])

@@ -98,12 +98,16 @@ def is_job_copy(path: str | Path) -> bool:
 
 @dataclass(frozen=True)
 class Document:
-    """A sweep as written. `base` is the folder that its paths start from, and `sets` are applied in order."""
+    """A sweep as written. `base` is the folder that its paths start from, and `sets` are applied in order.
+
+    A folder that `lnray merge` made has several sweeps, which run as one. The first holds the others in `merged`.
+    """
 
     content: Any
     origin: str
     base: Path
     sets: tuple[tuple[str, Any], ...] = ()
+    merged: tuple["Document", ...] = ()
 
     @classmethod
     def open(cls, sweep: str | os.PathLike[str] | Mapping[str, Any]) -> "Document":
@@ -121,7 +125,8 @@ class Document:
             return cls(parse_yaml(path.read_bytes()), path.name, base)
 
     def with_sets(self, sets: Iterable[tuple[str, Any]]) -> "Document":
-        return replace(self, sets=(*self.sets, *((key, plain(value)) for key, value in sets)))
+        added = [(key, plain(value)) for key, value in sets]
+        return replace(self, sets=(*self.sets, *added), merged=tuple(other.with_sets(added) for other in self.merged))
 
     @property
     def note(self) -> str | None:
@@ -148,11 +153,13 @@ class Document:
 
     def record(self) -> dict[str, Any]:
         relative = os.path.relpath(self.base)
-        return {"sweep": self.content, "origin": self.origin, "base": [str(self.base), relative], "set": self.sets}
+        own = {"sweep": self.content, "origin": self.origin, "base": [str(self.base), relative], "set": self.sets}
+        return own | {"merged": [other.record() for other in self.merged]}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Document":
         """A folder that is gone, or was an earlier Ray job's copy, is sought from the present working directory."""
         absolute, relative = map(Path, record["base"])
         base = absolute if absolute.is_dir() and not is_job_copy(absolute) else relative.absolute()
-        return cls(record["sweep"], record["origin"], base, tuple((key, value) for key, value in record["set"]))
+        sets = tuple((key, value) for key, value in record["set"])
+        return cls(record["sweep"], record["origin"], base, sets, tuple(map(cls.from_record, record.get("merged", []))))

@@ -50,6 +50,11 @@ class Plan:
     def skipped(self) -> dict[str, int]:
         return dict(Counter(self._impossible.values()))
 
+    @property
+    def skipped_trials(self) -> dict[str, list[str]]:
+        """Their ids by reason, so that merged folders count each once."""
+        return {reason: [id for id, own in self._impossible.items() if own == reason] for reason in self.skipped}
+
     def too_large(self, trials: Iterable[Trial], hardware: Hardware) -> list[str]:
         """What is wrong with each model that no node has the memory to train."""
         problems = {}
