@@ -1,62 +1,72 @@
-"""Each method on the paper's MLP, stacked and at `pack: 1`: processor time for a trial, on one core, without Ray.
+"""The processor time of one trial of the paper's MLP under each method, on one core and without Ray.
 
-python benchmarks/methods.py [--steps 2000]
+python benchmarks/methods.py [--seeds 5] [--stack] [METHOD ...]
+
+lnray's time is all of `lnray.run`: planning, labels, training, history, scoring and storing. A plain loop only trains.
 """
 
 import argparse
+import io
 import tempfile
 import time
+from contextlib import redirect_stderr
+from typing import Any
 
+import plain
 import torch
 
-from lnray.methods import METHODS
-from lnray.store.folder import Store
-from lnray.store.launches import Status
-from lnray.store.staging import Publisher
-from lnray.sweep.blocks import Sweep
-from lnray.sweep.document import Document
-from lnray.sweep.packing import Hardware, make_packs
-from lnray.sweep.plan import Plan
-from lnray.training.runner import Place, run_pack
+import lnray
 
-CLEANLAB = [name for name in METHODS.entries if name.startswith("cl_")]
+CLEANLAB = ["cl_conf_joint", "cl_argmax", "cl_pbc", "cl_pbnr", "cl_both"]
+METHODS = ["ce", "mixup", "sce", "gce", "nce_rce", "elr", "forward", "coteaching", "cleanlab"]
+CELLS_A_SEED = 20
 
 
-def seconds_per_cell(methods: list[str], cells: int, pack: int | str, steps: int) -> float:
-    """All that a worker does: drawing labels, any cross-validation, training, scoring and staging."""
-    rates = [0.1, 0.3, 0.5, 0.7][: min(4, cells)]
-    grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": rates, "seed": {"stop": cells // len(rates) - 1}}
-    sweep = {"grid": grid | {"method": methods}, "train": {"steps": steps}, "resources": {"pack": pack}}
-    plan, hardware = Plan(Sweep(Document.open(sweep))), Hardware([{"CPU": 1}])
-    trials = list(plan.trials.values())
-    packs = make_packs([trial for trial in trials if trial.folds_id], plan.resources, hardware, folds=True)
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(folder)
-        store.create()
+def paper_grid(seeds: int) -> dict[str, Any]:
+    """Two shapes of noise at ten rates."""
+    rates = {"start": 0, "stop": 0.9, "step": 0.1}
+    return {"dataset": "gaussian", "noise": ["uniform", "gap_max"], "epsilon": rates, "seed": list(range(seeds))}
+
+
+def run_seconds(grid: dict[str, Any], **train: Any) -> float:
+    """The processor time of a sweep in this process."""
+    sweep = {"grid": grid, "train": train, "resources": {"gpu": 0}}
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):
         started = time.process_time()
-        for each in packs + make_packs(trials, plan.resources, hardware):
-            run_pack(each.trials, plan.supplies.materials(each.trials), store, Place(), folds=each.folds)
+        lnray.run(sweep, folder, in_process=True)
         spent = time.process_time() - started
-        Publisher(store, "clean_accuracy", print)
-        if Status.of(store, "", list(plan.trials), {}).done < len(trials):
-            raise SystemExit(f"trials of {methods} failed")
-    return spent / cells
+        if len(lnray.load_results(folder, table="failures")):
+            raise SystemExit(f"trials of {grid} failed")
+    return spent
+
+
+def cell_seconds(method: str, seeds: int, backend: str) -> float:
+    """For one noise, rate and seed. "cleanlab" stands for the five variants together."""
+    grid = paper_grid(seeds) | {"method": CLEANLAB if method == "cleanlab" else method}
+    run_seconds(grid | {"seed": 0, "epsilon": 0.1}, epochs=2, backend=backend)  # imports and compiles
+    return run_seconds(grid, backend=backend) / (seeds * CELLS_A_SEED)
+
+
+def plain_seconds(method: str) -> float | None:
+    if method == "cleanlab":
+        return plain.cleanlab_seconds()
+    return plain.seconds(method, models=1) if method in plain.LOSSES else None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=2000)
-    steps = parser.parse_args().steps
+    parser.add_argument("methods", nargs="*", default=METHODS)
+    parser.add_argument("--seeds", type=int, default=5, help=f"each has {CELLS_A_SEED} trials")
+    parser.add_argument("--stack", action="store_true", help="time backend: torch as well")
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    seconds_per_cell(CLEANLAB[:1], 1, 1, 10)  # imports
-    print(f"{'method':<14}{'pack: 1':>10}{'stacked':>10}{'ratio':>8}")
-    for name in ["ce", "mixup", "sce", "gce", "nce_rce", "elr", "forward", "coteaching", CLEANLAB[0]]:
-        alone = seconds_per_cell([name], 1 if name in CLEANLAB else 3, 1, steps)
-        stacked = seconds_per_cell([name], 48 if name in CLEANLAB else 128, "auto", steps)
-        print(f"{name:<14}{alone * 1000:>7.0f} ms{stacked * 1000:>7.1f} ms{alone / stacked:>8.1f}", flush=True)
-    together = seconds_per_cell(CLEANLAB, 48, "auto", steps)
-    print(f"All five cleanlab variants cost {together / stacked:.2f} times one of them.")
+    for method in options.methods:
+        ours = cell_seconds(method, options.seeds, "auto")
+        others = {"plain loop": plain_seconds(method)}
+        if options.stack:
+            others["torch stack"] = cell_seconds(method, options.seeds, "torch")
+        ratios = [f"{name} {1000 * each:,.0f} ms ({each / ours:.1f} times)" for name, each in others.items() if each]
+        print(f"{method:<12}{1000 * ours:6.1f} ms", *ratios, sep="    ", flush=True)
 
 
 if __name__ == "__main__":
