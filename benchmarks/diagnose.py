@@ -111,6 +111,7 @@ def compare(problems: Iterator[Problem]) -> None:
         their_joint = estimate_joint(given, probabilities).T
         ours = lnray.diagnose(given, inputs)
         coverage, narrower = simulated_audits(ours.p_wrong, true, given) if len(true) > 2 * CHECKS else (np.nan, np.nan)
+        audited = ours.audited({row: true[row] for row in ours.to_check})
         results[name] = {
             "true rate": is_wrong.mean(),
             "rough rate": ours.p_wrong.mean(),
@@ -118,6 +119,7 @@ def compare(problems: Iterator[Problem]) -> None:
             "cleanlab's": average_precision_score(is_wrong, -get_label_quality_scores(given, probabilities)),
             "joint's error": np.abs(ours.joint.to_numpy() - joint).sum() / 2,
             "cleanlab's error": np.abs(their_joint - joint).sum() / 2,
+            "audited error": np.abs(audited.joint.to_numpy() - joint).sum() / 2,
             "coverage": coverage,
             "times narrower": narrower,
         }

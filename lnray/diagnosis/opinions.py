@@ -34,7 +34,7 @@ class Ridge:
         self._sizes = [len(features) - len(features[fold]) for fold in folds]
         self._means = [-features[fold].sum(axis=0) / size for fold, size in zip(folds, self._sizes, strict=True)]
         products = [features[fold].T @ features[fold] for fold in folds]
-        total = np.sum(products, axis=0, dtype=np.float64)
+        total: np.ndarray = np.array(products).sum(axis=0, dtype=np.float64)
         total[np.diag_indices_from(total)] += 1e-4 * total.diagonal().mean()  # outweighs float32's rounding
         for own, size, mean in zip(products, self._sizes, self._means, strict=True):
             own += np.outer(size * mean, mean)

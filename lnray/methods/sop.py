@@ -17,9 +17,10 @@ class SparseOverParameterisation(Method):
     With y the one-hot label, U = u²·y and V = v²·(1 − y).
     """
 
-    lr_u: NonNegativeFloat = 1.0
-    """The rate of u's plain SGD. It follows no schedule."""
+    lr_u: NonNegativeFloat = 10.0
+    """The rate of u's plain SGD. u takes one step an epoch, so a short training needs a higher rate."""
     lr_v: NonNegativeFloat = 10.0
+    """The same for v."""
 
     def start(self, run: Run) -> State:
         return {

@@ -189,7 +189,8 @@ def test_a_misfiled_picture_is_shown_first():
         Image.fromarray(pixels).save(folder / f"{number}.png")
     diagnose("{name: images, path: photos}")
     first = read("out/audit.csv").set_index("index").loc[read("out/rows.csv")["index"][0]]
-    assert first.file == "green/4.png"
+    assert first.file == read("out/files.csv").file[0] == "green/4.png"
+    assert "green/4.png" in Path("out/index.html").read_text()
     assert (np.asarray(Image.open(f"out/{first.picture}")) == np.asarray(Image.open("photos/green/4.png"))).all()
     assert Path("out/index.html").read_text().count('src="data:image/png') == 30
     assert Path("out/audit.html").read_text().count("<img") == 60

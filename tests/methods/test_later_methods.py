@@ -1,6 +1,7 @@
 """DivideMix, SOP, JoCoR, ANL and the methods that estimate the noise."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -13,6 +14,8 @@ from lnray.methods import METHODS
 from lnray.methods.dividemix import clean_probability
 from lnray.methods.estimated import EstimateNoise
 from lnray.models import MODELS
+from lnray.noise import NOISES
+from lnray_analysis import published_differences
 from methods import plain
 from support import plan_of, run_here
 
@@ -123,6 +126,7 @@ def test_a_misspelt_forget_rate_is_named():
         plan_of({"grid": {"dataset": "digits", "noise": "uniform", "epsilon": 0.2, "method": method}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[26, 25], [25, 23, 3], [3, 48]], ids=str)
 def test_no_noise_all_noise_two_classes_and_a_class_of_three(tmp_path, sizes):
     labels = np.repeat(range(len(sizes)), sizes)
@@ -135,3 +139,23 @@ def test_no_noise_all_noise_two_classes_and_a_class_of_three(tmp_path, sizes):
     assert np.isfinite(results[["clean_accuracy", "noisy_likelihood", "auroc", "train_loss"]].to_numpy(float)).all()
     accuracy = results.pivot(index="method", columns="epsilon", values="clean_accuracy")
     assert (accuracy[0] > accuracy[1]).all(), accuracy
+
+
+@pytest.fixture
+def crowd_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "CIFAR-10_human.pt").write_bytes(b"Planning only takes this file's hash.")
+
+
+def test_the_benchmark_has_every_method_and_shape_and_contains_its_first_half(crowd_file):
+    whole, half = plan_of("benchmark").trials, plan_of("benchmark-digits").trials
+    assert set(half) == {id for id, trial in whole.items() if trial.curve.dataset.name == "digits"}
+    assert {trial.curve.method.name for trial in half.values()} == set(METHODS.entries) - {"bayes"}
+    assert {trial.curve.noise.name for trial in half.values()} == set(NOISES.entries) - {"matrix", "labels"}
+
+
+@pytest.mark.parametrize(("name", "trials", "published"), [("cifar10n", 75, 25), ("cifar10-later", 132, 3)])
+def test_the_cifar_sweeps_meet_their_published_figures(crowd_file, name, trials, published):
+    planned = pd.DataFrame(trial.columns() for trial in plan_of(name).trials.values())
+    results = planned.assign(clean_accuracy=0.5, classes=10, train_size=50_000, test_size=10_000)
+    assert (len(results), len(published_differences(results))) == (trials, published)

@@ -20,7 +20,7 @@ from lnray.errors import InputError
 from lnray.features.base import Embed
 
 DEFAULT_CHECKS = 200
-_REWRITTEN = ("rows.csv", "joint.csv", "classes.csv", "sweep.yaml", "index.html", ROWS_FILE, MATRIX_FILE)
+_REWRITTEN = ("rows.csv", "files.csv", "joint.csv", "classes.csv", "sweep.yaml", "index.html", ROWS_FILE, MATRIX_FILE)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,9 @@ def _audit_argument(request: Request) -> str:
 
 def _write_results(folder: Folder, diagnosis: Diagnosis, source: Source, audit_command: list[str]) -> list[str]:
     write_table(folder, "rows.csv", diagnosis.rows.assign(p_wrong=diagnosis.rows.p_wrong.map("{:.8g}".format)))
+    if source.files is not None:
+        order = diagnosis.rows["index"]
+        write_table(folder, "files.csv", order.to_frame().assign(file=source.files[order]))
     write_table(folder, "joint.csv", diagnosis.joint.reset_index(allow_duplicates=True))
     write_table(folder, "classes.csv", diagnosis.classes.round(4).reset_index())
     warnings = [*source.warnings, *diagnosis.warnings, *(n for n in source.rows.notes if n.startswith("Warning"))]

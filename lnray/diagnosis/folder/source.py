@@ -50,6 +50,12 @@ class Source:
         return pd.DataFrame(values).add_prefix("x")
 
     @property
+    def files(self) -> np.ndarray | None:
+        """[n]: the file of each picture, which its index alone would not lead a person to."""
+        originals = self.rows.originals if self.has_pictures else None
+        return originals["file"].to_numpy() if originals is not None and "file" in originals else None
+
+    @property
     def has_pictures(self) -> bool:
         return self._picture_shape is not None
 
@@ -115,7 +121,8 @@ def _plain(rows: Rows, *warnings: str) -> Source:
     if not is_images(inputs):
         return Source(rows, inputs.reshape(len(inputs), -1), None, "the inputs")
     if max(inputs.shape[1:3]) > PIXELS_A_SIDE:
-        inputs = np.stack([Image.fromarray(image).resize((PIXELS_A_SIDE, PIXELS_A_SIDE)) for image in inputs])
+        size = (PIXELS_A_SIDE, PIXELS_A_SIDE)
+        inputs = np.stack([np.asarray(Image.fromarray(image).resize(size)) for image in inputs])
     return Source(rows, inputs.reshape(len(inputs), -1), None, "the pixels", warnings)
 
 

@@ -1,0 +1,157 @@
+"""Compute the tables and the plot of docs/image-study.md from the two finished sweeps, and write them there.
+
+python benchmarks/image_claims.py runs/cifar10-probe runs/cifar100-probe
+"""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from study_pages import DOCS, Row, estimate, signed, table_of, write_tables
+
+import lnray
+from lnray_analysis import published_results
+
+SETTING = ["features", "noise", "spread", "epsilon"]
+METHODS = {"cl_conf_joint": "CleanLab", "mixup": "MixUp", "sce": "SCE", "coteaching": "Co-teaching"}
+SOURCES = {"vishash": "VisHash", "resnet50": "ResNet-50"}
+RATES = [0.2, 0.4, 0.6, 0.8]
+PUBLISHED = "Published"
+
+
+def studies(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The paper's cells and each of our models, with a row for each cell and a column for each seed."""
+    paper = published_results()
+    paper = paper[(paper["classes"] == results["classes"].iloc[0]) & paper["features"].isin(results["features"])]
+    has_layer = results["spec"].map(lambda spec: bool(json.loads(spec)["model"]["hidden"]))
+    models = {PUBLISHED: paper, "Linear": results[~has_layer], "Hidden layer": results[has_layer]}
+    return {
+        name: trials[trials["epsilon"] > 0].pivot(index=[*SETTING, "method"], columns="seed", values="clean_accuracy")
+        for name, trials in models.items()
+        if len(trials)
+    }
+
+
+def mean_of(cells: pd.DataFrame, **levels: object) -> pd.Series:
+    """For each seed, the mean over the cells at these levels. Methods default to the four of Tables 2 and 3."""
+    for name, wanted in ({"method": list(METHODS)} | levels).items():
+        cells = cells[cells.index.isin(np.atleast_1d(wanted), level=name)]
+    return cells.mean(skipna=False)
+
+
+def difference(values: pd.Series) -> str:
+    """The paper has one run, and so no interval."""
+    return estimate(values) if len(values) > 1 else signed(values.iloc[0])
+
+
+def correlations(ours: pd.DataFrame, paper: pd.DataFrame) -> Row:
+    """Spearman's, of our seed means with the published accuracies."""
+    both = pd.DataFrame({"ours": ours.mean(axis=1), "paper": paper[0]}).dropna()
+
+    def spearman(cells: pd.DataFrame) -> float:
+        return cells["ours"].corr(cells["paper"], method="spearman")
+
+    rate_alone = both.assign(ours=-both.index.get_level_values("epsilon"))
+    four = both[both.index.isin(list(METHODS), level="method")]
+    return {
+        "Cells": str(len(both)),
+        "All cells": signed(spearman(both), 2),
+        "ε alone": signed(spearman(rate_alone), 2),
+        **{f"At ε = {rate}": signed(spearman(cells), 2) for rate, cells in both.groupby("epsilon")},
+        "Among the four methods": signed(four.groupby(SETTING).apply(spearman).mean(), 2),
+    }
+
+
+def steps(cells: pd.DataFrame, source: str) -> Row:
+    row = {}
+    for noise, spread in (("class", 1), ("class", 2), ("feature", 1)):
+        at = {rate: mean_of(cells, features=source, noise=noise, spread=spread, epsilon=rate) for rate in RATES}
+        row[f"{noise}, s = {spread}"] = " → ".join(f"{at[rate].mean():.2f}" for rate in RATES)
+    return row
+
+
+def feature_minus_class(cells: pd.DataFrame, source: str) -> Row:
+    spans = {
+        "ε = 0.2": {"epsilon": 0.2},
+        "ε = 0.4": {"epsilon": 0.4},
+        "ε ≥ 0.6, s = 2 or 5": {"epsilon": [0.6, 0.8], "spread": [2, 5]},
+        "ε ≥ 0.6, s = 1": {"epsilon": [0.6, 0.8], "spread": 1},
+    }
+    row = {}
+    for name, span in spans.items():
+        feature, by_class = (mean_of(cells, features=source, noise=noise, **span) for noise in ("feature", "class"))
+        row[name] = difference(feature - by_class)
+    return row
+
+
+def methods(cells: pd.DataFrame, source: str) -> Row:
+    """Each method's mean accuracy, and in how many settings it is the best of the four."""
+    by_method = cells.loc[source].mean(axis=1).unstack("method")
+    wins = by_method[list(METHODS)].idxmax(axis=1).value_counts()
+    row = {name: f"{by_method[method].mean():.3f} ({wins.get(method, 0)})" for method, name in METHODS.items()}
+    return row | ({"`ce`": f"{by_method['ce'].mean():.3f}"} if "ce" in by_method else {})
+
+
+def each_source(datasets: dict[str, dict[str, pd.DataFrame]], claim: Callable[..., Row]) -> pd.DataFrame:
+    rows = {
+        f"{dataset}, {source_name}: {model.lower()}": claim(cells, source)
+        for dataset, models in datasets.items()
+        for source, source_name in SOURCES.items()
+        for model, cells in models.items()
+        if source in cells.index.get_level_values("features")
+    }
+    return table_of(rows, "Data, noise source: model")
+
+
+def clean(results: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    rows = {}
+    for dataset, trials in results.items():
+        for _, seeds in trials[trials["epsilon"] == 0].groupby("curve_id"):
+            hidden = json.loads(seeds["spec"].iloc[0])["model"]["hidden"]
+            rows[f"{dataset}: {'hidden layer' if hidden else 'linear'}"] = {
+                "Training images": f"{seeds['train_size'].iloc[0]:,}",
+                "Test images": f"{seeds['test_size'].iloc[0]:,}",
+                "Training accuracy": f"{seeds['train_accuracy'].mean():.3f}",
+                "Test accuracy": f"{seeds['clean_accuracy'].mean():.3f}",
+            }
+    return table_of(dict(sorted(rows.items())), "Data: model")
+
+
+def plot(models: dict[str, pd.DataFrame], path: Path) -> None:
+    figure = Figure(figsize=(9.5, 3.4), layout="constrained")
+    panels = figure.subplots(1, len(models), sharey=True)
+    for panel, (model, cells) in zip(panels, models.items(), strict=True):
+        for spread, colour in ((1, "#D55E00"), (2, "#009E73"), (5, "#0072B2")):
+            for noise, style in (("class", "o-"), ("feature", "s--")):
+                levels = {"features": "vishash", "noise": noise, "spread": spread}
+                accuracy = [mean_of(cells, epsilon=rate, **levels).mean() for rate in RATES]
+                panel.plot(RATES, accuracy, style, color=colour, markersize=4, label=f"{noise}, s = {spread}")
+        title = "Published ResNet-32" if model == PUBLISHED else f"Our probe: {model.lower()}"
+        panel.set(title=title, xlabel="Noise rate ε", xticks=RATES, ylim=(0, 1))
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("Clean accuracy")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=115)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cifar10", type=Path)
+    parser.add_argument("cifar100", type=Path)
+    arguments = parser.parse_args()
+    results = {"CIFAR-10": lnray.load_results(arguments.cifar10), "CIFAR-100": lnray.load_results(arguments.cifar100)}
+    datasets = {name: studies(trials) for name, trials in results.items()}
+    agreement = {
+        f"{dataset}: {model.lower()}": correlations(cells, models[PUBLISHED])
+        for dataset, models in datasets.items()
+        for model, cells in models.items()
+        if model != PUBLISHED
+    }
+    tables = {claim.__name__: each_source(datasets, claim) for claim in (steps, feature_minus_class, methods)}
+    tables |= {"clean": clean(results), "correlations": table_of(agreement, "Data: model")}
+    write_tables(DOCS / "image-study.md", tables)
+    plot(datasets["CIFAR-10"], DOCS / "images" / "image-study.png")

@@ -1,0 +1,42 @@
+"""What the scripts behind the study pages share: how a figure is worded, and how a table gets into its page."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lnray_analysis.seeds import mean_interval
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+Row = dict[str, str]
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return f"{round(value, digits) + 0.0:+.{digits}f}".replace("-", "−")
+
+
+def estimate(values: pd.Series) -> str:
+    """The mean over seeds ± half its 95% interval, in bold if that leaves out 0."""
+    mean, low, high, _ = mean_interval(values.to_numpy())
+    text = f"{signed(mean)} ± {high - mean:.3f}"
+    return f"**{text}**" if round(low, 9) > 0 or round(high, 9) < 0 else text
+
+
+def table_of(rows: Mapping[str, Row], first_column: str) -> pd.DataFrame:
+    return pd.DataFrame(rows.values(), index=pd.Index(rows, name=first_column)).dropna(how="all")
+
+
+def markdown(table: pd.DataFrame) -> str:
+    table = table.fillna("–").reset_index()
+    rows = [table.columns, np.repeat("---", table.shape[1]), *table.to_numpy()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def write_tables(page: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    """Replace the table that follows each comment `<!-- name -->`."""
+    text = page.read_text(encoding="utf-8")
+    text = re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda found: found[1] + markdown(tables[found[2]]), text)
+    page.write_text(text, encoding="utf-8")

@@ -1,0 +1,39 @@
+# CIFAR-10 with its five sets of crowd labels, on whole A100s: five methods that have published results there.
+#
+# Reads CIFAR-10_human.pt from the current folder: fetch it from the data folder of github.com/UCSC-REAL/cifar-10-100n.
+# The published figures are for larger networks than ResNet-32. docs/methods.md says where each recipe is from.
+name: cifar10n
+grid:
+  dataset: cifar10
+  noise:
+    name: labels
+    path: CIFAR-10_human.pt
+    column: {grid: [aggre_label, random_label1, random_label2, random_label3, worse_label]}
+  model: resnet32
+  method:
+    - name: ce
+      train: {lr: 0.1, epochs: 100, schedule: {name: step, milestones: [60], of: 100}}
+    - name: coteaching  # told the true noise rate
+      ramp: 0.05
+      train:
+        optimizer: adam
+        lr: 0.001
+        weight_decay: 0
+        epochs: 200
+        schedule: {name: linear, start: 80, of: 200, beta1: 0.1}
+    - name: elr
+      beta: 0.7
+      lam: 3
+      train: {lr: 0.02, weight_decay: 1.0e-3, epochs: 150, schedule: cosine}
+    - name: sop
+      lr_u: 10
+      lr_v: 10
+      train: {lr: 0.02, epochs: 120, schedule: {name: step, milestones: [40, 80], of: 120}}
+    - name: dividemix  # warms up for 10 epochs, and reaches lam_u over the next 16
+      alpha: 4
+      lam_u: 25
+      train: {lr: 0.02, batch_size: 64, epochs: 300, schedule: {name: step, milestones: [150], of: 300}}
+  seed: [0, 1, 2]
+# What a method's own train does not replace.
+train: {optimizer: sgd, momentum: 0.9, weight_decay: 5.0e-4, batch_size: 128, augment: crop, precision: bf16}
+resources: {gpu: 1, accelerator: A100}
