@@ -1,22 +1,32 @@
-"""Models an hour: `lnray run` beside the obvious Ray Tune script, on the same cores, start-up included.
+"""Models an hour: `lnray run` beside a plain PyTorch loop and the obvious Ray Tune script, on the same cores.
 
-python benchmarks/sweep.py [--models 2000] [--sample 16]
+python benchmarks/sweep.py [--models 10000] [--sample 8]
+
+lnray's time and the script's include their start-up. The plain loop only trains.
 """
 
 import argparse
-import os
+import multiprocessing
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
+import plain
 import psutil
 import yaml
+from methods import CELLS_A_SEED, paper_grid, run_seconds
 
 from lnray.cluster.connection import connected
+from lnray.learners.fused import trainer
+
+CORES = len(psutil.Process().cpu_affinity())
 
 
 def one_model(config: dict) -> dict:
@@ -54,18 +64,12 @@ def script_seconds(batches: str, models: int, sample: int) -> float:
             run_config=tune.RunConfig(storage_path=folder, verbose=0),
         ).fit()
         each = statistics.median(result.metrics["seconds"] for result in results)
-    return time.perf_counter() - started + (models - sample) * each / (os.cpu_count() or 1)
+    return time.perf_counter() - started + (models - sample) * each / CORES
 
 
 def lnray_seconds(models: int) -> tuple[float, float]:
     """The whole command's time, and the most memory that a worker held."""
-    rates = {"start": 0, "stop": 0.9, "step": 0.1}
-    grid = {
-        "dataset": "gaussian",
-        "noise": ["uniform", "gap_max"],
-        "epsilon": rates,
-        "seed": {"stop": models // 20 - 1},
-    }
+    grid = paper_grid(models // CELLS_A_SEED)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sweep.yaml").write_text(yaml.safe_dump({"grid": grid, "resources": {"gpu": 0}}))
         started, peak = time.perf_counter(), 0
@@ -79,21 +83,51 @@ def lnray_seconds(models: int) -> tuple[float, float]:
         return time.perf_counter() - started, peak / 1e9
 
 
+def plain_seconds(models: int, sample: int) -> float:
+    """With a process on each core."""
+    with multiprocessing.get_context("spawn").Pool(CORES) as pool:
+        each = pool.starmap(plain.seconds, [("ce", max(1, sample // CORES), time.perf_counter)] * CORES)
+    return models * statistics.mean(each) / CORES
+
+
+def kernel_seconds(seeds: int = 10) -> float:
+    """What one model spends in the compiled training loop. This also leaves that loop in the cache."""
+    make_kernel, spent = trainer.training_kernel, []
+
+    def timed_kernel(*arguments: Any) -> Callable[..., None]:
+        kernel = make_kernel(*arguments)
+
+        def timed(**arrays: Any) -> None:
+            started = time.perf_counter()
+            kernel(**arrays)
+            spent.append(time.perf_counter() - started)
+
+        return timed
+
+    with patch.object(trainer, "training_kernel", timed_kernel):
+        run_seconds(paper_grid(seeds))
+    return sum(spent) / (seeds * CELLS_A_SEED)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=2000)
-    parser.add_argument("--sample", type=int, default=16)
+    parser.add_argument("--models", type=int, default=10_000)
+    parser.add_argument("--sample", type=int, default=8, help="how many models each baseline is timed on")
     options = parser.parse_args()
-    models = options.models // 20 * 20
+    models = options.models // CELLS_A_SEED * CELLS_A_SEED
+    in_kernel = kernel_seconds()
     ours, memory = lnray_seconds(models)
-    print(
-        f"lnray: {models:,} models in {ours:.0f} s, {models / ours * 3600:,.0f} an hour; largest worker {memory:.2f} GB"
-    )
-    for batches in ("DataLoader", "indexing"):
-        theirs = script_seconds(batches, models, options.sample)
-        print(
-            f"script with {batches}: {models / theirs * 3600:,.0f} an hour; lnray is {theirs / ours:.1f} times as fast"
-        )
+    outside = 1 - models * in_kernel / CORES / ours
+    print(f"lnray: {models:,} models in {ours:.0f} s on {CORES} cores, {models / ours * 3600:,.0f} an hour")
+    print(f"{1000 * in_kernel:.1f} ms a model in the kernel, {outside:.0%} of the time outside it")
+    print(f"largest worker: {memory:.2f} GB", flush=True)
+    baselines = {
+        "plain loop": plain_seconds(models, options.sample),
+        "Tune script that indexes": script_seconds("indexing", models, options.sample),
+        "Tune script with a DataLoader": script_seconds("DataLoader", models, options.sample),
+    }
+    for name, theirs in baselines.items():
+        print(f"{name}: {models / theirs * 3600:,.0f} an hour; lnray is {theirs / ours:.1f} times as fast")
 
 
 if __name__ == "__main__":

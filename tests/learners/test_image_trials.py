@@ -111,7 +111,7 @@ def test_a_killed_trial_goes_on_from_its_checkpoint_to_the_same_numbers(
     train = {"epochs": 9, "batch_size": 16, "lr": 0.02, "schedule": "cosine", "checkpoint_seconds": 0}
     sweep = {
         "grid": images | own | {"method": method},
-        "train": train | {"augment": "crop" if model == "own" else "none"},
+        "train": train | {"augment": "crop" if model == "own" else "none", "backend": "torch"},
     }
     expected = run_here(sweep, tmp_path / "whole")
     epochs, limit, original = 0, None, Trainer.train_epoch
