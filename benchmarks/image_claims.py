@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from study_pages import DOCS, Row, estimate, signed, table_of, write_tables
 
 import lnray
 from lnray_analysis import published_results
+from study_pages import DOCS, Row, estimate, signed, table_of, write_tables
 
 SETTING = ["features", "noise", "spread", "epsilon"]
 METHODS = {"cl_conf_joint": "CleanLab", "mixup": "MixUp", "sce": "SCE", "coteaching": "Co-teaching"}

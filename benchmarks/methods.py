@@ -12,10 +12,10 @@ import time
 from contextlib import redirect_stderr
 from typing import Any
 
-import plain
 import torch
 
 import lnray
+import plain
 
 CLEANLAB = ["cl_conf_joint", "cl_argmax", "cl_pbc", "cl_pbnr", "cl_both"]
 METHODS = ["ce", "mixup", "sce", "gce", "nce_rce", "elr", "forward", "coteaching", "cleanlab"]

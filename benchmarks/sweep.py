@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import plain
 import psutil
 import yaml
-from methods import CELLS_A_SEED, paper_grid, run_seconds
 
+import plain
 from lnray.cluster.connection import connected
 from lnray.learners.fused import trainer
+from methods import CELLS_A_SEED, paper_grid, run_seconds
 
 CORES = len(psutil.Process().cpu_affinity())
 

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from study_pages import DOCS, Row, estimate, signed, table_of, write_tables
 
 import lnray
 from lnray_analysis import figures, label_curves, theory, tipping_points
 from lnray_analysis.tipping import crossing_text
+from study_pages import DOCS, Row, estimate, signed, table_of, write_tables
 
 CLASS = "class s=1"
 PAPER_SHAPES = ["uniform", CLASS, "uniform_x", "resampling", "inverse_resampling", "gap_min", "gap_max"]

@@ -59,6 +59,7 @@ class Dispatch:
         self._published_at = time.monotonic()
 
     def next_config(self, trial_id: str) -> Any:
+        self.step()  # while no trial runs, Tune waits here for up to ten minutes, and ends no step of its own
         if self.queue.is_finished():
             return Searcher.FINISHED
         if (pack := self.queue.take()) is None:

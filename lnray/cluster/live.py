@@ -64,9 +64,9 @@ class Guarded(tune.Callback):
         """Tune pickles its arguments for `Tuner.restore`, which lnray does not use."""
         return object, ()
 
-    def setup(self, **info: Any) -> None:
+    def setup(self, *arguments: Any, **info: Any) -> None:
         with blaming(f"callbacks: {self.name}"):
-            self.callback.setup(**info)
+            self.callback.setup(*arguments, **info)
 
     def _pass_on(self, event: str, **info: Any) -> None:
         if "trial" in info and "pack_size" not in info["trial"].config:
@@ -78,8 +78,8 @@ class Guarded(tune.Callback):
                 self._warned.add(event)
                 self.say(f"Warning: {self.name}.{event} raised {type(error).__name__}: {error}. The sweep goes on.")
 
-    def on_trial_complete(self, **info: Any) -> None:
-        trial: TuneTrial = info["trial"]
+    def on_trial_complete(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        info |= {"iteration": iteration, "trials": trials, "trial": trial}
         all_failed = trial.last_result.get("failed") == trial.config.get("pack_size")
         self._pass_on("on_trial_error" if all_failed else "on_trial_complete", **info)
 

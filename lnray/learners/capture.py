@@ -51,7 +51,8 @@ class Recorder:
 
     def record(self, step: Step) -> Step:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.stream(self._stream), torch.cuda.graph(graph, self._stream, capture_error_mode="thread_local"):
+        recording = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        with torch.cuda.stream(self._stream), recording:
             step()
         return graph.replay
 

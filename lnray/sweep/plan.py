@@ -72,7 +72,8 @@ class Plan:
             raise InputError(f"metric: validation_accuracy needs a validation_size on {curve.dataset.title}")
         if not obstacle(curve):
             check_training(curve)
-            self._warn(curve.model and curve.train and curve.model.training_warning(curve.train))
+            if curve.model and curve.train:
+                self._warn(curve.model.training_warning(curve.train))
             if "models" in self.sweep.save and curve.model and (reason := model_obstacle(curve)):
                 self._warn(f"the models of {curve.model.name} cannot be saved: {reason}")
         if not curve.noise.uses_epsilon:

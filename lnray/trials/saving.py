@@ -66,7 +66,7 @@ def _kept(method: Method, fit: Fit) -> np.ndarray | None:
     if fit.selected is None:
         return np.array(True) if type(method).fit_tasks is Method.fit_tasks else None
     selected = np.atleast_2d(fit.selected).astype(bool)
-    return selected if len(selected) == len(fit.logits["train"]) else selected.all(axis=0)
+    return selected if len(selected) == len(fit.logits["train"]) else np.asarray(selected.all(axis=0))
 
 
 def model_obstacle(curve: Curve) -> str | None:

@@ -111,7 +111,7 @@ class _Histories:
 
 
 def _fail_unless(tasks: Sequence[Task], finite: np.ndarray, what: str) -> None:
-    for position in np.flatnonzero(~finite):
+    for position in np.flatnonzero(~finite).tolist():
         tasks[position].fail(Diverged(what))
 
 

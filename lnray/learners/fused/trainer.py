@@ -58,7 +58,7 @@ class Trainer:
         self.kernel = training_kernel(step, processor)
 
         numbers = {name: value for name, value in [*options, *method] if isinstance(value, float | int)}
-        self.fixed = {name: np.array([value], np.float32) for name, value in numbers.items()}
+        self.fixed: methods.Arrays = {name: np.array([value], np.float32) for name, value in numbers.items()}
         self.fixed["inputs"] = np.ascontiguousarray(tasks[0].inputs["train"], np.float32)
         self.fixed["labels"] = np.array([task.labels for task in tasks], np.int32)[:, :, None]
         if weighted:
@@ -144,7 +144,8 @@ class Trainer:
         by_member = {name: values.reshape(self.run.members, *values.shape[2:]) for name, values in arrays.items()}
         kernel = prediction_kernel(self.network, self.processor, with_logits=with_logits)
         kernel(inputs=np.ascontiguousarray(inputs, np.float32), **by_member)
-        return Predictions(classes[..., :samples], logits[..., :samples].mT, np.isfinite(peaks).all(axis=(1, 2)))
+        finite = np.asarray(np.isfinite(peaks).all(axis=(1, 2)))
+        return Predictions(classes[..., :samples], logits[..., :samples].mT, finite)
 
 
 def _check_indices(indices: np.ndarray, count: int, what: str) -> None:
