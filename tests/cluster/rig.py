@@ -90,7 +90,8 @@ class Study:
         train = {"epochs": 2, "checkpoint_seconds": 0}
         sweep = {"name": "study", "grid": grid, "train": train, "resources": resources}
         self.sweep = write_sweep(self.folder / "study.yaml", sweep)
-        self.expected = run_here(self.sweep, self.folder.parent / "undisturbed", **{"resources.pack": "auto"})
+        plainly = {"resources.pack": "auto", "resources.gpu": 0}
+        self.expected = run_here(self.sweep, self.folder.parent / "undisturbed", **plainly)
 
     def causes(self):
         """Of the failures, by seed."""

@@ -84,7 +84,7 @@ except KeyboardInterrupt:
 
 def test_a_callers_own_ray_is_given_back_free_after_tune_breaks_and_a_signal_comes(study, cluster, lnray):
     cluster.add(cpus=1)
-    study.write(study.block, pack=1)
+    study.write(study.block, pack=1, gpu=0)  # an earlier test's GPU node may not yet count as dead
     study.gate.set("shut")
     study.gate.allow(1)
     run = lnray.command(sys.executable, "-c", CALLER, study.sweep, study.out, cluster.address)

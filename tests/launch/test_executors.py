@@ -78,7 +78,8 @@ def test_under_ray_output_is_bounded_and_a_failure_shows_its_end(study, tmp_path
     assert result.returncode == 1
     assert len(lnray.load_results(tmp_path / "out")) == 1
     assert len(result.stdout + result.stderr) < 20_000
-    assert result.stdout.count("| the last words, from native code") == 2
+    assert "| the last words, from native code" in result.stdout
+    assert run_cli("status", tmp_path / "out").stdout.count("| the last words, from native code") == 2
 
 
 def test_in_process_needs_no_ray_and_stops_in_the_debugger_with_prints_in_sight(study, tmp_path):
