@@ -107,6 +107,20 @@ def each_source(datasets: dict[str, dict[str, pd.DataFrame]], claim: Callable[..
     return table_of(rows, "Data, noise source: model")
 
 
+def concentration(results: pd.DataFrame, matrices: pd.DataFrame) -> pd.DataFrame:
+    """At ε = 0.4 and s = 1: the share of all flips that go to their own class's likeliest wrong label."""
+
+    def share(flat: np.ndarray) -> float:
+        counts = flat.reshape(round(len(flat) ** 0.5), -1)
+        flips = counts - np.diag(counts.diagonal())
+        return flips.max(axis=1).sum() / flips.sum()
+
+    trials = results[(results["epsilon"] == 0.4) & (results["spread"] == 1)].drop_duplicates("labels_id")
+    trials = trials.merge(matrices, on="trial_id")
+    shares = trials["transition"].map(share).groupby([trials["features"], trials["noise"]]).mean()
+    return table_of({name: shares[source].map("{:.0%}".format).to_dict() for source, name in SOURCES.items()}, "Source")
+
+
 def clean(results: dict[str, pd.DataFrame]) -> pd.DataFrame:
     rows = {}
     for dataset, trials in results.items():
@@ -153,5 +167,8 @@ if __name__ == "__main__":
     }
     tables = {claim.__name__: each_source(datasets, claim) for claim in (steps, feature_minus_class, methods)}
     tables |= {"clean": clean(results), "correlations": table_of(agreement, "Data: model")}
+    tables["concentration"] = concentration(
+        results["CIFAR-10"], lnray.load_results(arguments.cifar10, table="matrices")
+    )
     write_tables(DOCS / "image-study.md", tables)
     plot(datasets["CIFAR-10"], DOCS / "images" / "image-study.png")
