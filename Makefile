@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK := pytest -m "not slow" --numprocesses auto --maxprocesses 8 --dist worksteal
+PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
+QUICK := pytest -m "not slow" $(PARALLEL)
 
 .PHONY: demo test test-slow test-lowest lint install
 
@@ -11,8 +12,10 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/$(QUICK)
 
+# The cluster tests count cores and wait for signals, so they get the machine to themselves.
 test-slow: install
-	$(BIN)/pytest -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --ignore tests/cluster $(PARALLEL)
+	$(BIN)/pytest -m slow tests/cluster
 
 test-lowest: .venv-lowest/installed
 	OMP_NUM_THREADS=1 .venv-lowest/bin/$(QUICK)

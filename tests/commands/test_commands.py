@@ -123,6 +123,7 @@ def test_bad_input_exits_with_2_and_leaves_nothing(tmp_path, arguments, message)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_dry_run_needs_no_gpu_and_no_download(tmp_path):
     result = run_cli(
         "run", "cifar100", "--dry-run", "--json", cwd=tmp_path, env=os.environ | {"LNRAY_DATA": str(tmp_path / "d")}
@@ -133,6 +134,7 @@ def test_a_dry_run_needs_no_gpu_and_no_download(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_commands_that_only_read_load_neither_torch_nor_ray(tmp_path):
     run_here({"grid": {"dataset": "gaussian", "noise": "uniform", "epsilon": [0, 1], "method": "bayes"}}, tmp_path)
     for arguments in (["--help"], ["status", tmp_path], ["report", tmp_path]):

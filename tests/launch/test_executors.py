@@ -82,6 +82,7 @@ def test_under_ray_output_is_bounded_and_a_failure_shows_its_end(study, tmp_path
     assert run_cli("status", tmp_path / "out").stdout.count("| the last words, from native code") == 2
 
 
+@pytest.mark.slow
 def test_in_process_needs_no_ray_and_stops_in_the_debugger_with_prints_in_sight(study, tmp_path):
     sweep = study(GRID | {"method": ["bayes", "./own.py:broken"]})
     without_ray = "import sys; sys.modules['ray'] = None; from lnray.cli import main; main()"

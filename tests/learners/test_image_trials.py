@@ -42,6 +42,7 @@ def images(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_every_method_trains_resnet32(tmp_path, images):
     methods = [
         {"name": name, "folds": 2} if name.startswith("cl_") else name for name in METHODS.entries if name != "bayes"

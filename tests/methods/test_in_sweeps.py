@@ -35,6 +35,7 @@ def test_a_trial_gives_the_same_result_alone_or_in_any_pack(tmp_path):
     assert set(together.method[together.selection_precision.notna()]) == {"coteaching", "jocor", "dividemix", *CLEANLAB}
 
 
+@pytest.mark.slow
 def test_every_listed_mitigation_beats_cross_entropy_on_digits(tmp_path):
     methods = ["ce", "mixup", "sce", "cl_conf_joint", "gce", "coteaching", "nce_rce", "elr"]
     overrides = {"grid.epsilon": 0.4, "grid.method": methods}
@@ -161,6 +162,7 @@ def test_plain_functions_see_one_trial_at_a_time_and_fail_alone(tmp_path):
     np.testing.assert_allclose(alone.train_loss, results.train_loss, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_shipped_examples(tmp_path):
     results = run_here(ROOT / "examples/sweep.yaml", tmp_path, **{"grid.epsilon": 0.4, "grid.seed": 0})
     assert len(results) == 8

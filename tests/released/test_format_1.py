@@ -56,6 +56,7 @@ def through_lnray(folder, table):
     return lnray.load_results(folder, table=table, everything=True)
 
 
+@pytest.mark.slow
 def test_reading_changes_no_file(folder, stored):
     def contents():
         return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "report" not in path.parts}

@@ -62,6 +62,7 @@ def test_the_oracle_tips_exactly_where_the_theory_says(tmp_path):
     assert results.told_noise.all()
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_full_grids_tipping_point_with_a_fifth_of_its_trials(tmp_path):
     grid = {"dataset": "gaussian", "noise": ["uniform", "class", "gap_max"], "seed": [0, 1, 2]}
     sweep = {
@@ -90,6 +91,7 @@ def test_a_search_builds_on_an_earlier_grid_and_ends_where_nothing_crosses(tmp_p
     assert run_here({"grid": flat}, tmp_path).epsilon.tolist() == [0, 0.2, 0.4, 0.6, 0.8]
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_minority_collapse_that_accuracy_hides(tmp_path):
     random = np.random.default_rng(0)
     sick = np.arange(4000) < 200
