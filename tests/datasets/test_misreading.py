@@ -229,3 +229,16 @@ def test_limits_hold_for_what_a_file_unpacks_to(load, tmp_path, monkeypatch):
     for name in ("trees.csv.gz", "trees.zip"):
         with pytest.raises(lnray.InputError, match="unpacked, is past the limit"):
             load(None, name)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_too_many_lines_are_refused_before_any_is_parsed(load, tmp_path, monkeypatch, line_end):
+    monkeypatch.setattr("lnray.datasets.sheets.delimited.MAX_LINES", len(LINES))
+    (tmp_path / "fits.csv").write_bytes("".join(line + line_end for line in LINES).encode("utf-8-sig"))
+    data = load(None, "fits.csv")
+    assert len(data.train.index) + len(data.test.index) == len(LINES) - 1
+
+    ragged = [LINES[0], "1", *LINES[1:]]
+    (tmp_path / "long.csv").write_bytes("".join(line + line_end for line in ragged).encode())
+    with pytest.raises(lnray.InputError, match=f"limit of {len(LINES)} lines"):
+        load(None, "long.csv")

@@ -19,6 +19,7 @@ from lnray.datasets.sheets.columns import TITLE_HINT, Columns
 from lnray.datasets.sheets.options import SheetOptions, check_bytes
 from lnray.errors import InputError, listing, reading
 
+MAX_LINES = 25_000_000
 MAX_LINE_CHARACTERS = 2**26
 _HEADER_HINT = f"{TITLE_HINT}; if the columns are run together, set separator"
 _QUOTE_HINT = "Close or remove the quote, or set quotes: false if this file's quotes are plain text"
@@ -51,13 +52,23 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 def limited_lines(file: TextIO) -> Iterator[str]:
     """A file's lines, within the limits. A small compressed file can hold any amount."""
-    size = 0
+    _check_length(file)
+    file.seek(0)
     while line := file.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS // 2**20} MiB")
-        size += len(line)
-        check_bytes(size)
         yield line
+
+
+def _check_length(file: TextIO) -> None:
+    """In large pieces, since going through millions of lines one by one takes a minute."""
+    size = lines = 0
+    while piece := file.read(2**22):
+        size += len(piece)
+        lines += piece.count("\n") or piece.count("\r")
+        check_bytes(size)
+        if lines > MAX_LINES:
+            raise InputError(f"the file is past the limit of {MAX_LINES:,} lines")
 
 
 class _Row(NamedTuple):
