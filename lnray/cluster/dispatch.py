@@ -64,7 +64,8 @@ class Dispatch:
             return Searcher.FINISHED
         if (pack := self.queue.take()) is None:
             return None
-        ticket = self.writer.ticket(pack, on_head=self.queue.hardware.stays_on_head(pack.request))
+        on_head = self.queue.hardware.stays_on_head(pack.request)
+        ticket = self.writer.ticket(pack, self.live.name(pack), on_head=on_head)
         self.handed[trial_id] = _Handed(pack, ticket)
         return self.live.config(pack) | {"ticket": ticket}
 

@@ -36,9 +36,10 @@ class Live:
         shared = {name: values[0] for name, values in columns.items() if len(set(values)) == 1}
         return columns | shared | {"pack_size": len(rows)}
 
-    def name(self, trial: TuneTrial) -> str:
-        size = trial.config.get("pack_size", 0)
-        return run_name(self.trials[trial.config["trial_id"]]) if size == 1 else f"pack_{trial.trial_id}"
+    def name(self, pack: Pack) -> str | None:
+        """A trial that trains alone lends its pack its name."""
+        job = pack.jobs[0]
+        return run_name(self.trials[job.id]) if self.callbacks and job.is_trial and len(pack.jobs) == 1 else None
 
     def pass_on(self, pack: Pack, by_trial: Mapping[str, Metrics], result: dict[str, Any]) -> None:
         """Write the metrics for TensorBoard, and into the result that the callbacks will get."""

@@ -44,6 +44,7 @@ class Ticket:
     token: str
     timeout: float | None
     live: bool
+    name: str | None
 
     def __repr__(self) -> str:
         return self.token
@@ -60,7 +61,7 @@ class OrderWriter:
         self.fingerprint = None if local else FINGERPRINT
         self._refs: dict[ArrayKey, ray.ObjectRef] = {}
 
-    def ticket(self, pack: Pack, *, on_head: bool) -> Ticket:
+    def ticket(self, pack: Pack, name: str | None, *, on_head: bool) -> Ticket:
         keys = dict.fromkeys(key for job in pack.jobs for key in job.array_keys)
         refs = {key: self._ref(key) for key in keys}
         with blaming("sending your code to the workers"):
@@ -68,7 +69,7 @@ class OrderWriter:
         order = Order(jobs, refs, self.worker, usercode.folders(), self.fingerprint, gpus_are_logical())
         amounts = pack.request.amounts() | ({HEAD_RESOURCE: 0.001} if on_head else {})
         live = self.live and pack.jobs[0].is_trial
-        return Ticket(ray.put(order), amounts, uuid.uuid4().hex, pack.jobs[0].resources.timeout, live)
+        return Ticket(ray.put(order), amounts, uuid.uuid4().hex, pack.jobs[0].resources.timeout, live, name)
 
     def _ref(self, key: ArrayKey) -> ray.ObjectRef:
         if key not in self._refs:

@@ -98,6 +98,7 @@ def _adjusted() -> Iterator[None]:
 
 
 def _fit(dispatch: Dispatch, carried: type[BaseException]) -> None:
+    """Tune copies the three functions below for every pack, so they must hold on to nothing of the sweep."""
     users_callbacks = [Guarded(callback, dispatch.say) for callback in dispatch.live.callbacks]
     with tempfile.TemporaryDirectory(prefix="lnray-", ignore_cleanup_errors=True) as scratch, _adjusted():
         tune.Tuner(
@@ -107,7 +108,7 @@ def _fit(dispatch: Dispatch, carried: type[BaseException]) -> None:
                 scheduler=_InOrder(),
                 num_samples=-1,
                 reuse_actors=True,
-                trial_name_creator=dispatch.live.name,
+                trial_name_creator=lambda trial: trial.config["ticket"].name or f"pack_{trial.trial_id}",
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(

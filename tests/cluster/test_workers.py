@@ -1,6 +1,7 @@
 """Hung packs, broken GPUs and live curves, all on one Ray."""
 
 import json
+from collections import Counter
 
 import pytest
 import ray
@@ -12,6 +13,7 @@ from cluster.rig import is_alive, until
 from launch.events import read_curves
 from lnray.cluster import dispatch, preflight
 from lnray.cluster.private_ray import HEAD_RESOURCE
+from lnray.trials.trial import Trial
 from support import run_here
 
 TIMEOUT = 8
@@ -53,6 +55,19 @@ def test_a_hung_trial_fails_and_the_rest_of_its_pack_finishes(study, monkeypatch
     study.assert_undisturbed()
 
 
+def test_tune_does_not_copy_the_whole_sweep_for_each_pack(study, monkeypatch):
+    copies = Counter()
+
+    def counted(trial, protocol):
+        copies[trial.id] += 1
+        return object.__reduce_ex__(trial, protocol)
+
+    monkeypatch.setattr(Trial, "__reduce_ex__", counted)
+    study.write(study.block | {"epsilon": 0.1, "seed": [0, 1, 2]}, pack=1)
+    assert len(lnray.run(study.sweep, study.out)) == 3
+    assert max(copies.values(), default=0) <= 1
+
+
 class Recorder(tune.Callback):
     """It lets a pack through the gate only once it has seen the pack's first epoch, which proves that live."""
 
@@ -87,6 +102,7 @@ def test_callbacks_and_tensorboard_see_trials_as_they_train(study, tmp_path, cap
     id = alone.config["trial_id"]
     assert (alone.config["epsilon"], alone.config["noise"]) == (0.2, "uniform")
     assert [result["train_loss"] for result in recorder.results[1][:-1]] == list(history[id])
+    assert "uniform" in str(alone) and id[:8] in str(alone)
     assert [result["timesteps_total"] for result in recorder.results[1][:-1]] == [1, 2]
     assert alone.last_result["auroc"] == rows.set_index("trial_id")["auroc"][id]
 
