@@ -1,4 +1,4 @@
-"""The tables of docs/benchmark.md, from the results of `lnray run benchmark`.
+"""Compute the tables of docs/benchmark.md from the results of `lnray run benchmark`, and write them there.
 
 python benchmarks/benchmark_tables.py runs/benchmark
 """
@@ -12,6 +12,7 @@ import lnray
 from lnray_analysis import select_epoch
 from lnray_analysis.seeds import half_width
 from lnray_analysis.specs import options
+from study_pages import DOCS, signed, table_of, write_tables
 
 BASELINE = "early-stopped `ce`"
 COLUMN = ["data", "epsilon", "shape"]
@@ -24,7 +25,8 @@ def trials_of(folder: str) -> pd.DataFrame:
     results["shape"] = [options(spec, "noise").get("column") for spec in results["spec"]]
     results["shape"] = results["shape"].fillna(results["noise"]).mask(results["epsilon"] == 0, "no noise")
     results["epsilon"] = results["epsilon"].fillna(0)
-    results["name"] = "`" + results["method"] + "`" + np.where(results["told_noise"], " †", "")
+    knowledge = np.select([results["told_noise"], results["variant"].str.contains("estimated")], [" †", " ‡"], "")
+    results["name"] = "`" + results["method"] + "`" + knowledge
 
     stopped = select_epoch(results[results["method"] == "ce"], lnray.load_results(folder, table="history"))
     trials = pd.concat([stopped.assign(name=BASELINE), results], ignore_index=True)
@@ -42,16 +44,11 @@ def cells_of(trials: pd.DataFrame) -> pd.DataFrame:
 
 def cell_text(name: str, mean: float, half: float) -> str:
     if name == BASELINE:
-        return f"{mean:.0f}±{half:.0f}"
-    text = f"{round(mean):+d}±{half:.0f}".replace("-", "−")
+        return f"{mean:.1f}±{half:.1f}"
+    text = f"{signed(mean, 1)}±{half:.1f}"
     if abs(mean) <= half:
         return text
     return f"**{text}**" if mean > 0 else f"*{text}*"
-
-
-def markdown(table: pd.DataFrame) -> str:
-    rows = [["", *table.columns], ["---", *["---:"] * table.shape[1]], *table.reset_index().to_numpy()]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
 def overview(cells: pd.DataFrame) -> pd.DataFrame:
@@ -61,26 +58,40 @@ def overview(cells: pd.DataFrame) -> pd.DataFrame:
     table = {}
     for data, own in noisy.groupby("data", sort=False):
         methods = own.groupby("name")
-        table[f"{data}: mean gain"] = methods["mean"].mean().map("{:+.1f}".format).str.replace("-", "−")
-        table[f"{data}: worst"] = methods["mean"].min().map("{:+.1f}".format).str.replace("-", "−")
+        table[f"{data}: mean gain"] = methods["mean"].mean().apply(signed, digits=1)
+        table[f"{data}: worst"] = methods["mean"].min().apply(signed, digits=1)
         table[f"{data}: wins, losses"] = methods["win"].sum().astype(str) + ", " + methods["loss"].sum().astype(str)
     return pd.DataFrame(table).loc[noisy.groupby("name")["mean"].mean().sort_values(ascending=False).index]
+
+
+def leaders(trials: pd.DataFrame) -> pd.DataFrame:
+    """For each shape, the two methods that gain most over both rates, among those that are not told the noise."""
+    fair = trials[(trials["epsilon"] > 0) & ~trials["told_noise"] & (trials["name"] != BASELINE)]
+    rows = {}
+    for (data, shape), own in fair.groupby(["data", "shape"], sort=False):
+        gains = own.pivot_table(index="seed", columns="name", values="gain")
+        means, halves = gains.mean(), half_width(gains.std(), len(gains))
+        best = [f"{name} {cell_text(name, means[name], halves[name])}" for name in means.nlargest(2).index]
+        rows.setdefault(f"`{shape}`", {})[data] = ", ".join(best)
+    return table_of(rows, "Noise")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    cells = cells_of(trials_of(parser.parse_args().folder))
+    trials = trials_of(parser.parse_args().folder).sort_values("data", kind="stable")
+    cells = cells_of(trials)
     cells["text"] = list(map(cell_text, cells["name"], cells["mean"], cells["half"]))
-    summary = overview(cells)
-    print(markdown(summary))
+    tables = {"overview": overview(cells).rename_axis("Method"), "leaders": leaders(trials)}
 
     is_synthetic = cells["epsilon"] > 0
-    cells["title"] = (cells["data"] + ", ε = " + cells["epsilon"].astype(str)).where(is_synthetic, "Real labels")
+    cells["title"] = (cells["data"] + " " + cells["epsilon"].astype(str)).where(is_synthetic, "real")
     cells["heading"] = ("`" + cells["shape"] + "`").mask(cells["shape"] == "no noise", cells["data"] + ", no noise")
-    for title, own in cells.sort_values("epsilon", key=lambda e: e == 0, kind="stable").groupby("title", sort=False):
+    methods = [BASELINE, *tables["overview"].index]
+    for title, own in cells.groupby("title"):
         table = own.pivot(index="name", columns="heading", values="text")
-        print(f"\n### {title}\n\n{markdown(table.loc[[BASELINE, *summary.index], own['heading'].unique()])}")
+        tables[title] = table.loc[methods, own["heading"].unique()].rename_axis("Method")
+    write_tables(DOCS / "benchmark.md", tables)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ grid:
       - {name: forward, matrix: estimated}
       - forward
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
-    seed: [0, 1, 2]
+    seed: [0, 1, 2, 3, 4, 5]
     train: {epochs: 50, lr: 0.01, eval_every: 50}
   - {<<: *digits, features: trained, noise: [pmd, bad_label]}
   - {<<: *digits, noise: uniform, epsilon: 0}

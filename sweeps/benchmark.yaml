@@ -27,7 +27,7 @@ grid:
       - {name: forward, matrix: estimated}
       - forward
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
-    seed: [0, 1, 2]
+    seed: [0, 1, 2, 3, 4, 5]
     train: {epochs: 50, lr: 0.01, eval_every: 50}
   - {<<: *digits, features: trained, noise: [pmd, bad_label]}
   - {<<: *digits, noise: uniform, epsilon: 0}
@@ -39,7 +39,7 @@ grid:
     epsilon: [0.2, 0.4]
     model: &probe {name: probe, features: {name: timm, model: resnet18, size: 96}, hidden: 32, activation: relu}
     method: *methods
-    seed: [0, 1, 2]
+    seed: [0, 1, 2, 3, 4, 5]
     train: {epochs: 20, lr: 0.003, eval_every: 20}
   - {<<: *cifar, features: {name: trained, model: *probe}, noise: [pmd, bad_label]}
   - {<<: *cifar, noise: uniform, epsilon: 0}
