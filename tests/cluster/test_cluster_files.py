@@ -2,6 +2,7 @@ import json
 import subprocess
 
 import pytest
+import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
@@ -14,6 +15,9 @@ def _prepared(name):
     return prepare_config(yaml.safe_load((ROOT / name).read_text()))
 
 
+@pytest.mark.skipif(
+    f"ray=={ray.__version__}" not in (ROOT / "constraints.txt").read_text(), reason="the files are for the pinned Ray"
+)
 @pytest.mark.parametrize("name", ["cluster.yaml", "cluster-lab.yaml"])
 def test_ray_accepts_the_file_and_none_of_its_open_defaults_is_left(name):
     config = _prepared(name)
