@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,8 @@ def run_here(sweep, out, **overrides):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* trials failed")
         return lnray.run(sweep, out, overrides=overrides, in_process=True)
+
+
+def is_pinned(package):
+    """Whether the installed version is the one in constraints.txt."""
+    return f"{package}=={version(package).partition('+')[0]}" in (ROOT / "constraints.txt").read_text().split()

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class SourceFit(Job):
         seconds = job.source.make_learner().options.checkpoint_seconds
         checkpoint = Checkpoint(worker.store, [job.id], seconds, worker.device)
         data = worker.arrays[job.data_key].data
-        found = job.source.log_probabilities(data, worker.workspace(checkpoint))
+        found: dict[str, Any] = job.source.log_probabilities(data, worker.workspace(checkpoint))
         content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **found)
+        np.savez(content, **found)
         return Outcome(outputs={job.id: content.getvalue()})

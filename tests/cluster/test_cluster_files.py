@@ -2,22 +2,21 @@ import json
 import subprocess
 
 import pytest
-import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lnray.cluster.preflight import node_types
 from lnray.sweep.hardware import Hardware, Request
-from support import ROOT
+from support import ROOT, is_pinned
+
+on_the_pinned_ray = pytest.mark.skipif(not is_pinned("ray"), reason="the cluster files install the pinned Ray")
 
 
 def _prepared(name):
     return prepare_config(yaml.safe_load((ROOT / name).read_text()))
 
 
-@pytest.mark.skipif(
-    f"ray=={ray.__version__}" not in (ROOT / "constraints.txt").read_text(), reason="the files are for the pinned Ray"
-)
+@on_the_pinned_ray
 @pytest.mark.parametrize("name", ["cluster.yaml", "cluster-lab.yaml"])
 def test_ray_accepts_the_file_and_none_of_its_open_defaults_is_left(name):
     config = _prepared(name)
@@ -43,6 +42,7 @@ def test_aws_nodes_are_described_in_the_terms_of_ec2():
         assert {"ImageId", "SecurityGroupIds", "IamInstanceProfile"} <= node.keys()
 
 
+@on_the_pinned_ray
 def test_aws_nodes_can_compile_and_spill_to_disk():
     from ray.scripts.scripts import start
 

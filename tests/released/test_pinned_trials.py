@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from support import run_here, write_sweep
+from support import is_pinned, run_here, write_sweep
 
 HERE = Path(__file__).parent
 
@@ -28,4 +28,5 @@ def test_ids_labels_and_first_losses_are_those_of_the_release(tmp_path):
     # Its predictions, and what confident learning makes of them, therefore vary with the processor.
     alone = results.model == "./own.py:Tiny"
     assert_same(~alone, list(expected.columns))
-    assert_same(alone & ~results.method.str.startswith("cl_"), ["train_loss"])
+    if is_pinned("torch"):  # other releases draw other dropout masks from the same seed
+        assert_same(alone & ~results.method.str.startswith("cl_"), ["train_loss"])

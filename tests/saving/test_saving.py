@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import lnray
@@ -260,7 +261,9 @@ def test_the_launcher_writes_what_a_worker_cannot(monkeypatch):
 
 def test_a_damaged_file_is_named(tmp_path):
     (id,) = run_here(sweep(), "out").trial_id
-    for path, place in [(f"models/{id}.safetensors", -700), (f"predictions/{id}.parquet", 1_500)]:
+    column = pq.read_metadata(tmp_path / f"out/predictions/{id}.parquet").row_group(0).column(2)
+    in_values = (column.dictionary_page_offset or column.data_page_offset) + column.total_compressed_size - 5
+    for path, place in [(f"models/{id}.safetensors", -700), (f"predictions/{id}.parquet", in_values)]:
         content = bytearray((tmp_path / "out" / path).read_bytes())
         content[place] ^= 1
         (tmp_path / "out" / path).write_bytes(content)

@@ -40,7 +40,7 @@ class Study:
     def ranks_of(self, trials: pd.DataFrame) -> pd.DataFrame:
         """Ranks by validation accuracy where there is one. A setting in which no model learnt anything has none."""
         trained = self.tipping[self.tipping["method"] != ORACLE]
-        learnt = trained.loc[~trained["at_chance"], SETTING].drop_duplicates()
+        learnt = trained.loc[~trained["at_chance"], SETTING].drop_duplicates().astype(trials[SETTING].dtypes)
         return method_ranks(trials.merge(learnt), self.metric, by=VALIDATION if VALIDATION in trials else None)
 
     @cached_property

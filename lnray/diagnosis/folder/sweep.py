@@ -1,6 +1,7 @@
 """A sweep that asks what the estimated noise costs, on the rows whose labels look right."""
 
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import yaml
@@ -32,11 +33,11 @@ def write_sweep(folder: Folder, diagnosis: Diagnosis, source: Source) -> bool:
         return False
     names = np.array(diagnosis.class_names)[diagnosis.labels[rows]]
     vectors = source.vectors[rows]
-    arrays = {"x": vectors if vectors.shape[1] <= MAX_WIDTH else scaled(vectors, random)[1], "y": names}
+    arrays: dict[str, Any] = {"x": vectors if vectors.shape[1] <= MAX_WIDTH else scaled(vectors, random)[1], "y": names}
     blocks = diagnosis.evidence.block[rows]
     if len(np.unique(blocks)) < len(rows):
         arrays["groups"] = blocks
-    folder.write(ROWS_FILE, lambda path: np.savez(path, allow_pickle=False, index=rows, **arrays))
+    folder.write(ROWS_FILE, lambda path: np.savez(path, index=rows, **arrays))
 
     classes = [diagnosis.class_names.index(name) for name in encode(names)[1]]
     joint = diagnosis.joint.to_numpy()[np.ix_(classes, classes)]
