@@ -12,7 +12,7 @@ Repair = Annotated[bool, typer.Option("--repair", help="Mend it. What cannot be 
 
 
 def check(folder: Folder, repair: Repair = False) -> None:
-    """Read every file in DIR, and name those that are damaged, missing or doubled. Exits with 1 if any is left."""
+    """Name the damaged, missing and doubled files in DIR. Reads every file, and exits with 1 if a fault is left."""
     from lnray.store.folder import Store, writing
     from lnray.store.launches import Status
     from lnray.store.lock import exclusive

@@ -23,7 +23,7 @@ def diagnose(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
-    """Estimate how noisy a dataset's labels are, in what shape, and which are wrong."""
+    """Estimate how noisy your labels are. Says in what shape, and which of them look wrong."""
     from lnray.datasets.summary import printable
     from lnray.diagnosis.folder import Request, diagnose_into_folder
     from lnray.diagnosis.folder.findings import findings

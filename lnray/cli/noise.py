@@ -16,7 +16,7 @@ def noise(
     features: Annotated[str | None, typer.Option(help="As in a sweep file.")] = None,
     seed: int = 0,
 ) -> None:
-    """Write the training labels that such a trial sees."""
+    """Write noisy labels to a file. They are the training labels of a sweep's trial with the same options."""
     from lnray.datasets.sheets import write_sheet
     from lnray.datasets.summary import printable
     from lnray.export import labels

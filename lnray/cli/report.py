@@ -39,7 +39,7 @@ def compare(
     metric: Metric = None,
     everything: Everything = False,
 ) -> None:
-    """Print the table of methods by noise and rate, each at the options that validation chose."""
+    """Print the table of methods by noise and rate. Each is at the options that validation chose."""
     from lnray.export import report
 
     with _plain_warnings():

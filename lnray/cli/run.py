@@ -26,7 +26,7 @@ def run(
     pdb: Pdb = False,
     tensorboard: TensorBoard = None,
 ) -> None:
-    """Run the trials that DIR does not hold yet, and print the tipping points or the table of methods."""
+    """Run a sweep. Trains only what DIR lacks, then prints the tipping points or the table of methods."""
     from lnray.sweep.document import Document, parse_set
 
     document = Document.open(sweep).with_sets(map(parse_set, sets or []))
@@ -57,7 +57,7 @@ def resume(
     pdb: Pdb = False,
     tensorboard: TensorBoard = None,
 ) -> None:
-    """Run the failed and missing trials of the sweep last launched in DIR."""
+    """Run the failed and missing trials. The sweep is the one last launched in DIR."""
     from lnray.store.folder import Store
     from lnray.store.launches import Launch
     from lnray.sweep.document import Document, parse_set
