@@ -73,9 +73,9 @@ class Dispatch:
         if handed := self.handed.get(trial.trial_id):
             handed.trial, handed.started_at = trial, time.monotonic()
 
-    def on_result(self, trial: TuneTrial, result: dict[str, Any]) -> None:
+    def on_result(self, trial_id: str, result: dict[str, Any]) -> None:
         """It takes lnray's own objects out of the result, which Tune would keep to the end."""
-        if handed := self.handed.get(trial.trial_id):
+        if handed := self.handed.get(trial_id):
             handed.report, handed.silent_rounds = result.pop("report", None), 0
             self.live.pass_on(handed.pack, result.pop("metrics", {}), result)
             if handed.report:

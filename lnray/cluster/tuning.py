@@ -62,14 +62,20 @@ class _Feeder(_Link, Searcher):
         """There is no state to save."""
 
 
+class _Reader(_Link, tune.Stopper):
+    """It stops nothing. A stopper may change the result that Tune keeps, while older Rays give callbacks a copy."""
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        self.dispatch.on_result(trial_id, result)
+        return False
+
+    def stop_all(self) -> bool:
+        return False
+
+
 class _Watcher(_Link, tune.Callback):
     def on_trial_start(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         self.dispatch.on_start(trial)
-
-    def on_trial_result(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict[str, Any], **info: Any
-    ) -> None:
-        self.dispatch.on_result(trial, result)
 
     def on_trial_complete(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         self.dispatch.on_end(trial)
@@ -114,6 +120,7 @@ def _fit(dispatch: Dispatch, carried: type[BaseException]) -> None:
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                stop=_Reader(dispatch, carried),
                 callbacks=[_Watcher(dispatch, carried), *users_callbacks],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
