@@ -90,6 +90,14 @@ def test_equal_losses_are_all_clean():
     assert clean_probability(torch.full((1, 6), 0.7)).tolist() == [[1] * 6]
 
 
+def test_dividemix_reports_the_samples_that_it_keeps_labelled(tmp_path):
+    method = {"name": "dividemix", "warm_up": 0.5}
+    grid = {"dataset": {"name": "gaussian", "classes": 4}, "noise": "uniform", "epsilon": 0.3, "method": method}
+    (row,) = run_here({"grid": grid, "train": {"epochs": 20, "lr": 0.02}}, tmp_path).itertuples()
+    assert row.selection_precision > 0.85  # keeping every sample would give 0.7
+    assert row.selection_recall > 0.5
+
+
 def test_dividemix_predicts_from_summed_logits():
     method, learner = METHODS.resolve("dividemix"), MODELS.resolve("mlp").make_learner(Train(epochs=3))
     trainer = trainer_of(noisy_tasks(), learner.model, method, learner.options)
