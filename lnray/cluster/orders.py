@@ -37,6 +37,7 @@ class Ticket:
     """What a Tune trial's config holds for the worker. The order waits in the object store.
 
     `token` names the file of the pack's output. If `live`, the launcher wants the trials' metrics as they come.
+    `name` is what callbacks call the pack, if it has a name of its own.
     """
 
     order: ray.ObjectRef
