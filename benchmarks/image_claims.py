@@ -88,6 +88,23 @@ def feature_minus_class(cells: pd.DataFrame, source: str) -> Row:
     return row
 
 
+def error_of_difference(cells: pd.DataFrame, paper: pd.DataFrame, source: str) -> Row:
+    """`feature` minus `class` in each of the 12 cells of ε and s, averaged over the methods, beside the paper's."""
+
+    def gaps(table: pd.DataFrame) -> pd.Series:
+        both = table.mean(axis=1)[table.index.isin(shared, level="method")].loc[source]
+        by_noise = both.groupby(["noise", "spread", "epsilon"]).mean()
+        return by_noise["feature"] - by_noise["class"]
+
+    shared = set(cells.index.get_level_values("method")) & set(paper.index.get_level_values("method"))
+    ours, theirs = gaps(cells), gaps(paper)
+    return {
+        "RMS error": f"{((ours - theirs) ** 2).mean() ** 0.5:.3f}",
+        "RMS error of no difference": f"{(theirs**2).mean() ** 0.5:.3f}",
+        "Correlation": signed(ours.corr(theirs), 2),
+    }
+
+
 def methods(cells: pd.DataFrame, source: str) -> Row:
     """Each method's mean accuracy, and in how many settings it is the best of the four."""
     by_method = cells.loc[source].mean(axis=1).unstack("method")
@@ -105,20 +122,6 @@ def each_source(datasets: dict[str, dict[str, pd.DataFrame]], claim: Callable[..
         if source in cells.index.get_level_values("features")
     }
     return table_of(rows, "Data, noise source: model")
-
-
-def concentration(results: pd.DataFrame, matrices: pd.DataFrame) -> pd.DataFrame:
-    """At ε = 0.4 and s = 1: the share of all flips that go to their own class's likeliest wrong label."""
-
-    def share(flat: np.ndarray) -> float:
-        counts = flat.reshape(round(len(flat) ** 0.5), -1)
-        flips = counts - np.diag(counts.diagonal())
-        return flips.max(axis=1).sum() / flips.sum()
-
-    trials = results[(results["epsilon"] == 0.4) & (results["spread"] == 1)].drop_duplicates("labels_id")
-    trials = trials.merge(matrices, on="trial_id")
-    shares = trials["transition"].map(share).groupby([trials["features"], trials["noise"]]).mean()
-    return table_of({name: shares[source].map("{:.0%}".format).to_dict() for source, name in SOURCES.items()}, "Source")
 
 
 def clean(results: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -167,8 +170,13 @@ if __name__ == "__main__":
     }
     tables = {claim.__name__: each_source(datasets, claim) for claim in (steps, feature_minus_class, methods)}
     tables |= {"clean": clean(results), "correlations": table_of(agreement, "Data: model")}
-    tables["concentration"] = concentration(
-        results["CIFAR-10"], lnray.load_results(arguments.cifar10, table="matrices")
-    )
+    errors = {
+        f"{dataset}, {source_name}: {model.lower()}": error_of_difference(cells, models[PUBLISHED], source)
+        for dataset, models in datasets.items()
+        for source, source_name in SOURCES.items()
+        for model, cells in models.items()
+        if model != PUBLISHED
+    }
+    tables["errors"] = table_of(errors, "Data, noise source: model")
     write_tables(DOCS / "image-study.md", tables)
     plot(datasets["CIFAR-10"], DOCS / "images" / "image-study.png")

@@ -16,6 +16,10 @@ class InfrastructureError(InputError):
     """A cluster, a disk or a bucket cannot be used. The sweep may be fine, so the same call can work later."""
 
 
+class NeedsOwnPack(Exception):
+    """Code has drawn global random numbers for several trials at once, so each would depend on the others."""
+
+
 # Only torch's own allocator has a class for it. The driver, cuBLAS, cuDNN and Triton each have their words, and the
 # last three here are what they say when there is no room for a handle or a workspace.
 _OUT_OF_MEMORY = re.compile(
@@ -42,8 +46,8 @@ def is_gpu_fault(error: BaseException) -> bool:
 
 
 def concerns_whole_pack(error: BaseException) -> bool:
-    """Whether an exception is no single trial's fault: memory or the GPU failed, or the user left the debugger."""
-    return is_out_of_memory(error) or is_gpu_fault(error) or isinstance(error, bdb.BdbQuit)
+    """Whether an exception is no single trial's fault, as when memory or the GPU fails or the debugger is quit."""
+    return is_out_of_memory(error) or is_gpu_fault(error) or isinstance(error, bdb.BdbQuit | NeedsOwnPack)
 
 
 @contextmanager

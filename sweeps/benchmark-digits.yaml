@@ -3,7 +3,7 @@ name: benchmark-digits
 grid:
   - &digits
     dataset: {name: digits, validation_size: 0.2}
-    features: {name: raw, calibrate: true}
+    features: raw
     noise:
       [uniform, class, feature, uniform_x, resampling, inverse_resampling, gap_min, gap_max, part_dependent]
     epsilon: [0.2, 0.4]
@@ -18,11 +18,11 @@ grid:
       - elr
       - {name: sop, lr_u: 50, lr_v: 50}  # higher than usual, since it has few epochs in which to learn u and v
       - {name: dividemix, warm_up: 0.1}
-      - {name: jocor, forget_rate: estimated}
-      - {name: coteaching, forget_rate: estimated}
+      - jocor
       - coteaching
-      - {name: forward, matrix: estimated}
+      - {name: coteaching, forget_rate: true_rate}
       - forward
+      - {name: forward, matrix: realized}
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
     seed: [0, 1, 2, 3, 4, 5]
     train: {epochs: 50, lr: 0.01, eval_every: 50}

@@ -6,7 +6,7 @@ grid:
   - &uniform
     dataset: cifar10
     noise: uniform
-    epsilon: [0.2, 0.4, 0.6, 0.8]
+    epsilon: [0.4, 0.6]
     model: resnet32
     method:
       - &ce
@@ -29,7 +29,8 @@ grid:
         delta: 5.0e-5
         train: {lr: 0.01, weight_decay: 0, clip_norm: 5, epochs: 120, schedule: cosine}
       - &jocor
-        name: jocor  # told the true noise rate
+        name: jocor
+        forget_rate: true_rate
         lam: 0.9
         ramp: 0.05
         train:
@@ -51,16 +52,32 @@ grid:
           schedule: {name: step, milestones: [150], of: 300}
     seed: 0
 
+  # The authors vary some options by the noise.
+  - &light
+    <<: *uniform
+    epsilon: 0.2
+    method: [*ce, *elr, *sop, *anl, *jocor, &labelled_only {<<: *dividemix, lam_u: 0}]
+  - &heavy
+    <<: *uniform
+    epsilon: 0.8
+    method: [*ce, *elr, *sop, *anl, {<<: *jocor, lam: 0.65}, *dividemix]
   - <<: *uniform
-    features: {name: trained, model: resnet32, train: {precision: bf16}}
-    noise: [bad_label, {name: pmd, type: {grid: [1, 2, 3]}}]
-
-  # Each class flips to its nearest. For such asymmetric noise DivideMix's authors leave out the unlabelled loss.
+    features: &trained {name: trained, model: resnet32, train: {precision: bf16, epochs: 25}}
+    noise: &aimed [bad_label, {name: pmd, type: {grid: [1, 2, 3]}}]
+  - {<<: *light, features: *trained, noise: *aimed}
+  - {<<: *heavy, features: *trained, noise: *aimed}
+  # Each class flips to its nearest, which is asymmetric noise.
   - <<: *uniform
     features: resnet50
     noise: class
     epsilon: [0.2, 0.4]
-    method: [*ce, *elr, *sop, *anl, *jocor, {<<: *dividemix, lam_u: 0}]
+    method:
+      - *ce
+      - {name: elr, beta: 0.9, lam: 1, train: {lr: 0.02, weight_decay: 1.0e-3, epochs: 120, schedule: cosine}}
+      - *sop
+      - *anl
+      - *jocor
+      - *labelled_only
 # What a method's own train does not replace.
 train: {optimizer: sgd, momentum: 0.9, batch_size: 128, augment: crop, precision: bf16}
 resources: {gpu: 1, accelerator: A100}

@@ -4,9 +4,7 @@ name: cifar10-probe
 grid:
   - &linear
     dataset: {name: cifar10, train_size: 5000, test_size: 2000}
-    features:
-      - {name: vishash, calibrate: true}
-      - {name: resnet50, size: 64, calibrate: true}
+    features: [vishash, {name: resnet50, size: 64}]
     noise: [class, feature]
     epsilon: [0.2, 0.4, 0.6, 0.8]
     spread: [1, 2, 5]
@@ -14,7 +12,7 @@ grid:
       - ce
       - mixup
       - sce
-      - coteaching
+      - {name: coteaching, forget_rate: true_rate}
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
     # Another network than the one that aims the noise, as in the paper.
     model: {name: probe, features: &frozen {name: timm, model: resnet18, size: 96}}

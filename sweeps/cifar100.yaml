@@ -36,7 +36,8 @@ grid:
         epochs: 150
         schedule: {name: step, milestones: [40, 80], of: 150}
         augment: crop
-    - name: coteaching  # told the true noise rate
+    - name: coteaching
+      forget_rate: true_rate
       ramp: 0.05
       train:
         optimizer: adam

@@ -13,7 +13,8 @@ grid:
   method:
     - name: ce
       train: {lr: 0.1, epochs: 100, schedule: {name: step, milestones: [60], of: 100}}
-    - name: coteaching  # told the true noise rate
+    - name: coteaching
+      forget_rate: true_rate
       ramp: 0.05
       train:
         optimizer: adam
@@ -29,9 +30,9 @@ grid:
       lr_u: 10
       lr_v: 10
       train: {lr: 0.02, epochs: 120, schedule: {name: step, milestones: [40, 80], of: 120}}
-    - name: dividemix  # warms up for 10 epochs, and reaches lam_u over the next 16
+    - name: dividemix  # warms up for 10 epochs
       alpha: 4
-      lam_u: 25
+      lam_u: 0
       train: {lr: 0.02, batch_size: 64, epochs: 300, schedule: {name: step, milestones: [150], of: 300}}
   seed: [0, 1, 2]
 # What a method's own train does not replace.

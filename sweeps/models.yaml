@@ -15,4 +15,3 @@ grid:
       params: {max_iter: 300}
     - {name: mlp, title: MLP}
   seed: [0, 1, 2]
-train: {epochs: 100, lr: 0.003}  # for the MLP; the other two have their params

@@ -1,4 +1,4 @@
-# Four shapes of noise on handwritten digits and on the paper's Gaussian data. About two minutes on two cores.
+# Four shapes of noise on handwritten digits and on the paper's Gaussian data. About a minute on two cores.
 name: quickstart
 grid:
   - &block
@@ -7,6 +7,4 @@ grid:
     spread: [1, 2, 5]
     epsilon: [{start: 0, stop: 1, step: 0.1}, 0.55, 0.65, 0.85]
     seed: [0, 1, 2, 3, 4]
-  - <<: *block
-    dataset: digits
-    train: {epochs: 100, lr: 0.003}
+  - {<<: *block, dataset: digits}

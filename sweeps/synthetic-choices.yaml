@@ -18,7 +18,7 @@ grid:
   - &mitigations
     <<: *curves
     epsilon: [0.1, 0.3]
-    method: [cl_conf_joint, {name: coteaching, ramp: {grid: [0.05, 0.5]}}]
+    method: [cl_conf_joint, {name: coteaching, forget_rate: true_rate, ramp: {grid: [0.05, 0.5]}}]
   - {<<: *mitigations, dataset: gaussian, train: *lengths}
 
   # With fewer samples the network overfits, which leaves a mitigation something to repair.

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import lnray
+from lnray.cli import app
 from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
 from lnray.sweep.plan import Plan
@@ -56,3 +58,16 @@ def run_here(sweep, out, **overrides):
 def is_pinned(package):
     """Whether the installed version is the one in constraints.txt."""
     return f"{package}=={version(package).partition('+')[0]}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def told(method):
+    """A method's entry, with the true noise where it would otherwise wait for an estimate."""
+    entry = method if isinstance(method, dict) else {"name": method}
+    rate = {"forget_rate": "true_rate"}
+    return {"coteaching": rate, "jocor": rate, "forward": {"matrix": "realized"}}.get(entry["name"], {}) | entry
+
+
+def command(*arguments):
+    """Run a command in this process. Returns its exit code, its output and its errors."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.stdout, result.stderr

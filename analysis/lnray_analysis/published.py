@@ -43,23 +43,30 @@ def published_results() -> pd.DataFrame:
     )
 
 
-def published_differences(results: pd.DataFrame) -> pd.DataFrame:
+def published_differences(results: pd.DataFrame, history: pd.DataFrame | None = None) -> pd.DataFrame:
     """One row for each curve and ε that has a published figure: our seed mean, that figure and the difference.
 
     `source` is "paper" for the paper's 768 trials, which take all of CIFAR, `resnet32` and no noise options. It is
     "cifar_n" or "bad_label" for later work. `note` says where the run departs from the published one.
+
+    `epoch` is "last" for both sides. Most of CIFAR-N's figures are published only for the epoch of best test accuracy.
+    With `history`, they get rows too, in which ours is the best recorded epoch as well.
     """
     results = labelled(results, "clean_accuracy").dropna(subset="clean_accuracy")
     paper, later = published_results().set_index(_CELL), _read("published_later.csv")
+    best = pd.Series() if history is None or history.empty else history.groupby("trial_id")["clean_accuracy"].max()
     rows = []
     on_cifar = results[results["dataset"].isin(["cifar10", "cifar100"])]
     for _, trials in groups(on_cifar, ["curve_id", "epsilon"]):
         trial, ours = trials.iloc[0], trials["clean_accuracy"]
-        if not is_control(trial["spec"]) and (theirs := _in_paper(trial, paper) or _in_later_work(trial, later)):
+        theirs = not is_control(trial["spec"]) and (_in_paper(trial, paper) or _in_later_work(trial, later))
+        if theirs and theirs["epoch"] == "best":
+            ours = best.reindex(trials["trial_id"]).dropna() if len(best) else best
+        if theirs and len(ours):
             measured = {"seeds": len(ours), "clean_accuracy": ours.mean()}
             rows.append(trial.to_dict() | theirs | measured | {"difference": ours.mean() - theirs["published"]})
     columns = ["curve_id", *_CELL, *LABELS, "seeds", "clean_accuracy", "published", "difference", "table", "note"]
-    return pd.DataFrame(rows, columns=[*columns, "source"])
+    return pd.DataFrame(rows, columns=[*columns, "source", "epoch"])
 
 
 def credit(sources: Iterable[str]) -> str:
@@ -78,7 +85,7 @@ def _in_paper(trial: Any, paper: pd.DataFrame) -> dict[str, Any]:
         return {}
     theirs = paper.loc[cell]
     found = {"published": theirs["clean_accuracy"], "table": theirs["table"]}
-    return found | {"note": _departures(trial), "source": "paper"}
+    return found | {"note": _departures(trial), "source": "paper", "epoch": "last"}
 
 
 def _in_later_work(trial: Any, later: pd.DataFrame) -> dict[str, Any]:
@@ -96,7 +103,11 @@ def _in_later_work(trial: Any, later: pd.DataFrame) -> dict[str, Any]:
         notes.append(f"{trial['train_size']:g} training images, not {_TRAIN_SIZE}")
     if trial["test_size"] < _TEST_SIZE:
         notes.append(f"{trial['test_size']:g} test images, not {_TEST_SIZE}")
-    return {"published": theirs["clean_accuracy"], "table": "", "note": "; ".join(notes), "source": theirs["source"]}
+    found = {"published": theirs["clean_accuracy"], "epoch": "last"}
+    if pd.isna(found["published"]):
+        found = {"published": theirs["best_accuracy"], "epoch": "best"}
+        notes.insert(0, "both are of the epoch with the best test accuracy, which flatters them")
+    return found | {"table": "", "note": "; ".join(notes), "source": theirs["source"]}
 
 
 def _paper_epochs(method: str, dataset: str) -> int:
@@ -108,6 +119,8 @@ def _paper_epochs(method: str, dataset: str) -> int:
 
 def _departures(trial: Any) -> str:
     notes = []
+    if trial["noise"] == "feature" and options(trial["spec"], "noise").get("revision") == 1:
+        notes.append("its feature noise is a reading that has since been corrected")
     train, expected = options(trial["spec"], "train"), _paper_epochs(trial["method"], trial["dataset"])
     if train.get("steps"):
         notes.append(f"{train['steps']} steps in place of the paper's {expected} epochs")

@@ -7,4 +7,3 @@ grid:
   epsilon: {start: 0, stop: 1, step: 0.1}
   method: [ce, gce]
   seed: [0, 1, 2, 3, 4]
-train: {epochs: 200}

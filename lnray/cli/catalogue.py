@@ -44,7 +44,7 @@ def _section(title: str, registry: Registry[Any]) -> Iterator[str]:
         component = registry.builtin(name)
         yield f"  {name:<20} {(inspect.getdoc(component) or '').splitlines()[0]}"
         yield from _options(component, registry.base.model_fields)
-        if recipe := getattr(component, "recipe", None):
+        if (recipe := getattr(component, "recipe", None)) and isinstance(recipe, dict):
             yield f"      trains with {', '.join(f'{key}={shown(value)}' for key, value in recipe.items())}"
     if shared := list(_options(registry.base, Component.model_fields)):
         yield from ("  All of them take:", *shared)

@@ -34,11 +34,11 @@ def diagnose(
     sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
     request = Request(parse_yaml(dataset), out, parse_yaml(features) if features else None, checks, sheet, command)
     display = Display()
-    diagnosis, warnings = diagnose_into_folder(request, _embed, lambda line: display.say(printable(line)))
+    diagnosis, warnings, page = diagnose_into_folder(request, _embed, lambda line: display.say(printable(line)))
     if as_json:
-        print(json.dumps(_summary(diagnosis) | {"warnings": warnings, "page": str(out / "index.html")}, indent=2))
+        print(json.dumps(_summary(diagnosis) | {"warnings": warnings, "page": str(page)}, indent=2))
         return
-    for line in [*warnings, *(finding.headline for finding in findings(diagnosis)), str(out / "index.html")]:
+    for line in [*warnings, *(finding.headline for finding in findings(diagnosis)), str(page)]:
         print(printable(line))
 
 

@@ -1,11 +1,14 @@
 """`lnray run` and `lnray resume`."""
 
 import json
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lnray.cli.arguments import Address, AsJson, Folder, InProcess, Pdb, Sets, TensorBoard
+from lnray.errors import printable_lines
 
 if TYPE_CHECKING:
     from lnray.launch.executor import Executor
@@ -62,7 +65,11 @@ def resume(
     from lnray.store.launches import Launch
     from lnray.sweep.document import Document, parse_set
 
-    document = Document.from_record(Launch.latest(Store(folder)).record()).with_sets(map(parse_set, sets or []))
+    store = Store(folder)
+    record = Launch.latest(store).record()
+    document = Document.from_record(record, store.path).with_sets(map(parse_set, sets or []))
+    if document.base.resolve() != Path(record["base"][0]).resolve():
+        print(printable_lines(f"The sweep's paths now start from {document.base}."), file=sys.stderr)
 
     from lnray.api import choose_executor
     from lnray.sweep.blocks import Sweep

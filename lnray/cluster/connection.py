@@ -53,17 +53,16 @@ def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind
         finally:
             if kind != "borrowed":
                 with keeping_handlers():
-                    private_ray.shut_down()
+                    ray.shutdown(wait_for_processes=True)
 
 
 def _check_version() -> None:
     """pip only warns when something else installs another Ray."""
     version = importlib.metadata.version("ray")
-    oldest, newest = private_ray.VERSIONS
-    if not oldest <= tuple(map(int, version.split(".")[:2])) <= newest:
+    if not version.startswith(f"{private_ray.VERSION}."):
         raise InfrastructureError(
-            f"lnray works with Ray {oldest[0]}.{oldest[1]} to {newest[0]}.{newest[1]}, and this is Ray {version}. "
-            "Install one of those, or run with --in-process"
+            f"lnray works with Ray {private_ray.VERSION}, and this is Ray {version}. Install that, or run with "
+            "--in-process"
         )
 
 

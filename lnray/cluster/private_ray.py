@@ -1,6 +1,5 @@
 """Every private name of Ray that lnray uses. They are why Ray's version has an upper bound."""
 
-import inspect
 import os
 import secrets
 import sys
@@ -9,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest.mock import patch
 
-VERSIONS = (2, 44), (2, 61)
-"""The oldest and the newest Ray that these names are known to fit. pyproject.toml says the same."""
+VERSION = "2.61"
+"""The Ray that these names are known to fit, and the first that asks for a token by default. As in pyproject.toml."""
 
 HEAD_RESOURCE = "node:__internal_head__"
 
@@ -52,23 +51,15 @@ def starting_on_loopback() -> Iterator[None]:
 @contextmanager
 def using_own_token() -> Iterator[None]:
     """Around the life of a local Ray, which would otherwise keep its token in a home that may be read-only."""
-    from ray import _raylet
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    loader = getattr(_raylet, "AuthenticationTokenLoader", None)  # from Ray 2.52
-    forget = loader.instance().reset_cache if loader else lambda: None
+    forget = AuthenticationTokenLoader.instance().reset_cache
     try:
         with patch.dict(os.environ, RAY_AUTH_TOKEN=secrets.token_hex(32)):
             forget()
             yield
     finally:
         forget()
-
-
-def shut_down() -> None:
-    import ray
-
-    can_wait = "wait_for_processes" in inspect.signature(ray.shutdown).parameters
-    ray.shutdown(**({"wait_for_processes": True} if can_wait else {}))
 
 
 def kill_worker(trial: Any) -> None:

@@ -100,7 +100,8 @@ class _Attempt:
         while thread.is_alive() and time.monotonic() < deadline:
             thread.join(LIVE_SECONDS)
             yield from self._epochs()
-        if frame := sys._current_frames().get(thread.ident or 0):
+        frame = sys._current_frames().get(thread.ident or 0)
+        if self.ending is None:  # the frame is no sign: a finished thread's id goes to the next that starts
             return Report(Failure("", "".join(traceback.format_stack(frame)), self.node), "timeout")
         yield from self._epochs()
         return self.ending

@@ -45,10 +45,6 @@ class Component(Options):
             return {"name": self.name, **options}
         return {"name": ":" + self.name.rpartition(":")[2], **options, "_source": self._code}
 
-    def stored_specs(self) -> list[dict[str, Any]]:
-        """Other specs, likeliest first, under which a results folder may hold this very component."""
-        return []
-
     def changes(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         changed = {}

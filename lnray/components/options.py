@@ -40,13 +40,15 @@ File = Annotated[Path, AfterValidator(locate), AfterValidator(_plain_file), Plai
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
-def added_option(default: Any, **constraints: Any) -> Any:
-    """Declare an option that stored results were made without: `calibrate: bool = added_option(False)`.
+def added_option(default: Any, *, before: Any = ..., **constraints: Any) -> Any:
+    """Declare an option that stored results were made without: `first_rows: int | None = added_option(None)`.
 
-    At `default`, which must be the earlier behaviour, the option is left out of `spec()`, so their ids still match.
-    Write the default as validation returns it: `()` for a tuple. `constraints` are those of pydantic's `Field`.
+    At the value that they were made with, the option is left out of `spec()`, so their ids still match. That value is
+    the default, unless `before` gives another. Write it as validation returns it: `()` for a tuple. `constraints` are
+    those of pydantic's `Field`.
     """
-    return Field(default, exclude_if=lambda value: value == default, **constraints)
+    unspoken = default if before is ... else before
+    return Field(default, exclude_if=lambda value: value == unspoken, **constraints)
 
 
 class Options(BaseModel):

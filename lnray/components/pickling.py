@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from lnray.components import usercode
+from lnray.components.imports import is_users
 
 
 def dumps(value: Any) -> bytes:
@@ -64,4 +65,4 @@ def _is_own(name: str, module: Any, folders: tuple[str, ...]) -> bool:
     if "lnray_user_" in name:
         return True
     file = vars(module).get("__file__") or ""
-    return "site-packages" not in file and file.startswith(folders) and usercode.is_users(Path(file))
+    return file.startswith(folders) and file.endswith(".py") and is_users(Path(file))

@@ -35,14 +35,15 @@ class Registry(Generic[C]):
         name = options.pop("name", None)
         if not isinstance(name, str):
             raise InputError(f"expected a name, or a mapping with a name and options, not {entry!r:.80}")
-        target, code = usercode.load(name, base) if ":" in name else (self.builtin(name), None)
+        code = usercode.load(name, base) if ":" in name else None
+        target = code.target if code else self.builtin(name)
         with within(name):
             title = None
             if "title" in options and not _has_title_option(target):
                 title = _checked_title(options.pop("title"))
             component = self._build(target, options, base)
         component._name = name
-        component._code = code
+        component._code = code.fingerprint(component.model_dump(mode="json")) if code else None
         component._given_title = title
         component._entry = {"name": name, **options}, str(base.absolute())
         return component

@@ -1,29 +1,59 @@
 """Load a user's component by its file or import path."""
 
 import importlib
-import importlib.util
-import inspect
-import site
 import sys
-import tokenize
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lnray.components.identity import digest, file_digest
-from lnray.components.session import surroundings
+from lnray.components import imports
+from lnray.components.fingerprint import files_in_options, fingerprint
+from lnray.components.identity import digest
+from lnray.components.imports import SourceFile
+from lnray.components.session import session_fingerprint
 from lnray.errors import InputError, unknown
 
-_INSTALLED = [Path(place) for place in (sys.prefix, sys.base_prefix, site.getusersitepackages())]
-_folders: set[str] = set()
+_folders: list[str] = []
 
 
-def load(name: str, base: Path) -> tuple[Any, str]:
-    """The object that "file.py:name" or "package.module:name" means, and a hash of its code."""
+@dataclass(frozen=True)
+class UserCode:
+    """The `target` that "file.py:name" or "package.module:name" means. A notebook's has no `files`."""
+
+    target: Any
+    name: str
+    files: list[SourceFile]
+    folders: list[Path]
+
+    @property
+    def is_library(self) -> bool:
+        return bool(self.files) and not imports.is_users(self.files[-1].path)
+
+    def fingerprint(self, options: Any) -> str:
+        """Of its code, and of the files that the code or these options name."""
+        if self.files:
+            code = fingerprint(imports.with_imports(self.files, self.folders), self.name)
+        else:
+            code = session_fingerprint(self.target)
+        return digest(code, files_in_options(options, [Path(), *self.folders]))
+
+
+def load(name: str, base: Path) -> UserCode:
     place, _, attribute = name.rpartition(":")
+    base = base.resolve()
+    files: list[SourceFile]
     try:
-        module = _from_file(base / Path(place).expanduser()) if place.endswith(".py") else _from_package(place, base)
+        if place == "__main__":
+            module, files, folders = sys.modules[place], [], [base]
+        elif place.endswith(".py"):
+            path = base / Path(place).expanduser()
+            folders = [path.resolve().parent, base]
+            module, files = _from_file(path, folders)
+        else:
+            folders = [base, Path.cwd()]
+            module, files = _from_package(place, folders)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -32,69 +62,62 @@ def load(name: str, base: Path) -> tuple[Any, str]:
         raise InputError(f"importing {place} raised {type(error).__name__}: {error}{where}") from None
     if not hasattr(module, attribute):
         raise InputError(f"{place}: {unknown(attribute, (key for key in vars(module) if not key.startswith('_')))}")
-    target = getattr(module, attribute)
-    file = getattr(module, "__file__", None)
-    code = file_digest(Path(file)) if file else _source_digest(name, target)
-    if place == "__main__" and (values := surroundings(target, _text(file) if file else None)):
-        code = digest(code, values)
-    return target, code
+    return UserCode(getattr(module, attribute), attribute, files, folders)
 
 
-def _text(script: str) -> str:
-    with tokenize.open(script) as file:
-        return file.read()
+def class_fingerprint(cls: type, options: Any) -> str:
+    """Of a class that a user's component has brought along."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if cls.__module__ == "__main__" or file is None:
+        return UserCode(cls, cls.__name__, [], []).fingerprint(options)
+    source = SourceFile(cls.__module__, Path(file), Path(file).read_bytes())
+    places = [source.path.parent, *map(Path, _folders)]
+    return UserCode(cls, cls.__qualname__.partition(".")[0], [source], places).fingerprint(options)
 
 
-def _source_digest(name: str, target: Any) -> str:
-    try:
-        return digest(inspect.getsource(target))
-    except (OSError, TypeError):
-        raise InputError(f"the source of {name} cannot be found, so it has no id. Move it to a .py file") from None
-
-
-def _from_file(path: Path) -> ModuleType:
+def _from_file(path: Path, folders: list[Path]) -> tuple[ModuleType, list[SourceFile]]:
     if not path.is_file():
-        raise InputError(f"{path.absolute()} does not exist")
-    _add_folder(path.parent)
-    return _execute(path.resolve(), "")
+        raise InputError(f"{path} does not exist")
+    _add_folders(folders[:1])
+    file = SourceFile("", path.resolve(), path.read_bytes())
+    return _execute(file, imports.with_imports([file], folders)), [file]
 
 
-def _from_package(name: str, base: Path) -> ModuleType:
-    if name == "__main__":
-        return sys.modules[name]
-    for folder in (base, Path()):
-        _add_folder(folder)
-    importlib.invalidate_caches()
-    spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None:
-        raise InputError(f'no module named "{name}". For a file, write ./{name}.py:name')
-    path = Path(spec.origin)
-    return _execute(path, spec.parent or "") if is_users(path) else importlib.import_module(name)
+def _from_package(name: str, folders: list[Path]) -> tuple[ModuleType, list[SourceFile]]:
+    _add_folders(folders)
+    files = imports.files_of(name, folders) or imports.files_of(name, [], installed=True)
+    if files and files[-1].name == name and imports.is_users(files[-1].path):
+        return _execute(files[-1], imports.with_imports(files, folders)), files
+    try:
+        return importlib.import_module(name), files
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(f'no module named "{name}". For a file, write ./{name}.py:name') from None
 
 
-def _execute(path: Path, package: str) -> ModuleType:
-    """Run the file as it is now. An import could return older code, from sys.modules or a .pyc, under the new id."""
-    name = f"{package}.lnray_user_{digest(str(path), file_digest(path))}".lstrip(".")
+def _execute(file: SourceFile, all_files: list[SourceFile]) -> ModuleType:
+    """Run the file, under a name that changes with it and with all that it imports."""
+    imports.serve([other for other in all_files if other.name])
+    state = digest([(str(other.path), other.content.hex()) for other in all_files])
+    name = f"{file.package}.lnray_user_{state}".lstrip(".")
     if name not in sys.modules:
+        importlib.invalidate_caches()
         module = sys.modules[name] = ModuleType(name)
-        module.__file__, module.__package__ = str(path), package
+        module.__file__, module.__package__ = str(file.path), file.package
         try:
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            exec(compile(file.content, file.path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
     return sys.modules[name]
 
 
-def _add_folder(folder: Path) -> None:
-    _folders.add(str(folder.resolve()))
-    sys.path.extend(_folders.difference(sys.path))
-
-
-def is_users(path: Path) -> bool:
-    return path.suffix == ".py" and not any(path.is_relative_to(place) for place in _INSTALLED)
+def _add_folders(added: list[Path]) -> None:
+    _folders[:] = dict.fromkeys([*map(str, added), *_folders])
+    sys.path.extend(folder for folder in _folders if folder not in sys.path)
 
 
 def folders() -> list[str]:
-    """Where the user's code came from. Workers search them too, for imports made inside functions."""
-    return sorted(_folders)
+    """Where the user's code came from, the latest first. Workers search them too, for imports inside functions."""
+    return list(_folders)

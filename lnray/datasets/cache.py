@@ -1,6 +1,7 @@
 """Vectors that are slow to compute, kept in the data folder by each sample's content."""
 
 import hashlib
+import io
 import uuid
 import zipfile
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -10,6 +11,7 @@ import numpy as np
 
 from lnray.components.identity import digest
 from lnray.datasets.data import data_folder
+from lnray_analysis.files import write_whole
 
 Watch = Callable[[list[np.ndarray]], Iterable[np.ndarray]]
 
@@ -44,19 +46,16 @@ class VectorCache:
         return [missing[start : start + self.batch_size] for start in range(0, len(missing), self.batch_size)]
 
     def add(self, keys: np.ndarray, vectors: np.ndarray) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / f"{uuid.uuid4().hex}.part"
-        with draft.open("wb") as file:
-            np.savez(file, keys=keys, vectors=vectors)
-        draft.rename(draft.with_suffix(".npz"))
+        np.savez(content := io.BytesIO(), keys=keys, vectors=vectors)
+        write_whole(self.folder / f"{uuid.uuid4().hex}.npz", content.getvalue())
 
     def entries(self, wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
         """The keys and vectors of the files that hold a wanted key."""
-        for path in sorted(self.folder.glob("*.npz")):
+        for path in sorted(self.folder.glob("?" * 32 + ".npz")):
             try:
                 with path.open("rb") as file, np.load(file) as saved:
                     keys = saved["keys"].tolist()
                     if not wanted.isdisjoint(keys):
                         yield from zip(keys, saved["vectors"], strict=True)
             except (zipfile.BadZipFile, ValueError, EOFError, KeyError):
-                path.unlink(missing_ok=True)  # damaged: its samples are computed again
+                continue  # damaged: its samples are computed again

@@ -21,7 +21,7 @@ class Cifar10(Dataset):
         return super().spec() | {"md5": self.checksum}
 
     def describe(self) -> Description:
-        return Description("images", self.classes, count(self.train_size or 50_000, 50_000), 32 * 32 * 3)
+        return Description("images", self.classes, count(self.train_size or 50_000, 50_000), 32 * 32 * 3, "resnet32")
 
     def read(self) -> Samples:
         import torchvision

@@ -111,46 +111,22 @@ class Data:
         splits: dict[str, Any] = {name: replace(split, inputs=inputs[name]) for name, split in self.splits.items()}
         return replace(self, **splits)
 
-    def standardised(self) -> Self:
-        """The inputs as `standardise` gives them, with an encoder that scales new samples in the same way."""
-        mean, deviation = moments(self.train.inputs.reshape(len(self.train.inputs), -1))
-        inputs = {name: scale(split.inputs, mean, deviation) for name, split in self.splits.items()}
-        return replace(self.with_inputs(inputs), encoder=self.encoder and self.encoder.scaled(mean, deviation))
-
 
 @dataclass(frozen=True)
 class Description:
-    """What planning needs to know of a dataset. `rows` and `width` only size packs, and may be estimates."""
+    """What planning needs to know of a dataset. `rows` are those for training, and `width` is that of their inputs.
+
+    `usual_model` names the model that studies of this dataset train, if there is one.
+    """
 
     kind: Kind
     classes: int
     rows: int
     width: int
+    usual_model: str | None = None
 
 
 def chunks(array: np.ndarray, values: int = 4_000_000) -> list[slice]:
     """Row ranges small enough to be copied in double precision."""
     step = max(1, values // max(1, array[:1].size))
     return [slice(start, start + step) for start in range(0, len(array), step)]
-
-
-def moments(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation of each column of [n, width]. A constant column gets a deviation of 1."""
-    parts = chunks(vectors)
-    mean = np.sum([vectors[part].sum(0, dtype=np.float64) for part in parts], axis=0) / len(vectors)
-    deviation = np.sqrt(np.sum([np.square(vectors[part] - mean).sum(0) for part in parts], axis=0) / len(vectors))
-    return mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0)
-
-
-def scale(inputs: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    flat = inputs.reshape(len(inputs), -1)
-    scaled = np.empty(flat.shape, np.float32)
-    for part in chunks(flat):
-        scaled[part] = (flat[part] - mean) / deviation
-    return scaled
-
-
-def standardise(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Flatten each split to float32 [n, width], scaled by the training split's mean and deviation."""
-    mean, deviation = moments(inputs["train"].reshape(len(inputs["train"]), -1))
-    return {name: scale(array, mean, deviation) for name, array in inputs.items()}

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import ConfigDict
 
 from lnray.datasets.conversion import as_numbers
-from lnray.datasets.data import is_images, scale
+from lnray.datasets.data import is_images
 from lnray.datasets.pixels import Decoding, picture_files
-from lnray.datasets.saved import Array, Saved
+from lnray.datasets.saved import Saved
 from lnray.datasets.tables.encoding import TableEncoder
 from lnray.datasets.tables.layout import Cells
 from lnray.errors import InputError, reading, within
@@ -23,12 +24,12 @@ class Encoder(Saved):
     It holds all that was learnt from the training split, and `to_bytes` stores that without pickle.
     """
 
+    model_config = ConfigDict(extra="ignore")
+
     shape: tuple[int, ...] = ()
     """Of one sample's inputs, before any scaling."""
     table: TableEncoder | None = None
     images: Decoding | None = None
-    mean: Array | None = None
-    deviation: Array | None = None
 
     def fitted(self, train: Cells | np.ndarray, rows: int) -> Self:
         """A copy that has learnt from the training inputs, as the reader gave them. `rows` will be encoded in all."""
@@ -45,10 +46,6 @@ class Encoder(Saved):
         assert self.table is not None
         return self.table.encode(inputs)
 
-    def scaled(self, mean: np.ndarray, deviation: np.ndarray) -> Self:
-        """A copy that also flattens and standardises."""
-        return self.model_copy(update={"mean": mean, "deviation": deviation})
-
     def __call__(self, raw: Any) -> np.ndarray:
         if isinstance(raw, str | os.PathLike):
             path = Path(raw).expanduser()
@@ -60,9 +57,7 @@ class Encoder(Saved):
             inputs = self._from_memory(raw)
         if inputs.shape[1:] != self.shape or not len(inputs):
             raise InputError(f"expected rows of shape {self.shape}, as in training, not an array of {inputs.shape}")
-        if self.mean is None or self.deviation is None:
-            return inputs
-        return scale(inputs, self.mean, self.deviation)
+        return inputs
 
     def _from_memory(self, raw: Any) -> np.ndarray:
         if self.table is not None:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from lnray.datasets import DATASETS
 from lnray.datasets.conversion import as_array, as_numbers
-from lnray.datasets.data import Data, Samples, Split, check_size, standardise
+from lnray.datasets.data import Data, Samples, Split, check_size
 from lnray.datasets.labels import decode, encode
+from lnray.datasets.scaling import standardise
 from lnray.datasets.sheets import check_sheet_name
 from lnray.errors import InputError, blaming, within
 from lnray.features import DEFAULT_FEATURES, FEATURES, calibration
@@ -79,7 +80,7 @@ def add_noise(
     embeddings: Any = None,
     probabilities: Any = None,
     means: Any = None,
-    calibrate: bool = False,
+    calibrate: bool | None = None,
 ) -> np.ndarray:
     """Noisy copies of `labels`, in their own values: those of the trial with this seed, given its training split.
 
@@ -94,15 +95,18 @@ def add_noise(
     setting = _setting(model, len(names), epsilon, spread, seed)
     scores = ClassScores(codes, len(names))
     whole = Split(np.empty((len(codes), 0)), codes, np.arange(len(codes)))
+    offered = {"inputs": inputs, "embeddings": embeddings, "probabilities": probabilities}
+    given = {kind: array for kind, array in offered.items() if array is not None}
     if model.uses_features:
-        given = {"inputs": inputs, "embeddings": embeddings, "probabilities": probabilities}
-        scores = _scores({kind: array for kind, array in given.items() if array is not None}, means, codes, names)
-        if calibrate:
+        scores = _scores(given, means, codes, names)
+        has_centres = probabilities is None and means is None
+        if has_centres if calibrate is None else calibrate:
             scores = calibration.calibrate({"train": scores})["train"]
         elif warning := saturation_warning(model, None, scores):
             warnings.warn(warning, stacklevel=2)
-    elif inputs is not None and model.uses_vectors:
-        whole = Split(_for_each_label(as_numbers(inputs, "inputs"), "inputs", codes), codes, whole.index)
+    elif model.uses_vectors and given:
+        kind, vectors = next(iter(given.items()))
+        whole = Split(_for_each_label(as_numbers(vectors, kind), kind, codes), codes, whole.index)
     noisy = _draw(model, Data(whole, whole, None, names, codes), scores, setting).labels
     return as_array(labels, "labels")[np.unique(codes, return_index=True)[1]][noisy]
 

@@ -19,6 +19,8 @@ from lnray.models.base import Model
 from lnray.models.inputs import new_inputs
 from lnray.store import saved
 from lnray.store.folder import Store
+from lnray.store.launches import Launch
+from lnray.sweep.projects import present_base
 
 
 def load_model(out: str | os.PathLike[str], trial_id: str, *, trusted: Iterable[str] = ()) -> "TrainedModel":
@@ -39,7 +41,8 @@ def load_model(out: str | os.PathLike[str], trial_id: str, *, trusted: Iterable[
         arrays, card = saved.read_model(store, trial_id)
         if "obstacle" in card:
             raise InputError(f"it could not be saved: {card['obstacle']}")
-        model = TrainedModel(arrays, card, _encoder(store, card["encoder"], trial_id), tuple(trusted))
+        encoder = _encoder(store, card["encoder"], trial_id)
+        model = TrainedModel(_model(store, card), arrays, card, encoder, tuple(trusted))
     saved.warn_of_differences("models", {trial_id: card["clean_accuracy"]}, accuracies)
     return model
 
@@ -54,15 +57,17 @@ def _encoder(store: Store, path: str, trial_id: str) -> Encoder:
         ) from None
 
 
-def _model(card: saved.Card) -> Model:
-    """A user's file is sought where the sweep had it, or else from the present working directory."""
+def _model(store: Store, card: saved.Card) -> Model:
+    """A user's file is sought where `lnray resume` would seek it."""
     written, folder = card["model"]
-    base = Path(folder) if Path(folder).is_dir() else Path.cwd()
-    return MODELS.resolve(written, base)
+    records = [launch.record_or_blank() for launch in Launch.all(store)]
+    sweeps = (sweep for record in records for sweep in (record, *record.get("merged", [])))
+    sweep = next((sweep for sweep in sweeps if sweep.get("base", [None])[0] == folder), None)
+    return MODELS.resolve(written, present_base(sweep, store.path) if sweep else Path(folder))
 
 
 def _warn_of_edits(model: Model, card: saved.Card) -> None:
-    if (own := model.own_code) and own[1] != card["source"]:
+    if (own := model.own_code) and own[1] != card.get("code", own[1]):
         warnings.warn(f"{own[0]} has been edited since the model was trained, so it may now differ", stacklevel=4)
 
 
@@ -74,14 +79,14 @@ class TrainedModel:
     """
 
     def __init__(
-        self, arrays: dict[str, np.ndarray], card: saved.Card, encoder: Encoder, trusted: tuple[str, ...]
+        self, model: Model, arrays: dict[str, np.ndarray], card: saved.Card, encoder: Encoder, trusted: tuple[str, ...]
     ) -> None:
         self.classes_ = decode(np.arange(len(card["class_names"])), card["class_names"])
         self.networks: int = card["networks"]
         self._is_summed = card["is_summed"]
         self._encoder = encoder
         self._scaling = arrays.pop("lnray.scaling", None)
-        self._model = _model(card)
+        self._model = model
         learner = self._model.make_learner(Train.parse(card["train"]))
         learner.workspace = Workspace(trusted=trusted)
         self._predict = learner.restore(arrays, tuple(card["shape"]), len(self.classes_))

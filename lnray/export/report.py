@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -23,31 +21,25 @@ def write_report(out: str | os.PathLike[str], *, metric: str | None = None, ever
     from lnray_analysis import report
 
     store = Store(out)
-    record = Launch.latest(store).record()
+    record = Launch.latest(store).record_or_blank()
     results, metric = _results_and_metric(out, metric, everything)
     tables = {name: load_results(out, table=name, everything=everything) for name in (*SIDE_TABLES, "failures")}
     folder = shlex.quote(os.fspath(out))
-    with tempfile.TemporaryDirectory() as draft:
-        report.write_report(
-            Path(draft),
-            results,
-            **tables,
-            plan=planned_trials(store, everything).to_pandas().drop_duplicates("trial_id"),
-            skipped=record["skipped"],
-            title=record["name"],
-            rerun=[
-                f"lnray resume {folder}",
-                f"lnray report {folder} --metric {shlex.quote(metric)}" + " --all" * everything,
-            ],
-            metric=metric,
-            description=_note(record),
-        )
-        written = {path.relative_to(draft).as_posix(): path for path in Path(draft).rglob("*") if path.is_file()}
-        for name, path in written.items():
-            store.files.write(f"report/{name}", path.read_bytes())
-    for stale in set(store.files.names("report", recursive=True)) - set(written):
-        store.files.remove(f"report/{stale}")
-    return f"{os.fspath(out).partition('?')[0].rstrip('/')}/report/index.html"
+    page = report.write_report(
+        store.files.inside("report"),
+        results,
+        **tables,
+        plan=planned_trials(store, everything).to_pandas().drop_duplicates("trial_id"),
+        skipped=record["skipped"],
+        title=record["name"],
+        rerun=[
+            f"lnray resume {folder}",
+            f"lnray report {folder} --metric {shlex.quote(metric)}" + " --all" * everything,
+        ],
+        metric=metric,
+        description=_note(record),
+    )
+    return f"{os.fspath(out).partition('?')[0].rstrip('/')}/report/{page}"
 
 
 def compare(out: str | os.PathLike[str], *, metric: str | None = None, everything: bool = False) -> "Comparison":
@@ -67,7 +59,7 @@ def _results_and_metric(out: str | os.PathLike[str], metric: str | None, everyth
     from lnray_analysis.frames import recorded_metrics
 
     store = Store(out)
-    metric = metric or Launch.latest(store).record()["metric"]
+    metric = metric or Launch.latest(store).record_or_blank()["metric"]
     results = load_results(out, everything=everything)
     if metric not in results and metric in (recorded := recorded_metrics(results)):
         return results.assign(**{metric: recorded[metric]}), metric

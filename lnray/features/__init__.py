@@ -1,6 +1,10 @@
 """Feature sources: what the noise models look at."""
 
+import math
+from typing import Any
+
 from lnray.components import Registry
+from lnray.datasets.data import Description
 from lnray.features.base import FeatureSource
 
 FEATURES = Registry(
@@ -20,3 +24,11 @@ FEATURES = Registry(
     },
 )
 DEFAULT_FEATURES = {"gaussian": "posterior", "vectors": "raw", "images": "vishash"}
+
+
+def encoder_for(data: Description) -> dict[str, Any] | None:
+    """The pretrained features that say what is in a photograph, which its pixels don't. Tiny images need none."""
+    side = math.sqrt(data.width / 3)
+    if data.kind != "images" or side <= 16:
+        return None
+    return {"name": "resnet50", "size": 96 if side <= 96 else 160}  # a fifth and a half of the work at the usual 224

@@ -6,8 +6,9 @@ from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
-from lnray.components import Component, added_option
+from lnray.components import Component
 from lnray.datasets.data import Data, Kind
 from lnray.features.calibration import calibrate
 from lnray.features.scores import Scores, from_centres
@@ -26,13 +27,25 @@ def clean_labels(data: Data) -> dict[str, np.ndarray]:
 class FeatureSource(Component):
     """Gives each sample a vector. A subclass defines `embed`."""
 
-    calibrate: bool = added_option(False)
-    """Divide the log posterior by the temperature that fits the training split best."""
+    calibrate: bool | None = Field(None, exclude=True)
+    """Divide the log posterior by the temperature that fits best. Default: if the posterior is made from centres."""
 
     accepts: ClassVar[tuple[Kind, ...]] = ("gaussian", "vectors", "images")
     wants_gpu: ClassVar[bool] = False
     cached: ClassVar[bool] = True
     """Whether the vectors come from `embed`. Other sources are cheap, and are worked out before Ray starts."""
+
+    @property
+    def has_centres(self) -> bool:
+        """Whether the posterior is made from class centres, and so is far too sure of itself until it is calibrated."""
+        return True
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.has_centres if self.calibrate is None else self.calibrate
+
+    def spec(self) -> dict[str, Any]:
+        return super().spec() | ({"calibrate": True} if self.is_calibrated else {})
 
     @abstractmethod
     def embed(self, inputs: np.ndarray) -> np.ndarray:
@@ -46,12 +59,8 @@ class FeatureSource(Component):
 
     def calibrated(self, scores: Scores) -> Scores:
         """The last step of `scores`, also in a subclass that defines its own."""
-        return calibrate(scores) if self.calibrate else scores
+        return calibrate(scores) if self.is_calibrated else scores
 
     def vectors_spec(self) -> dict[str, Any]:
         """Everything that can change `vectors`, which are all that a probe and the cache know of a source."""
         return {key: value for key, value in self.spec().items() if key != "calibrate"}
-
-    def can_tie(self, kind: Kind) -> bool:
-        """Whether planning should look for tied classes in the scores. A source that says so must be cheap."""
-        return False

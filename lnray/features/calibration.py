@@ -42,11 +42,7 @@ def calibrate(scores: Scores) -> Scores:
     """Every split's scores at the temperature that fits the training split."""
     temperature = fit_temperature(scores["train"])
     return {
-        name: replace(
-            split,
-            log_posterior=log_softmax(split.log_posterior / temperature, axis=1),
-            log_prior=split.log_prior / temperature,  # so that the nearest centre stays the nearest
-        )
+        name: replace(split, log_posterior=log_softmax(split.log_posterior / temperature, axis=1))
         for name, split in scores.items()
     }
 

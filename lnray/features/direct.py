@@ -1,10 +1,9 @@
 """Feature sources with nothing to compute: the inputs themselves."""
 
-from typing import Any
-
 import numpy as np
 
-from lnray.datasets.data import Data, Kind, standardise
+from lnray.datasets.data import Data
+from lnray.datasets.scaling import standardise
 from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.scores import Scores, from_means
 
@@ -20,21 +19,19 @@ class Raw(FeatureSource):
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
         return standardise({name: self.embed(split.inputs) for name, split in data.splits.items()})
 
-    def can_tie(self, kind: Kind) -> bool:
-        return kind == "vectors"  # categories can put two centres equally far from a sample
-
 
 class Posterior(Raw):
     """The exact class posterior of Gaussian data."""
 
     accepts = ("gaussian",)
 
+    @property
+    def has_centres(self) -> bool:
+        return False
+
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
         """The probability of each class."""
         return {name: np.exp(split.log_posterior) for name, split in self._exact(data).items()}
-
-    def vectors_spec(self) -> dict[str, Any]:
-        return super().vectors_spec() | {"_corrections": ["posterior"]}  # the first release gave a probe the inputs
 
     def scores(self, data: Data, embed: Embed) -> Scores:
         return self.calibrated(self._exact(data))

@@ -1,7 +1,6 @@
 """A user's own embeddings or class probabilities."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,11 +10,10 @@ import pandas as pd
 from lnray.datasets.alignment import aligned_rows
 from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
 from lnray.datasets.conversion import as_numbers
-from lnray.datasets.data import Data, Kind, check_numbers
-from lnray.datasets.labels import class_name, class_order, without_shared_words
+from lnray.datasets.data import Data, check_numbers
+from lnray.datasets.labels import class_name, class_order
 from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
 from lnray.datasets.sheets.columns import TITLE_HINT
-from lnray.datasets.sheets.formats import UNNAMED_INDEX
 from lnray.datasets.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, within
 from lnray.features.base import Embed, clean_labels
@@ -33,27 +31,14 @@ class FromFile(Raw, AlignedSheetOptions):
     kind: Literal["embeddings", "probabilities"] = "embeddings"
     """Probabilities have a column for each class: named after it, or in the order that lnray prints the classes."""
 
+    revision: int = 2
+
+    @property
+    def has_centres(self) -> bool:
+        return self.kind == "embeddings"
+
     def spec(self) -> dict[str, Any]:
-        spec = self.without_sheet_defaults(super().spec())
-        return spec | {"_corrections": self._corrections} if self._corrections else spec
-
-    @cached_property
-    def _corrections(self) -> list[str]:
-        """Where the first release read other vectors, so that its stored results must not be reused."""
-        found = set()
-        for path in filter(None, (self.path, self.test_path)):
-            if path.suffix.lower() in ARRAY_SUFFIXES:
-                continue
-            with within(path.name):
-                sheet = read_sheet(path, self)
-            if any(not name.startswith(UNNAMED_INDEX) for name in sheet.index_columns):
-                found.add("saved index")
-            if self.kind == "probabilities" and _are_prefixed_and_unsorted(list(_features(sheet))):
-                found.add("column names")
-        return sorted(found)
-
-    def can_tie(self, kind: Kind) -> bool:
-        return True
+        return self.without_sheet_defaults(super().spec())
 
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
         main, test = self.read(len(data.source_labels), data.test_rows, data.class_names, data.row_names)
@@ -107,14 +92,10 @@ class FromFile(Raw, AlignedSheetOptions):
         names = list(frame)
         if frame.empty:
             raise InputError("it holds nothing but a saved index")
-        if self.header is not False and set(map(class_name, names)) == set(class_names):
+        is_by_class = set(map(class_name, names)) == set(class_names)
+        is_by_class |= self.kind == "probabilities" and len(names) == len(class_names)
+        if self.header is not False and is_by_class:
             frame = frame.iloc[:, class_order(names, class_names, "columns")]
-        elif self.header is not False and self.kind == "probabilities" and len(names) == len(class_names):
-            order = class_order(names, class_names, "columns")
-            # Only an order that `spec` can see without the classes may be changed, or stored results would be reused.
-            if order != sorted(order) and not _are_prefixed_and_unsorted(names):
-                raise InputError(f"name its columns ({listing(names)}) exactly as the classes: {listing(class_names)}")
-            frame = frame.iloc[:, order]
         vectors = np.column_stack([self._numbers(column) for _, column in frame.items()])
         found = aligned_rows(sheet, rows, row_names, self.align) if len(vectors) == rows else None
         return vectors if found is None else vectors[np.argsort(found)]
@@ -135,14 +116,6 @@ class FromFile(Raw, AlignedSheetOptions):
 
 def _features(sheet: Sheet) -> pd.DataFrame:
     return sheet.frame.drop(columns=list(sheet.index_columns)).dropna(axis=1, how="all")
-
-
-def _are_prefixed_and_unsorted(names: list[str]) -> bool:
-    """As p_oak, p_ash are."""
-    classes = without_shared_words(names)
-    is_prefixed = any(len(short) < len(name) for short, name in zip(classes, names, strict=True))
-    by_value = all(name.isdecimal() for name in classes)
-    return is_prefixed and classes != sorted(classes, key=int if by_value else str)
 
 
 def as_probabilities(values: Any, class_names: Sequence[str]) -> np.ndarray:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 class FittedSource(FeatureSource):
     """A sweep fits it once for each split of a dataset, in a job of its own, and keeps the output with the results."""
 
+    @property
+    def has_centres(self) -> bool:
+        return False
+
     @abstractmethod
     def make_learner(self) -> "Learner":
         """Its `model` says what form the inputs take."""
@@ -31,7 +35,10 @@ class FittedSource(FeatureSource):
         probabilities = {name: np.exp(values) for name, values in log_probabilities.items()}
         floored = from_probabilities(probabilities, clean_labels(data), data.classes)
         # A floor would tie the least likely classes, and those are what `bad_label` ranks.
-        exact = {name: replace(split, log_posterior=log_probabilities[name]) for name, split in floored.items()}
+        exact = {
+            name: replace(floored[name], log_posterior=values, distance=-values)
+            for name, values in log_probabilities.items()
+        }
         return self.calibrated(exact)
 
     def embed(self, inputs: np.ndarray) -> np.ndarray:

@@ -11,13 +11,13 @@ from lnray.components.identity import stream
 from lnray.datasets.data import chunks
 
 PROBABILITY_FLOOR = 1e-12
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 
 
 def are_tied(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Equal but for rounding, which would otherwise let the order of a sum choose among equally near classes."""
     with np.errstate(invalid="ignore"):
-        close = np.abs(values - others) <= _ROUNDING * np.abs(others)
+        close = np.abs(values - others) <= ROUNDING * np.abs(others)
     return (values == others) | (close & np.isfinite(others))
 
 
@@ -25,7 +25,7 @@ def are_tied(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 class ClassScores:
     """One split as a noise model sees it. One that uses no features gets only `labels` and `classes`.
 
-    labels [n]: the true classes. log_posterior [n, c]: log p(k|x). log_prior [c]: the prior within it.
+    labels [n]: the true classes. log_posterior [n, c]: log p(k|x). distance [n, c]: smaller for nearer centres.
     class_distance [c, c]: smaller for nearer classes. vectors [n, d]: the features, for models that ask for them.
     tie_seed: the trial's seed and the split's name, by which ties between classes are broken.
     """
@@ -33,7 +33,7 @@ class ClassScores:
     labels: np.ndarray
     classes: int
     log_posterior: np.ndarray = None  # type: ignore[assignment]
-    log_prior: np.ndarray = None  # type: ignore[assignment]
+    distance: np.ndarray = None  # type: ignore[assignment]
     class_distance: np.ndarray = None  # type: ignore[assignment]
     vectors: np.ndarray | None = None
     tie_seed: tuple[int, str] = (0, "train")
@@ -97,10 +97,9 @@ def _squared_distances(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def from_means(vectors: Arrays, labels: Arrays, means: np.ndarray) -> Scores:
     """The exact posterior of equally likely Gaussian classes with unit variance (Eq. 2)."""
     classes, between = len(means), cdist(means, means)
+    squared = {name: _squared_distances(x, means) for name, x in vectors.items()}
     return {
-        name: ClassScores(
-            labels[name], classes, log_softmax(-_squared_distances(x, means) / 2, axis=1), np.zeros(classes), between, x
-        )
+        name: ClassScores(labels[name], classes, log_softmax(-squared[name] / 2, axis=1), squared[name], between, x)
         for name, x in vectors.items()
     }
 
@@ -122,7 +121,7 @@ def from_centres(vectors: Arrays, labels: Arrays, classes: int) -> Scores:
             labels[name],
             classes,
             log_softmax(log_prior - squared[name] / (2 * variance), axis=1),
-            log_prior,
+            squared[name],
             between,
             x,
         )
@@ -136,6 +135,6 @@ def from_probabilities(probabilities: Arrays, labels: Arrays, classes: int) -> S
     between = -np.stack([train[labels["train"] == k].mean(axis=0, dtype=np.float64) for k in range(classes)])
     logs = {name: np.log(np.maximum(p.astype(np.float64), PROBABILITY_FLOOR)) for name, p in probabilities.items()}
     return {
-        name: ClassScores(labels[name], classes, log_softmax(logs[name], axis=1), np.zeros(classes), between, p)
+        name: ClassScores(labels[name], classes, log_softmax(logs[name], axis=1), -logs[name], between, p)
         for name, p in probabilities.items()
     }

@@ -10,6 +10,7 @@ from lnray.store.folder import Store
 from lnray.store.launches import Status
 from lnray.store.staging import finished_trials
 from lnray.sweep.blocks import Sweep
+from lnray.sweep.changes import reasons_to_run_again
 from lnray.sweep.graph import JobGraph
 from lnray.sweep.hardware import Hardware, Request
 from lnray.sweep.jobs import JobMaker
@@ -22,7 +23,7 @@ def dry_run(
     sweep: Sweep, store: Store, display: Display, *, timed: bool = False, in_process: bool = False
 ) -> dict[str, Any]:
     """Packs are sized for this machine. Writes nothing to the store and starts no Ray. `timed` adds the cost."""
-    plan = Plan(sweep, store, display.say)
+    plan = Plan(sweep, display.say)
     done = finished_trials(store, sweep.metric) if store.exists() else {}
     plan.search(done)
     missing = [trial for trial in plan.trials.values() if trial.id not in done]
@@ -30,6 +31,8 @@ def dry_run(
     for line in plan.arrays.check(already_read) + plan.warnings:
         display.say(line)
 
+    for line in reasons_to_run_again(plan, missing, store, done):
+        display.say(line)
     graph = JobGraph(store.output_ids())
     graph.add(JobMaker(plan, features=False).jobs(missing, to_train_again(plan, store, done)))
     hardware = Hardware([this_machine()], one_at_a_time=in_process)

@@ -39,7 +39,7 @@ def estimate(sweep: Sweep, store: Store, done: Done, hardware: Hardware, say: Ca
     """The hours that the missing jobs will take. Kinds of job that could not be timed are left out, and counted."""
     import_seconds = sum(psutil.Process().cpu_times()[:2])
     started = time.perf_counter()
-    plan = Plan(sweep, store)
+    plan = Plan(sweep)
     plan.arrays.embed = embed_roughly
     stages = _stages(plan, store, done, hardware)
     planning_seconds = time.perf_counter() - started

@@ -13,9 +13,10 @@ from lnray.store.launches import Launch, Status
 from lnray.store.lock import exclusive
 from lnray.store.staging import Publisher
 from lnray.sweep.blocks import Sweep
-from lnray.sweep.document import is_job_copy
+from lnray.sweep.changes import reasons_to_run_again
 from lnray.sweep.hardware import Hardware, check_fit
 from lnray.sweep.plan import Plan
+from lnray.sweep.projects import is_job_copy
 from lnray.sweep.queue import JobQueue
 from lnray.sweep.saving import to_train_again
 from lnray.trials.jobs import Worker
@@ -28,7 +29,7 @@ def default_folder(sweep: Sweep) -> str:
 
 def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> Status:
     """Run the trials that the store lacks. An interruption publishes what is finished, and raises KeyboardInterrupt."""
-    plan = Plan(sweep, store, display.say)
+    plan = Plan(sweep, display.say)
     _check_before_writing(plan, store, executor)
     store.create()
     with holding() as interrupts, ExitStack() as stack:
@@ -40,8 +41,10 @@ def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> 
             repeats = list(to_train_again(plan, store, publisher.done))
             for line in plan.arrays.check(missing + repeats) + plan.warnings:
                 display.say(line)
-        if again := sum(trial.id in publisher.incomplete for trial in missing):
-            display.say(f"{again:,} finished trials train again, since a file of their other tables is lost.")
+        if again := sum(trial.id in publisher.survey.incomplete for trial in missing):
+            display.say(f"{again:,} finished trials train again, since their rows in another table are lost.")
+        for line in reasons_to_run_again(plan, missing, store, publisher.done):
+            display.say(line)
         record = _record(plan, store)
         display.say(f"{sweep.name}: {len(missing):,} of {len(plan.trials):,} trials to run, into {store}")
         try:
@@ -79,7 +82,7 @@ def _check_memory(plan: Plan, trials: list[Trial], hardware: Hardware) -> None:
 
 def _record(plan: Plan, store: Store) -> Launch:
     sweep = plan.sweep
-    content = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record()}
+    content = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record(store.path)}
     content["skipped_trials"] = plan.skipped_trials
     content["curves"] = {trial.curve.id: trial.curve.spec for trial in plan.trials.values()}
     return Launch.begin(store, content, [trial.columns() for trial in plan.trials.values()])
@@ -105,7 +108,8 @@ def _execute(
                 _check_resources(plan, missing, hardware)
                 queue = JobQueue(plan, publisher, hardware, record.number, add_to_record)
             first_seed = min(trial.seed for trial in plan.trials.values())
-            worker = Worker(publisher.store, launch=record.number, points_seed=first_seed)
+            lost = frozenset(publisher.survey.lacking["points"])
+            worker = Worker(publisher.store, launch=record.number, points_seed=first_seed, lost_points=lost)
             _run(queue, worker, executor, display, interrupts)
     except InputError:
         with suppress(InputError):

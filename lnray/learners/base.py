@@ -13,7 +13,7 @@ from lnray.errors import InputError
 from lnray.learners.checkpoints import Checkpoint
 from lnray.learners.fit import Fit, Weights
 from lnray.learners.options import Train
-from lnray.learners.task import Task
+from lnray.learners.task import Task, seeded_for
 
 if TYPE_CHECKING:
     from lnray.methods.base import Method
@@ -109,7 +109,8 @@ class Learner(ABC):
             return {}
         checkpoint = self.workspace.checkpoint
         train = partial(self.workspace.rehearsal, self) if self.workspace.rehearsal else self.train
-        fits = checkpoint.begin_fit(tasks) or train(tasks, method)
+        with seeded_for(tasks, method, "learner"):
+            fits = checkpoint.begin_fit(tasks) or train(tasks, method)
         self.workspace.check()
         check_fits(fits, tasks, f"{type(self).__name__}.train")
         checkpoint.end_fit(fits)

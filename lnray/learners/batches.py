@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lnray.datasets.data import is_images, moments
+from lnray.datasets.data import is_images
+from lnray.datasets.scaling import moments
 
 PADDING = 4
 

@@ -100,8 +100,6 @@ class Checkpoint:
         if position >= len(self._saved):
             return {}
         entry = self._saved[position]
-        if entry["tasks"] is None:  # format 1, which was only ever for these very jobs
-            return entry if "state" in entry or len(entry["fits"]) == len(self._tasks) else {}
         return entry if entry["tasks"] == _identity(self._tasks) else {}
 
     def _read(self) -> list[dict[str, Any]]:
@@ -116,7 +114,7 @@ class Checkpoint:
             if content:
                 saved = torch.load(io.BytesIO(content), map_location=self._device, weights_only=True)
                 if saved["work"] == self._work:
-                    return saved["entries"] if "entries" in saved else _from_format_1(saved["progress"])
+                    return saved.get("entries", [])
         return []
 
 
@@ -141,16 +139,16 @@ def _packed(fit: Fit, task: Task) -> dict[str, Any]:
 
 
 def _unpacked(packed: dict[str, Any], task: Task) -> Fit:
-    task.notes.metrics |= packed.get("metrics", {})
-    task.notes.told_noise |= packed.get("told_noise", False)
+    task.notes.metrics |= packed["metrics"]
+    task.notes.told_noise |= packed["told_noise"]
     logits = {split: values.cpu().numpy() for split, values in packed["logits"].items()}
-    selected = packed.get("selected")
-    fit = Fit(logits, packed.get("history", []), None if selected is None else selected.cpu().numpy())
-    return replace(fit, predicted=_arrays(packed.get("predicted")), weights=_arrays(packed.get("weights")))
+    selected = packed["selected"]
+    fit = Fit(logits, packed["history"], None if selected is None else selected.cpu().numpy())
+    return replace(fit, predicted=_arrays(packed["predicted"]), weights=_arrays(packed["weights"]))
 
 
 def _lacks_weights(packed: dict[str, Any], task: Task) -> bool:
-    return task.keeps_model and packed.get("weights") is None
+    return task.keeps_model and packed["weights"] is None
 
 
 def _tensors(arrays: Mapping[str, np.ndarray] | None) -> dict[str, torch.Tensor] | None:
@@ -159,18 +157,3 @@ def _tensors(arrays: Mapping[str, np.ndarray] | None) -> dict[str, torch.Tensor]
 
 def _arrays(tensors: Mapping[str, torch.Tensor] | None) -> dict[str, np.ndarray] | None:
     return None if tensors is None else {name: values.cpu().numpy() for name, values in tensors.items()}
-
-
-def _from_format_1(progress: dict[str, Any]) -> list[dict[str, Any]]:
-    """The first release kept the history by epoch, and a cross-validation's finished parts as one array."""
-    entries: list[dict[str, Any]] = []
-    for _ in range(progress.get("group", 0)):
-        logits = progress["probabilities"][:1].clamp(min=1e-38).log()
-        entries.append({"tasks": None, "fits": [{"logits": {"train": logits}}]})
-    if "trainer" in progress:
-        histories: dict[int, list[dict[str, float]]] = {}
-        for epoch, metrics in progress.get("history", []):
-            for position, values in enumerate(zip(*metrics.values(), strict=True)):
-                histories.setdefault(position, []).append({"epoch": epoch, **dict(zip(metrics, values, strict=True))})
-        entries.append({"tasks": None, "state": {"trainer": progress["trainer"], "histories": histories}})
-    return entries

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from lnray.components.randomness import seeded
 from lnray.datasets.data import Description
 from lnray.learners import fitted_estimators
 from lnray.learners.base import Demand, Learner, Predict
@@ -47,7 +48,7 @@ class EstimatorLearner(Learner):
         if task.class_weights is not None and (name := _weight_argument(classifier)):
             weights = task.class_weights[present][labels]
             arguments[name] = weights / weights.mean()  # their scale would change the strength of a penalty
-        with threadpool_limits(self.workspace.threads), _seeded(seed), _noting_convergence(task):
+        with threadpool_limits(self.workspace.threads), seeded(seed), _noting_convergence(task):
             classifier.fit(task.inputs["train"][task.rows].astype(np.float64), labels, **arguments)
             fit = _predictions(classifier, task.inputs, present, task.classes)
         if task.keeps_model:
@@ -121,17 +122,6 @@ def _scores_pairs(classifier: Any) -> bool:
     """Whether it is a support vector machine whose scores are for pairs of classes."""
     settings = classifier.get_params().items()
     return any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """For parts that draw from NumPy's global random numbers, such as a shuffling splitter."""
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)
 
 
 def _ignore_idle_warnings() -> None:

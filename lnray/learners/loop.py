@@ -1,7 +1,7 @@
 """The one training loop, over a leading member axis."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from lnray.components.identity import stream
+from lnray.components.randomness import seeded
 from lnray.learners import capture
 from lnray.learners.batches import DeviceInputs
 from lnray.learners.epochs import Epoch
 from lnray.learners.options import Train
 from lnray.learners.replay import replay_steps
-from lnray.learners.task import Task
+from lnray.learners.task import Task, seeded_for
 from lnray.methods.base import Method
 from lnray.methods.batch import Batch, Run, parameters_of
 from lnray.models.base import Model
@@ -81,7 +82,8 @@ class Trainer:
         self.inputs, self.method, self.options, self.alone = inputs, method, options, alone
         self.tasks = [task for task in tasks for _ in range(method.networks)]
         randoms = [stream(task.seed, task.role, "weights", k) for task in tasks for k in range(method.networks)]
-        self.networks = model.networks(inputs.shape, tasks[0].classes, randoms).to(inputs.device)
+        with seeded(tasks[0].seed):
+            self.networks = model.networks(inputs.shape, tasks[0].classes, randoms).to(inputs.device)
         if inputs.images:
             self.networks.to(memory_format=torch.channels_last)
         self.shares_inputs = isinstance(self.networks, Stack) and self.networks.is_wide and options.precision == "fp32"
@@ -95,11 +97,13 @@ class Trainer:
         self.labels = self._stacked([task.labels for task in self.tasks])
         self.class_weights = self._class_weights()
         self.run.training = weakref.proxy(self)  # a cycle would keep the networks on the GPU after the fit
-        self.state = method.start(self.run)
+        with seeded(int(stream(tasks[0].seed, tasks[0].role, "start").integers(2**63))) as has_drawn:
+            self.state = method.start(self.run)
+            is_random = has_drawn()
         self.shares_parameters = False
-        """Whether a parameter of the method lacks the member axis, so that these tasks must not train together."""
-        if not alone and parameters_of(self.state):
-            self._start_parameters_alone(tasks)
+        """Whether a trained or random tensor of the state lacks the member axis, so that tasks must train apart."""
+        if len(tasks) > 1 and (is_random or parameters_of(self.state)):
+            self._start_each_alone(tasks, self.state if is_random else parameters_of(self.state))
         self.optimizers = self._optimizers()
         self.epoch = 0
         self.selected: Tensor | None = None
@@ -115,20 +119,18 @@ class Trainer:
         return self._stacked([np.ones(self.run.classes) if weights is None else weights for weights in given]).float()
 
     @torch.no_grad()
-    def _start_parameters_alone(self, tasks: Sequence[Task]) -> None:
-        """Give each task the parameters that it would start with alone, so that random ones don't feel the pack."""
+    def _start_each_alone(self, tasks: Sequence[Task], tensors: Mapping[str, Tensor]) -> None:
+        """Give each task the part of these tensors that it would start with alone, so that none feels the pack."""
         each = self.method.networks
         for position, task in enumerate(tasks):
-            torch.manual_seed(stream(task.seed, task.role, "start").integers(2**63))
-            own = self.method.start(self._run_alone(task, slice(position * each, (position + 1) * each)))
-            for name, parameter in parameters_of(self.state).items():
-                if len(tasks) == 1:
-                    parameter.copy_(own[name])
-                elif parameter.shape[:1] == (self.run.members,) and own[name].shape[:1] == (each,):
-                    parameter[position * each : (position + 1) * each] = own[name]
-                else:
+            members = slice(position * each, (position + 1) * each)
+            with seeded(int(stream(task.seed, task.role, "start").integers(2**63))):
+                own = self.method.start(self._run_alone(task, members))
+            for name, tensor in tensors.items():
+                if tensor.shape[:1] != (self.run.members,) or own[name].shape[:1] != (each,):
                     self.shares_parameters = True
                     return
+                tensor[members] = own[name]
 
     def _run_alone(self, task: Task, members: slice) -> Run:
         run = make_run([task], self.method.networks, self.options, self.inputs.device, alone=False)
@@ -160,15 +162,15 @@ class Trainer:
         """Returns each member's mean loss, [member]. Nothing in the steps waits for the device."""
         run = self.run
         self._follow_schedule()
-        if self.alone:  # for dropout. Seeding each epoch leaves no random state for a checkpoint to hold
-            torch.manual_seed(stream(*run.streams[0], "torch", self.epoch).integers(2**63))
         epoch = Epoch(self)
-        self.method.begin_epoch(run, self.epoch, self.state)
-        self.networks.train()
-        if self._recorder:
-            self._replay(epoch, self._recorder)
-        while epoch.steps_done < len(epoch.sizes):
-            epoch.step()
+        # Seeding each epoch leaves no random state, such as dropout's, for a checkpoint to hold.
+        with seeded_for(self.tasks, self.method, "torch", self.epoch):
+            self.method.begin_epoch(run, self.epoch, self.state)
+            self.networks.train()
+            if self._recorder:
+                self._replay(epoch, self._recorder)
+            while epoch.steps_done < len(epoch.sizes):
+                epoch.step()
         if epoch.selections:
             self.selected = epoch.selected()
         if run.trusted is not None:
@@ -262,12 +264,12 @@ class Trainer:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.epoch = saved["epoch"]
         self.networks.load_state_dict(saved["networks"])
-        states = [saved["optimizer"], *saved.get("method_optimizers", [])]
+        states = [saved["optimizer"], *saved["method_optimizers"]]
         for optimizer, state in zip(self.optimizers, states, strict=True):
             optimizer.load_state_dict(state)
         parameters = parameters_of(self.state)
         for name, parameter in parameters.items():  # in place, since the optimisers hold these very tensors
             parameter.copy_(saved["method"][name])
         self.state = saved["method"] | parameters
-        self.run.told_noise |= saved.get("told_noise", False)
-        self.run.metrics |= saved.get("metrics", {})
+        self.run.told_noise |= saved["told_noise"]
+        self.run.metrics |= saved["metrics"]

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from lnray.components.identity import stream
-from lnray.errors import concerns_whole_pack
+from lnray.components.randomness import seeded
+from lnray.errors import NeedsOwnPack, concerns_whole_pack
 
 FINAL = "final"
 
@@ -51,7 +52,7 @@ class Task:
     classes: int
     labels: np.ndarray
     seed: int
-    hidden_noise: TrueNoise
+    hidden_noise: TrueNoise = field(repr=False)
     """For learners to pass on. A method calls `ask_noise`."""
     role: str = FINAL
     """Each role has random numbers of its own. Only the final model gets a history."""
@@ -127,3 +128,15 @@ class Task:
             if concerns_whole_pack(error):
                 raise
             self.fail(error)
+
+
+@contextmanager
+def seeded_for(tasks: Sequence[Task], method: Any, *purpose: str | int) -> Iterator[None]:
+    """Around a method's code. What it draws follows from the seed if the tasks are one trial's; else that raises."""
+    with seeded(int(stream(tasks[0].seed, tasks[0].role, *purpose).integers(2**63))) as has_drawn:
+        yield
+        if method.may_draw_globally and any(task.notes is not tasks[0].notes for task in tasks) and has_drawn():
+            raise NeedsOwnPack(
+                f"{method.name} draws global random numbers, as torch.randn does, so its trials train one at a time. "
+                "With run.draw or task.random they would train together, which is much faster"
+            )

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from lnray.components import Component, Options
+from lnray.components.fingerprint import uses_argument
+from lnray.components.usercode import class_fingerprint
 from lnray.datasets.data import Description
 from lnray.learners.base import Demand, Learner
 from lnray.learners.fit import Fit
@@ -38,9 +40,19 @@ class Prerequisite(Options):
         """What it asks of a machine, if it does not use the model."""
         return Demand()
 
+    def encoder(self, data: Description) -> dict[str, Any] | None:
+        """A feature source to look at, as a sweep file has it, where the model's inputs are the raw ones."""
+        return None
+
     def spec(self, method: "Method") -> Any:
-        """Everything but the data and the model that can change the output."""
-        return [type(self).__qualname__, self.model_dump(mode="json"), method.revision, method.spec().get("_source")]
+        """Everything but the data and the model that can change the output.
+
+        `compute` may read any option of its `method`, and trains with that method's loss. So methods share its output
+        only if it never touches that argument.
+        """
+        options = self.model_dump(mode="json")
+        own = [type(self).__qualname__, options, method.revision, class_fingerprint(type(self), options)]
+        return [*own, method.spec()] if uses_argument(type(self).compute, 3) else own
 
 
 class Method(Component):
@@ -65,6 +77,11 @@ class Method(Component):
         """False if each of its fits is an ordinary one, which any classifier can do in its own way."""
         hooks = ("loss", "start", "begin_epoch")
         return self.networks > 1 or any(getattr(type(self), hook) is not getattr(Method, hook) for hook in hooks)
+
+    @property
+    def may_draw_globally(self) -> bool:
+        """Whether its code may call the likes of `torch.randn`. lnray's own methods take theirs from the seed."""
+        return not type(self).__module__.startswith("lnray.")
 
     def data_obstacle(self, data: Description, noise: Noise) -> str | None:
         """Why it cannot run on this data with this noise, if it cannot."""

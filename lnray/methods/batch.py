@@ -43,8 +43,8 @@ class Run:
     epochs: int
     batch_sizes: list[int]
     networks: int
-    epsilon: Tensor
-    transition: Tensor
+    epsilon: Tensor = field(repr=False, compare=False)
+    transition: Tensor = field(repr=False, compare=False)
     streams: list[tuple[int, str]]
     errors: dict[int, BaseException] = field(default_factory=dict)
     """Put a member's exception here to fail its trial alone."""

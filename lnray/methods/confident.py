@@ -34,7 +34,8 @@ class CrossValidation(Prerequisite):
         return self.folds
 
     def spec(self, method: Method) -> Any:
-        return [self.folds, method.revision, method.spec().get("_source")]
+        """Methods share it unless they train with a loss of their own."""
+        return [self.folds, method.revision, method.spec() if method.needs_gradients else None]
 
     def compute(self, learner: Learner, tasks: Sequence[Task], method: Method) -> list[np.ndarray]:
         outputs = [np.zeros((len(task.labels), task.classes), np.float32) for task in tasks]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field, PlainSerializer, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from torch import Tensor
 
 from lnray.methods.base import Method, Prerequisite
@@ -12,21 +12,25 @@ from lnray.methods.batch import Batch, Run, State
 from lnray.methods.estimated import estimate_if, estimated_noise
 
 
-def _share_or_estimated(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _share_or_name(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
         return validate(value)
     except ValidationError:
-        raise ValueError(f'expected a number from 0 to 1, or "estimated", not {value!r:.80}') from None
+        raise ValueError(f'expected a number from 0 to 1, "estimated" or "true_rate", not {value!r:.80}') from None
 
 
-_ForgetRate = Annotated[float, Field(ge=0, le=1)] | Literal["estimated"] | None
+_ForgetRate = Annotated[
+    Annotated[float, Field(ge=0, le=1)] | Literal["estimated", "true_rate"],
+    WrapValidator(_share_or_name),
+    PlainSerializer(lambda rate: None if rate == "true_rate" else rate),  # the trial's ε says it already
+]
 
 
 class CoTeaching(Method):
     """Two networks. Each learns from the samples on which the other has the smallest loss."""
 
-    forget_rate: Annotated[_ForgetRate, WrapValidator(_share_or_estimated)] = None
-    """The share of each batch that is dropped, or "estimated". By default the method is told the true noise rate."""
+    forget_rate: _ForgetRate = "estimated"
+    """The share of each batch that is dropped: a number, the "estimated" noise rate, or the "true_rate"."""
     ramp: float = Field(0.05, ge=0, le=1)
     """The share of training over which that rises from 0: 10 of 200 epochs."""
 
@@ -34,13 +38,13 @@ class CoTeaching(Method):
 
     @property
     def told_noise(self) -> bool:  # type: ignore[override]
-        return self.forget_rate is None
+        return self.forget_rate == "true_rate"
 
     def prerequisites(self) -> Mapping[str, Prerequisite]:
         return estimate_if(self.forget_rate == "estimated")
 
     def _rate(self, run: Run) -> Tensor:
-        if self.forget_rate is None:
+        if self.forget_rate == "true_rate":
             return run.epsilon
         if self.forget_rate == "estimated":
             return estimated_noise(run)[0]

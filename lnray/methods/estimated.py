@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from lnray.datasets.data import Description
+from lnray.features import encoder_for
 from lnray.learners.base import Demand, Learner
 from lnray.learners.task import Task
 from lnray.methods.base import Method, Prerequisite
@@ -23,6 +24,9 @@ class EstimateNoise(Prerequisite):
 
     def demand(self, data: Description) -> Demand:
         return Demand(pack_bytes=64 * data.rows, seconds=0.5 + 2e-7 * data.rows * data.width)
+
+    def encoder(self, data: Description) -> dict[str, Any] | None:
+        return encoder_for(data)
 
     def spec(self, method: Method) -> Any:
         """The same whichever method asks."""

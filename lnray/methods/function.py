@@ -1,7 +1,6 @@
 """A user's plain loss function as a method."""
 
 import inspect
-import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
@@ -10,24 +9,17 @@ import torch
 from pydantic import ConfigDict, PrivateAttr
 from torch import Tensor
 
-from lnray.components.identity import canonical
+from lnray.components.randomness import seed_globals
 from lnray.errors import InputError
 from lnray.methods.base import Batch, Method, Run, State
 
-_MAX_SPELLINGS = 64
 
-
-def _spellings(value: Any) -> list[Any]:
-    """Ways to write a value's whole numbers, as 2 or as 2.0. The first has no decimal points, and the last has all."""
+def _whole_as_int(value: Any) -> Any:
     if isinstance(value, dict):
-        return [dict(zip(value, items, strict=True)) for items in _spellings(list(value.values()))]
+        return {key: _whole_as_int(item) for key, item in value.items()}
     if isinstance(value, list):
-        each = [_spellings(item) for item in value]
-        mixed = itertools.islice(itertools.product(*each), _MAX_SPELLINGS)
-        return [*map(list, mixed), [ways[-1] for ways in each]]
-    if type(value) in (int, float) and abs(value) < 2**53 and value == int(value):
-        return [int(value), float(value)]
-    return [value]
+        return [_whole_as_int(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class LossFunction(Method):
@@ -56,21 +48,7 @@ class LossFunction(Method):
 
     def spec(self) -> dict[str, Any]:
         """2 and 2.0 are one trial. The function gets a float if its default is one, and otherwise what was written."""
-        written = super().spec()
-        return written | _spellings(self._untyped(written))[0]
-
-    def stored_specs(self) -> list[dict[str, Any]]:
-        """The first release put whole numbers into the id as they were written."""
-        written = super().spec()
-        specs = [written, *(written | options for options in _spellings(self._untyped(written)))]
-        distinct = {canonical(spec): spec for spec in specs}
-        return list(distinct.values()) if len(distinct) > 1 else []
-
-    def _untyped(self, spec: dict[str, Any]) -> dict[str, Any]:
-        """The options that have no float as their default."""
-        parameters = inspect.signature(self._function).parameters
-        defaults = {key: getattr(parameters.get(key), "default", None) for key in self.model_extra or {}}
-        return {key: spec[key] for key, default in defaults.items() if not isinstance(default, float)}
+        return _whole_as_int(super().spec())
 
     def changes(self) -> dict[str, Any]:
         return super().changes() | (self.model_extra or {})
@@ -80,12 +58,10 @@ class LossFunction(Method):
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         losses, function, options = [], self._function, self.model_extra or {}
-        device, seeds = batch.run.device, state["seeds"][:, batch.step].tolist()
-        generators = [torch.default_generator, *(torch.cuda.default_generators if device.type == "cuda" else ())]
+        seeds = state["seeds"][:, batch.step].tolist()
         for member, (logits, labels) in enumerate(zip(batch.logits.mT, batch.labels, strict=True)):
             if member not in batch.run.errors:
-                for generator in generators:  # a function that draws random numbers must not feel its pack
-                    generator.manual_seed(seeds[member])
+                seed_globals(seeds[member])  # a function that draws random numbers must not feel its pack
                 try:
                     losses.append(self._checked(function(logits.contiguous(), labels, **options), labels))
                     continue

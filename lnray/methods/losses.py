@@ -61,8 +61,8 @@ class NormalisedPlusReverse(Method):
 class Forward(Method):
     """Forward correction (Patrini et al. 2017) with the transition matrix T: −log (probabilities·T)."""
 
-    matrix: Literal["realized", "estimated"] = added_option("realized")
-    """The method is told the realised T, or estimates T from the noisy labels."""
+    matrix: Literal["realized", "estimated"] = added_option("estimated", before="realized")
+    """The method estimates T from the noisy labels, or is told the realised T."""
 
     @property
     def told_noise(self) -> bool:  # type: ignore[override]

@@ -13,4 +13,3 @@ MODELS = Registry(
         "timm": "lnray.models.zoo:TimmClassifier",
     },
 )
-DEFAULT_MODELS = {"gaussian": "mlp", "vectors": "mlp", "images": "resnet32"}

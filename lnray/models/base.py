@@ -81,10 +81,6 @@ class Model(Component):
         """[mean and deviation, 3] of the colours, out of 255, to scale images by in place of the training split's."""
         return None
 
-    def training_warning(self, options: Train) -> str | None:
-        """What a user should hear before it trains with these options."""
-        return None
-
     def without_pretraining(self) -> Self:
         """The same model, quick to build, for when its starting weights don't matter."""
         return self

@@ -1,7 +1,9 @@
 """Any classifier that follows scikit-learn's conventions."""
 
 import inspect
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +18,7 @@ from lnray.learners.base import Learner
 from lnray.learners.estimators import EstimatorLearner, is_thread_count
 from lnray.learners.options import Train
 from lnray.models.base import Model
-from lnray.models.mlp import input_source
+from lnray.models.mlp import input_source, input_spec
 
 _EXTRAS = ("xgboost", "lightgbm")
 
@@ -37,12 +39,36 @@ def _without_threads(params: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if not is_thread_count(name)}
 
 
+def _check_booster(step: Any) -> None:
+    """LightGBM and XGBoost take any keyword, and pass over those that they don't know."""
+    libraries = {base.__module__.partition(".")[0] for base in type(step).__mro__}
+    if "lightgbm" in libraries and hasattr(step, "get_params"):
+        from lightgbm.basic import _ConfigAliases
+
+        known = {name for names in _ConfigAliases._get_all_param_aliases().values() for name in names}
+        known |= inspect.signature(type(step)).parameters.keys() | {"class_weight", "importance_type"}
+        unused = [name for name in step.get_params() if name not in known]
+    elif "xgboost" in libraries and getattr(step, "kwargs", None):
+        known, unused = set(type(step)().get_params()), _unused_by_xgboost(step)
+    else:
+        return
+    if unused:
+        raise InputError(f"params: {unknown(unused[0], sorted(known.difference(unused)))}")
+
+
+def _unused_by_xgboost(classifier: Any) -> list[str]:
+    """It names them only in a warning, as it trains."""
+    from sklearn.base import clone
+
+    with warnings.catch_warnings(record=True) as caught, suppress(Exception):
+        warnings.simplefilter("always")
+        clone(classifier).set_params(n_estimators=1).fit([[0], [1]], [0, 1])
+    messages = " ".join(str(warning.message) for warning in caught if "are not used" in str(warning.message))
+    return [name for name in classifier.kwargs if f'"{name}"' in messages]
+
+
 def _source(entry: Any, info: ValidationInfo) -> FeatureSource | None:
     return None if entry is None else input_source(entry, info)
-
-
-def _vectors_spec(source: FeatureSource | None) -> dict[str, Any] | None:
-    return None if source is None else source.vectors_spec()
 
 
 class Estimator(Model):
@@ -54,7 +80,7 @@ class Estimator(Model):
     """Its arguments. A name such as svc__C is set on that step of a pipeline."""
     scale: bool = True
     """Standardise the inputs on the training split."""
-    features: Annotated[FeatureSource | None, PlainValidator(_source), PlainSerializer(_vectors_spec)] = None
+    features: Annotated[FeatureSource | None, PlainValidator(_source), PlainSerializer(input_spec)] = None
     """Frozen features to take in place of the inputs, written as on the features axis."""
 
     train_options = ("class_weights",)
@@ -80,11 +106,8 @@ class Estimator(Model):
             package = self.estimator.partition(":")[0].partition(".")[0]
             if package in _EXTRAS and find_spec(package) is None:
                 raise InputError(f"{package} is not installed. pip install 'lnray[boosting]' brings it")
-            factory, code = usercode.load(self.estimator, self._base)
-            is_users = (
-                ".py:" in self.estimator or package == "__main__" or "lnray_user_" in getattr(factory, "__module__", "")
-            )
-            self._loaded = factory, code if is_users else None
+            code = usercode.load(self.estimator, self._base)
+            self._loaded = code.target, None if code.is_library else code.fingerprint(self.params)
         return self._loaded
 
     @property
@@ -108,6 +131,8 @@ class Estimator(Model):
                 classifier._validate_params()
             except ValueError as error:
                 raise InputError(f"params: {error}") from None
+        for step in (classifier, *classifier.get_params().values()):
+            _check_booster(step)
 
     def classifier(self, seed: int) -> Any:
         """A new, unfitted classifier. Each of its steps that has no `random_state` of its own gets the seed."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lnray.datasets.data import Data, moments, scale
+from lnray.datasets.data import Data
+from lnray.datasets.scaling import fit_scaling, scale
 from lnray.errors import blaming
 from lnray.features.base import Embed, FeatureSource
 from lnray.features.cache import embed_cached
@@ -18,21 +19,18 @@ def model_inputs(model: Model | None, data: Data, embed: Embed) -> dict[str, np.
 def inputs_and_scaling(
     model: Model | None, data: Data, embed: Embed
 ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-    """`model_inputs`, and the means and deviations [2, width] with which `new_inputs` standardises, if it does."""
+    """`model_inputs`, and the means and divisors [2, width] with which `new_inputs` standardises, if it does."""
     inputs = {name: split.inputs for name, split in data.splits.items()}
     features = model.input_features() if model else None
     if data.kind == "images" and not features and not (model and model.flattens_inputs):
         return inputs, None
-    if model and features:
+    if model and features and type(features) is not Raw:
         with blaming(f"model: {model.name}: {features.name}"):
             inputs = features.vectors(data, embed)
-    inputs, scaling = {name: _flat(array) for name, array in inputs.items()}, None
-    if model is None or model.scales_inputs:
-        scaling = np.stack(moments(inputs["train"]))
-        inputs = {name: scale(array, *scaling) for name, array in inputs.items()}
-    if type(features) is Raw:  # its vectors are standardised already, so that is the step that counts
-        scaling = np.stack(moments(_flat(data.train.inputs)))
-    return inputs, scaling
+    if model and not model.scales_inputs and type(features) is not Raw:
+        return {name: _flat(array) for name, array in inputs.items()}, None
+    scaling = fit_scaling(inputs["train"])
+    return {name: scale(array, *scaling) for name, array in inputs.items()}, scaling
 
 
 def embeds_new_samples(features: FeatureSource) -> bool:

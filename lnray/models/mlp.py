@@ -23,7 +23,7 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], OneOrMore
 
 
 class Mlp(Model):
-    """A multilayer perceptron on standardised inputs; by default the paper's."""
+    """A multilayer perceptron on standardised inputs: the paper's, or without `hidden` one that suits the data."""
 
     hidden: Widths = (10, 10)
     activation: Literal["tanh", "relu"] = "tanh"
@@ -65,14 +65,14 @@ def input_source(entry: Any, info: ValidationInfo) -> FeatureSource:
     return source
 
 
-def _vectors_spec(source: FeatureSource) -> dict[str, Any]:
-    return source.vectors_spec()
+def input_spec(source: FeatureSource | None) -> dict[str, Any] | None:
+    return None if source is None else source.vectors_spec() | {"_scaling": "blocks"}
 
 
 class Probe(Mlp):
     """A linear or MLP head on a frozen feature source."""
 
-    features: Annotated[FeatureSource, PlainValidator(input_source), PlainSerializer(_vectors_spec)] = "resnet50"  # type: ignore[assignment]
+    features: Annotated[FeatureSource, PlainValidator(input_source), PlainSerializer(input_spec)] = "resnet50"  # type: ignore[assignment]
     """Written as on the features axis, which it is independent of."""
     hidden: Widths = ()
 

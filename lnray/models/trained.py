@@ -20,7 +20,7 @@ from lnray.models.base import Model
 from lnray.models.inputs import model_inputs
 
 _DEFAULT_MODEL = {"name": "mlp", "hidden": [64]}
-_DEFAULT_RECIPE = {"steps": 2000}
+_DEFAULT_RECIPE = {"epochs": 25}  # as for the authors of pmd, whose three types need a model that is still unsure
 
 
 def _model(entry: Any, info: ValidationInfo) -> Model | None:
@@ -31,7 +31,7 @@ class Trained(FittedSource):
     """The probabilities of a model that is fitted on the clean training labels."""
 
     model: Annotated[Model | None, PlainValidator(_model), PlainSerializer(lambda model: model and model.spec())] = None
-    """Written as on the model axis. Default: an MLP with 64 hidden units, trained for 2,000 steps."""
+    """Written as on the model axis. Default: an MLP with 64 hidden units, trained for 25 epochs."""
     train: dict[str, Any] = Field(default_factory=dict)
     """Training options, over the model's own. The sweep's `train` does not reach this model."""
     seed: NonNegativeInt = 0

@@ -1,6 +1,6 @@
 """timm's classifiers."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import timm
@@ -8,9 +8,10 @@ from pydantic import AfterValidator, Field
 from torch import nn
 
 from lnray.features.pretrained import create, timm_name
-from lnray.learners.options import Train
 from lnray.models.base import Model
 from lnray.models.resnet import IMAGE_RECIPE
+
+FINE_TUNING_RECIPE = {"lr": 2e-4, "batch_size": 32, "epochs": 10, "schedule": "cosine", "augment": "crop"}
 
 
 class TimmClassifier(Model):
@@ -22,24 +23,20 @@ class TimmClassifier(Model):
     """Enlarge the images to this many pixels a side, on the device."""
 
     accepts = ("images",)
-    recipe: ClassVar[dict[str, Any]] = IMAGE_RECIPE
+
+    @property
+    def recipe(self) -> dict[str, Any]:  # type: ignore[override]
+        return FINE_TUNING_RECIPE if self.pretrained else IMAGE_RECIPE
 
     def spec(self) -> dict[str, Any]:
-        """The first release scaled a pretrained network's images by the training split's colours."""
-        return super().spec() | ({"_corrections": ["normalisation"]} if self.pretrained else {})
+        """The colours of its weights are a part of the model."""
+        channels = self.channels()
+        return super().spec() | ({} if channels is None else {"_channels": channels.round(3).tolist()})
 
     def channels(self) -> np.ndarray | None:
         """Those that the weights were trained with."""
         config = timm.get_pretrained_cfg(self.model)
         return 255 * np.array([config.mean, config.std]) if self.pretrained and config else None
-
-    def training_warning(self, options: Train) -> str | None:
-        if self.pretrained and options.lr >= 0.1:
-            return (
-                f"{self.model} is pretrained, but a rate of {options.lr:g} is meant for training from scratch. To "
-                "fine-tune it, try train: {optimizer: adam, lr: 0.001, weight_decay: 0, schedule: cosine, epochs: 10}"
-            )
-        return None
 
     def without_pretraining(self) -> Self:
         return self.model_copy(update={"pretrained": False})

@@ -27,7 +27,8 @@ class FlipRule:
 
     destination [n, c]: weights of the classes that a flip may land on. The true class's is ignored.
     log_keep_weight [n]: keep with probability min(1, a·w), where a makes the mean flip probability ε.
-    log_flip_weight [n]: flip with probability min(1, a·w), likewise.
+    rank_by [n]: with r its rank within the class, from 0 to 1, flip with probability min(1, a·(1 − r)). Each class has
+        its own a, and so flips at ε.
     flip_probability [n]: for rules that set it themselves. With none of these, every sample flips with probability ε.
     expected_flip: the mean of a `flip_probability` that is itself random, which is all that the oracle can know.
     """
@@ -36,7 +37,7 @@ class FlipRule:
     log_keep_weight: np.ndarray | None = None
     flip_probability: np.ndarray | None = None
     expected_flip: float | None = None
-    log_flip_weight: np.ndarray | None = None
+    rank_by: np.ndarray | None = None
 
 
 class Noise(Component):

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lnray.components.identity import stream
+from lnray.components.randomness import seeded
 from lnray.errors import InputError
-from lnray.features.scores import ClassScores
+from lnray.features.scores import ROUNDING, ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
 
 _HUGE = 1e300
@@ -38,6 +39,7 @@ class Flips:
     flip: np.ndarray
     destination: np.ndarray
     scale: np.ndarray | None
+    rank_by: np.ndarray | None = None
 
     def eta(self) -> np.ndarray:
         """[n, c]: the probability of each observed label."""
@@ -50,13 +52,13 @@ def _checked(rule: FlipRule, scores: ClassScores) -> FlipRule:
     if not isinstance(rule, FlipRule):
         raise InputError(f"rule() must return lnray.FlipRule, not {type(rule).__name__}")
     shape = (len(scores.labels), scores.classes)
-    for_each_sample = dict.fromkeys(("log_keep_weight", "log_flip_weight", "flip_probability"), shape[:1])
+    for_each_sample = dict.fromkeys(("log_keep_weight", "rank_by", "flip_probability"), shape[:1])
     for name, expected in ({"destination": shape} | for_each_sample).items():
         values = getattr(rule, name)
         if values is not None and (np.shape(values) != expected or np.isnan(values).any()):
             raise InputError(f"the rule's {name} must have shape {expected} and no NaN; it has {np.shape(values)}")
-    if rule.log_flip_weight is not None and (rule.log_keep_weight is not None or rule.flip_probability is not None):
-        raise InputError("a rule with a log_flip_weight can have neither a log_keep_weight nor a flip_probability")
+    if rule.rank_by is not None and (rule.log_keep_weight is not None or rule.flip_probability is not None):
+        raise InputError("a rule with a rank_by can have neither a log_keep_weight nor a flip_probability")
     destination = np.where(scores.is_true, 0.0, rule.destination).astype(np.float64, copy=False)
     total = destination.sum(axis=1)
     given = rule.flip_probability
@@ -68,31 +70,53 @@ def _checked(rule: FlipRule, scores: ClassScores) -> FlipRule:
     return replace(rule, destination=destination)
 
 
+def _rule_of(noise: Noise, scores: ClassScores, setting: Setting) -> FlipRule:
+    """A user's rule may draw global random numbers, which must follow from the seed too."""
+    if type(noise).__module__.startswith("lnray."):
+        return noise.rule(scores, setting)
+    with seeded(int(stream(setting.seed, "rule", setting.split).integers(2**63))):
+        return noise.rule(scores, setting)
+
+
+def _ranks(values: np.ndarray, labels: np.ndarray, known: np.ndarray, known_labels: np.ndarray) -> np.ndarray:
+    """[n]: the share of its class's `known` values that lie below each value. Tied ones count a half."""
+    ranks = np.empty(len(values))
+    for k in np.unique(labels):
+        ordered, own = np.sort(known[known_labels == k]), values[labels == k]
+        slack = ROUNDING * np.abs(own)
+        below, up_to = ordered.searchsorted(own - slack, "left"), ordered.searchsorted(own + slack, "right")
+        ranks[labels == k] = np.minimum(below + up_to, 2 * len(ordered) - 1) / (2 * len(ordered))
+    return ranks
+
+
 def flips(noise: Noise, scores: ClassScores, setting: Setting, like: Flips | None = None) -> Flips:
     """Apply a noise model, before any shuffle. With `like`, apply the rule that was solved on that split."""
     scores = replace(scores, tie_seed=(setting.seed, setting.split))
-    rule = _checked(noise.rule(scores, setting), scores)
-    labels, given = scores.labels, rule.flip_probability
-    weighs_flips = rule.log_flip_weight is not None
-    log_weight = rule.log_flip_weight if weighs_flips else rule.log_keep_weight
-    if like is not None and rule.expected_flip is not None:
+    rule = _checked(_rule_of(noise, scores, setting), scores)
+    labels, given, log_weight = scores.labels, rule.flip_probability, rule.log_keep_weight
+    is_ranked = rule.rank_by is not None
+    if rule.rank_by is not None:
+        known = (rule.rank_by, labels) if like is None or like.rank_by is None else (like.rank_by, like.labels)
+        log_weight = np.log1p(-_ranks(rule.rank_by, labels, *known))
+    elif like is not None and rule.expected_flip is not None:
         given, log_weight = np.full(len(labels), setting.epsilon if noise.balance else rule.expected_flip), None
     elif given is not None and noise.balance:
         log_weight = np.log(np.maximum(1 - given, 1e-300))
     if log_weight is None:
         flip = np.full(len(labels), setting.epsilon) if given is None else given
         return Flips(labels, flip.astype(np.float64), rule.destination, None)
+
     log_weight = np.clip(log_weight.astype(np.float64), -_HUGE, _HUGE)
     if like is not None and like.scale is not None:
         scale = like.scale
     else:
-        rest = 1 - setting.epsilon if weighs_flips else setting.epsilon
+        rest = 1 - setting.epsilon if is_ranked else setting.epsilon
         scale = np.tile(solve_scale(log_weight, rest), (scores.classes, 1))
-        for k in np.unique(labels) if noise.balance else ():
+        for k in np.unique(labels) if noise.balance or is_ranked else ():
             scale[k] = solve_scale(log_weight[labels == k], rest)
     weighted = np.exp(np.minimum(log_weight - scale[labels, 0] + scale[labels, 1], 0))
-    flip = weighted if weighs_flips else 1 - weighted
-    return Flips(labels, flip * rule.destination.any(axis=1), rule.destination, scale)
+    flip = weighted if is_ranked else 1 - weighted
+    return Flips(labels, flip * rule.destination.any(axis=1), rule.destination, scale, rule.rank_by)
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from lnray.noise.base import FlipRule, Noise, Setting
 
 
 class PartDependent(Noise):
-    """A random flip rate for each sample, and a destination from a random projection of its features."""
+    """A random flip rate for each sample, and a destination from a random projection of its inputs."""
 
     deviation: PositiveFloat = 0.1
     """Of the normal around ε, truncated to 0–1, that the flip rates come from."""
-    pixels: bool = added_option(False)
-    """Xia et al.'s own form: project the inputs, scaled to 0–1 and not centred, in place of the features."""
+    pixels: bool = added_option(True, before=False)
+    """Project the inputs, scaled to 0–1 and not centred, as Xia et al. do. With false, the feature source's vectors."""
 
     uses_vectors = True
     uses_confidence = False
@@ -37,7 +37,7 @@ class PartDependent(Noise):
         if not self.pixels:
             return self
         if data.train.inputs.size == 0:
-            raise InputError("pixels: true needs the inputs themselves")
+            raise InputError("it projects the inputs, so give those")
         bound = self.model_copy()
         bound._inputs = {name: split.inputs.reshape(len(split.inputs), -1) for name, split in data.splits.items()}
         if is_images(data.train.inputs):

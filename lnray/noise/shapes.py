@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from lnray.features.scores import ClassScores
+from lnray.features.scores import ClassScores, are_tied
 from lnray.noise.base import FlipRule, Noise, Setting
 
 
-def _nearest(scores: ClassScores, distance: np.ndarray, spread: int) -> np.ndarray:
-    """[n, c]: True at each sample's `spread` nearest classes besides its own, by `distance` [n, c]."""
-    return scores.lowest(np.where(scores.is_true, np.inf, distance), spread)
+def _nearest_classes(scores: ClassScores, spread: int) -> np.ndarray:
+    """[n, c]: True at the `spread` classes whose centres are nearest to that of each sample's own class."""
+    return scores.lowest(np.where(scores.is_true, np.inf, scores.class_distance[scores.labels]), spread)
 
 
 class Uniform(Noise):
@@ -27,17 +27,21 @@ class ClassDependent(Noise):
     uses_confidence = False
 
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule:
-        return FlipRule(_nearest(scores, scores.class_distance[scores.labels], setting.spread))
+        return FlipRule(_nearest_classes(scores, setting.spread))
 
 
-class FeatureDependent(Noise):
-    """Any sample, to the `spread` other classes whose centres are nearest to that sample (section 5)."""
+class FeatureDependent(ClassDependent):
+    """To the same classes as `class`, but the samples nearest to their centres flip first (section 5)."""
 
-    uses_spread = True
-    uses_confidence = False
+    revision: int = 2
 
     def rule(self, scores: ClassScores, setting: Setting) -> FlipRule:
-        return FlipRule(_nearest(scores, scores.log_prior - scores.log_posterior, setting.spread))
+        destination = _nearest_classes(scores, setting.spread)
+        between = scores.class_distance[scores.labels]
+        farthest = between.max(axis=1, where=destination, initial=-np.inf, keepdims=True)
+        # A class that lost a tie counts too, so that where a sample would go has no bearing on whether it does.
+        candidates = destination | (are_tied(between, farthest) & ~scores.is_true)
+        return FlipRule(destination, rank_by=scores.distance.min(axis=1, where=candidates, initial=np.inf))
 
 
 class UniformX(Noise):

@@ -1,9 +1,9 @@
 """Whole files under one root, on disk or behind a URI."""
 
+import copy
 import os
 import re
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,8 +15,11 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lnray.errors import InfrastructureError
+from lnray_analysis.files import write_whole
 
 DRAFTS = ".lnray-drafts"
+ID, UNIQUE = "[0-9a-f]{20}", "[0-9a-f]{32}"
+"""The patterns of a job's id, and of a name that is drawn at random."""
 READ_PAUSES = (0.5, 1, 2)
 """The seconds to wait before each further try at a file that could not be read."""
 
@@ -48,6 +51,7 @@ class Files:
             self.location = str(Path(self.location).expanduser().absolute())
             self.system, self.root = fs.LocalFileSystem(), self.location
         self.on_disk = isinstance(self.system, fs.LocalFileSystem)
+        self._drafts = Path(self.path(DRAFTS))
 
     def __str__(self) -> str:
         return self.root if self.on_disk else _shown(self.location)
@@ -60,6 +64,11 @@ class Files:
         """Several at a time, since an object store answers slowly."""
         with ThreadPoolExecutor(2 if self.on_disk else 16) as pool:
             return list(pool.map(action, names))
+
+    def inside(self, folder: str) -> "Files":
+        inner = copy.copy(self)
+        inner.root = self.path(folder)
+        return inner
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -74,12 +83,16 @@ class Files:
         start = len(self.path(folder)) + 1
         return sorted(info.path[start:] for info in found if not info.base_name.startswith((".", "_")))
 
+    def own_names(self, folder: str, pattern: str) -> list[str]:
+        """Those that are named as lnray names its files there. Any other is the user's."""
+        return [name for name in self.names(folder) if re.fullmatch(pattern, name)]
+
     def read(self, name: str) -> bytes:
         """Network storage fails now and then, so an error is believed only if it lasts."""
         for pause in READ_PAUSES:
             try:
                 return self._read_once(name)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
                 raise
             except OSError:
                 time.sleep(pause)
@@ -94,17 +107,7 @@ class Files:
             with self.system.open_output_stream(self.path(name), compression=None) as stream:
                 stream.write(content)
             return
-        draft, target = Path(self.path(f"{DRAFTS}/{uuid.uuid4().hex}")), Path(self.path(name))
-        for folder in (draft.parent, target.parent):
-            folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(Path(self.path(name)), content, self._drafts)
 
     def move(self, name: str, target: str) -> None:
         """On disk this works even when the disk is full."""
@@ -118,5 +121,5 @@ class Files:
 
     def clear_drafts(self) -> None:
         """Those of writers that died."""
-        for name in self.names(DRAFTS):
+        for name in self.own_names(DRAFTS, UNIQUE):
             self.remove(f"{DRAFTS}/{name}")

@@ -3,10 +3,15 @@
 import hashlib
 import json
 import os
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,14 +19,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lnray.errors import InfrastructureError, InputError, listing
-from lnray.store.files import Files
+from lnray.store.files import ID, UNIQUE, Files
 from lnray.store.formats import format_1, upgraded
 from lnray.store.schema import FORMAT_VERSION, SIDE_TABLES, TABLES
 
 MARKER = "lnray.json"
 EMPTY = "000000-schema.parquet"
 PATIENCE_SECONDS = 300
-_OWN_FOLDERS = (*TABLES, "launches", "staging", "shared", "checkpoints", "report", "damaged")
+_OWN_NAME = rf"{UNIQUE}\.parquet|{EMPTY}"
+_POINTS_KEY = b"lnray.points"
 
 T = TypeVar("T")
 
@@ -69,14 +75,38 @@ def among(table: pa.Table, trial_ids: Any) -> pa.ChunkedArray:
     return pc.is_in(table["trial_id"], value_set=pa.array(trial_ids, pa.string()))
 
 
-@dataclass(frozen=True)
+def ids_of(rows: pa.Table) -> set[str]:
+    return set(rows["trial_id"].unique().to_pylist())
+
+
+def table_files(tables: Mapping[str, pa.Table], with_points: Iterable[str]) -> dict[str, bytes]:
+    """New files for these rows, in the order to write them: a trial is finished once its result is there.
+
+    The results file lists the trials that have points, since nothing in their rows would show that those are lost.
+    """
+    name = f"{uuid.uuid4().hex}.parquet"
+    metadata = {_POINTS_KEY: json.dumps(sorted(with_points))}
+    return {
+        f"{table}/{name}": to_parquet(tables[table].replace_schema_metadata(metadata if table == "results" else None))
+        for table in (*SIDE_TABLES, "results", "failures")
+        if len(tables.get(table, ()))
+    }
+
+
+@dataclass
 class Scan:
-    """All rows, the same by file name, and the paths of the files that are damaged or in an earlier format."""
+    """A table's rows, each trial's once, and the paths of the files that are worth a word."""
 
     rows: pa.Table
-    parts: dict[str, pa.Table]
-    damaged: list[str]
-    outdated: list[str]
+    damaged: list[str] = field(default_factory=list)
+    """Named as lnray's, but not readable as that table."""
+    foreign: list[str] = field(default_factory=list)
+    """The same, under any other name."""
+    repeating: list[str] = field(default_factory=list)
+    """With trials that an earlier file has, such as a sync tool's copies."""
+    outdated: list[str] = field(default_factory=list)
+    """lnray's, in an earlier format."""
+    with_points: set[str] = field(default_factory=set)
 
 
 class Store:
@@ -85,6 +115,11 @@ class Store:
 
     def __str__(self) -> str:
         return str(self.files)
+
+    @property
+    def path(self) -> Path | None:
+        """None behind a URI."""
+        return Path(self.files.root) if self.files.on_disk else None
 
     def exists(self) -> bool:
         """Whether this is a results folder already. One in a newer format is refused."""
@@ -111,9 +146,7 @@ class Store:
         return version if isinstance(version, int) and version > 0 else None
 
     def _format_of_results(self) -> int | None:
-        if not self.files.exists("results"):
-            return None
-        for name in self.parts("results"):
+        for name in self.files.own_names("results", _OWN_NAME) if self.files.exists("results") else ():
             if (rows := self.stored(f"results/{name}")) is not None:
                 return FORMAT_VERSION if rows.schema.equals(TABLES["results"]) else 1
         return None
@@ -129,53 +162,64 @@ class Store:
     def create(self) -> None:
         with writing(self):
             if not self.exists():
-                if taken := [name for name in _OWN_FOLDERS if self.files.names(name, recursive=True)]:
-                    raise InputError(f"{self} already has its own {listing(taken)}, which lnray would write over")
                 self.write_marker()
             for table, schema in TABLES.items():  # so that pandas can read each table before it has a row
                 if self.format() == FORMAT_VERSION and not self.files.exists(f"{table}/{EMPTY}"):
                     self.files.write(f"{table}/{EMPTY}", to_parquet(schema.empty_table()))
 
-    def parts(self, table: str) -> list[str]:
-        return [name for name in self.files.names(table) if name.endswith(".parquet")]
-
     def scan(self, table: str, columns: Sequence[str] | None = None) -> Scan:
-        """Read a table. Every page is checked, whatever the columns."""
-        names, schema = self.parts(table), TABLES[table]
-        if table in SIDE_TABLES:
-            names = sorted(set(names).intersection(self.parts("results")))
-
-        outdated = []
+        """Read all that can be read of a table, lnray's own files first. All pages are checked, in any column."""
+        schema = TABLES[table]
+        names = sorted(self.files.names(table), key=lambda name: not re.fullmatch(_OWN_NAME, name))
+        scan = Scan(schema.empty_table().select(columns or schema.names))
 
         def read(name: str) -> pa.Table | None:
-            rows = self.stored(f"{table}/{name}")
+            rows = self.stored(f"{table}/{name}") if ".parquet" in name else None
             if rows is not None and not rows.schema.equals(schema):
-                outdated.append(f"{table}/{name}")
-                needs_matrices = "chance_accuracy" in (columns or schema.names)
-                rows = upgraded(rows, schema, self.stored(f"matrices/{name}") if needs_matrices else None)
-            return None if rows is None else rows.select(columns or schema.names)
+                scan.outdated += [f"{table}/{name}"] * bool(re.fullmatch(_OWN_NAME, name))
+                rows = self.upgraded(f"{table}/{name}", rows)
+            return None if rows is None else rows.select(scan.rows.column_names)
 
-        found = dict(zip(names, self.files.each(read, names), strict=True))
-        parts = {name: rows for name, rows in found.items() if rows is not None}
-        rows = pa.concat_tables([schema.empty_table().select(columns or schema.names), *parts.values()])
-        return Scan(rows, parts, [f"{table}/{name}" for name in names if name not in parts], sorted(outdated))
+        parts = [scan.rows]
+        seen: set[str] = set()
+        for name, rows in zip(names, self.files.each(read, names), strict=True):
+            if rows is None:
+                (scan.damaged if re.fullmatch(_OWN_NAME, name) else scan.foreign).append(f"{table}/{name}")
+                continue
+            scan.with_points.update(json.loads((rows.schema.metadata or {}).get(_POINTS_KEY, "[]")))
+            ids = set() if table == "failures" else ids_of(rows)  # a trial may fail many times
+            if repeated := ids & seen:
+                scan.repeating.append(f"{table}/{name}")
+                rows = rows.filter(pc.invert(among(rows, list(repeated))))
+            seen |= ids
+            parts.append(rows)
+        scan.rows = pa.concat_tables(parts)
+        return scan
 
     def stored(self, path: str) -> pa.Table | None:
-        """The rows of a table's file, which may be in `damaged/`, as they were written. None if it is damaged."""
-        schema = TABLES[path.split("/")[-2]]
+        """The rows of a table's file, as they were written. None if it cannot be read as that table."""
+        schema = TABLES[path.partition("/")[0]]
         try:
             return from_parquet(self.files.read(path), schema)
         except FileNotFoundError:  # a launcher has just set it aside
             return schema.empty_table()
 
+    def upgraded(self, path: str, rows: pa.Table) -> pa.Table:
+        """The rows of a file in format 1, in today's."""
+        table, _, name = path.partition("/")
+        return upgraded(rows, TABLES[table], self.stored(f"matrices/{name}") if table == "results" else None)
+
     def read(self, table: str) -> pa.Table:
         scan = self.scan(table)
         if scan.damaged:
-            raise InputError(
-                f"{self} has damaged files: {listing(scan.damaged)}. `lnray resume` mends them, and runs "
-                "again the trials that are lost"
-            )
+            message = f"{self} has damaged files, which are passed over: {listing(scan.damaged)}"
+            warnings.warn(f"{message}. `lnray resume` runs again the trials that are lost", stacklevel=3)
         return scan.rows
+
+    def set_aside(self, path: str) -> None:
+        """Move a file to `damaged/`, where it replaces no other."""
+        targets = (f"damaged/{path}" + f".{number}" * (number > 1) for number in count(1))
+        self.files.move(path, next(target for target in targets if not self.files.exists(target)))
 
     def check_seen(self) -> None:
         """Before a worker writes, since its node may have a disk of its own at this path."""
@@ -197,7 +241,7 @@ class Store:
 
     def output_ids(self) -> list[str]:
         """The prerequisite jobs whose output is stored."""
-        return self.files.names("shared")
+        return self.files.own_names("shared", ID)
 
     def write_output(self, job_id: str, content: bytes) -> None:
         self.write_sealed(f"shared/{job_id}", content)

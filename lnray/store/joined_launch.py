@@ -33,7 +33,7 @@ class JoinedLaunch:
     def of(cls, stores: Sequence[Store]) -> Self:
         launches = [Launch.latest(store) for store in stores]
         record = _joined_record([launch.record() for launch in launches])
-        trials = _in_grid_order([launch.plan().to_pylist() for launch in launches], record["curves"])
+        trials = _in_grid_order([planned_trials(store, False).to_pylist() for store in stores], record["curves"])
         latest = {row["trial_id"] for row in trials}
         rows = (row for store in stores for row in planned_trials(store, everything=True).to_pylist())
         earlier = {row["trial_id"]: row for row in rows if row["trial_id"] not in latest}

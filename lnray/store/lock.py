@@ -23,6 +23,7 @@ from lnray.store.folder import Store, writing
 LEASE = "lease.json"
 RENEW_SECONDS = 3
 EXPIRY_SECONDS = 30
+REREAD_PAUSES = (0.1, 0.2, 0.4)
 
 Confirm = Callable[[], None]
 """Raises InputError if the folder has passed to another launcher."""
@@ -84,7 +85,7 @@ class _Lease:
         self._owner = uuid.uuid4().hex
 
     def take(self, say: Callable[[str], None]) -> None:
-        held = self._read()
+        held = self._read(lambda lease: lease is not None or self._store.files.on_disk)
         if held is None and self._store.files.on_disk:
             self._create()
             return
@@ -109,13 +110,20 @@ class _Lease:
 
     def give_up(self) -> None:
         with suppress(OSError):
-            if _field(self._read(), "owner") == self._owner:
+            if _field(self._read(self._names_me), "owner") == self._owner:
                 self._store.files.remove(LEASE)
 
-    def _read(self) -> bytes | None:
-        with suppress(FileNotFoundError):
-            return self._store.files.read(LEASE)
-        return None
+    def _read(self, is_expected: Callable[[bytes | None], bool]) -> bytes | None:
+        """Network storage may give a part of the file, an old one or none, so a surprise counts only if it lasts."""
+        for pause in (0, *REREAD_PAUSES):
+            time.sleep(pause)
+            try:
+                lease = self._store.files.read(LEASE)
+            except FileNotFoundError:
+                lease = None
+            if is_expected(lease):
+                break
+        return lease
 
     def _content(self) -> bytes:
         holder = {"owner": self._owner, "host": socket.gethostname(), "pid": os.getpid(), "lock": self._lock}
@@ -140,12 +148,14 @@ class _Lease:
     def _wait_for_expiry(self, held: bytes, say: Callable[[str], None]) -> None:
         say(f"{self._store} is leased. Waiting up to {EXPIRY_SECONDS} s to see whether that launcher is alive.")
         deadline = time.monotonic() + EXPIRY_SECONDS
-        while time.monotonic() < deadline and (now := self._read()) is not None:
+        while time.monotonic() < deadline and (now := self._read(lambda lease: lease == held)) is not None:
             if now != held:
                 raise _busy(self._store)
             time.sleep(0.5)
 
     def _is_mine(self) -> bool:
-        """A lease that was deleted or damaged is still that of whoever has the file lock."""
-        owner = _field(self._read(), "owner")
-        return owner == self._owner or (owner is None and self._lock is not None)
+        """A lease that is gone or damaged names no other launcher, so it is still this one's."""
+        return _field(self._read(self._names_me), "owner") in (self._owner, None)
+
+    def _names_me(self, lease: bytes | None) -> bool:
+        return _field(lease, "owner") == self._owner

@@ -8,14 +8,13 @@ import pyarrow.compute as pc
 
 from lnray.errors import InputError
 from lnray.store import saved
-from lnray.store.batches import batch_files
-from lnray.store.folder import Store, among, writing
+from lnray.store.files import ID, UNIQUE
+from lnray.store.folder import Store, among, ids_of, table_files, writing
 from lnray.store.joined_launch import JoinedLaunch
-from lnray.store.launches import open_failures
+from lnray.store.launches import Launch, open_failures
 from lnray.store.lock import exclusive
 from lnray.store.schema import FAILURES, SIDE_TABLES, TABLES
 from lnray.store.staging import Publisher
-from lnray.store.survey import Survey
 
 Tables = dict[str, pa.Table]
 
@@ -42,7 +41,7 @@ def merge(sources: Sequence[Store], out: Store, say: Callable[[str], None]) -> M
     with exclusive(out, say) as confirm, writing(out):
         Publisher(out, "clean_accuracy", say, confirm)  # puts the folder in order, and publishes what is staged
         own = _read(out, say)
-        launch = JoinedLaunch.of([out, *sources] if out.files.names("launches", recursive=True) else sources)
+        launch = JoinedLaunch.of([out, *sources] if Launch.all(out) else sources)
         new, origins, gaps = _new_rows(own, contents)
         new["points"] = _first_seeds(new["points"], own["points"], _joined([own, new], "results"))
         new["failures"] = _new_failures(own, contents, _joined([own, new], "results"))
@@ -50,18 +49,19 @@ def merge(sources: Sequence[Store], out: Store, say: Callable[[str], None]) -> M
         for table in ("results", "failures"):
             new[table] = launch.numbered(new[table], out)
         confirm()
-        for path, content in batch_files({table: rows for table, rows in new.items() if len(rows)}).items():
+        for path, content in table_files(new, ids_of(new["points"])).items():
             out.files.write(path, content)
         launch.write(out)
     return Merged(len(new["results"]), gaps)
 
 
 def _read(store: Store, say: Callable[[str], None]) -> Tables:
-    if faults := Survey(store.require()).faults:
-        raise InputError(f"{store}/{faults[0].path} {faults[0].problem}. `lnray check` says how to mend that")
-    if store.files.names("staging"):
+    if store.require().files.own_names("staging", UNIQUE):
         say(f"Warning: {store} is still running or was cut short, and the last trials that it finished are left out.")
-    return {table: store.read(table).replace_schema_metadata() for table in TABLES}
+    scans = {table: store.scan(table) for table in TABLES}
+    for path in (path for scan in scans.values() for path in scan.damaged):
+        say(f"Warning: {store}/{path} is damaged, and is passed over.")
+    return {table: scan.rows for table, scan in scans.items()}
 
 
 def _joined(contents: Sequence[Tables], table: str) -> pa.Table:
@@ -86,7 +86,9 @@ def _new_rows(own: Tables, contents: Sequence[Tables]) -> tuple[Tables, dict[str
         parts.append({table: rows.filter(among(rows, ids)) for table, rows in tables.items()})
         origins |= dict.fromkeys(ids, position)
         known = found | known
-    return {table: _joined(parts, table) for table in ("results", *SIDE_TABLES)}, origins, gaps
+    new = {table: _joined(parts, table) for table in ("results", *SIDE_TABLES)}
+    lacking = {table: pc.invert(among(rows, own[table]["trial_id"].unique())) for table, rows in new.items()}
+    return {table: rows.filter(lacking[table]) for table, rows in new.items()}, origins, gaps
 
 
 def _first_seeds(points: pa.Table, own_points: pa.Table, results: pa.Table) -> pa.Table:
@@ -110,7 +112,7 @@ def _copy_files(sources: Sequence[Store], out: Store, origins: dict[str, int], o
     wanted: dict[str, Store] = {}
     for position, source in enumerate(sources):
         for folder in ("shared", saved.ENCODERS):
-            wanted |= {f"{folder}/{name}": source for name in source.files.names(folder)}
+            wanted |= {f"{folder}/{name}": source for name in source.files.own_names(folder, ID)}
         for kind in saved.SUFFIXES:
             for id in saved.saved_trials(source, kind):
                 path = saved.path_of(kind, id)

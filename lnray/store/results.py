@@ -7,11 +7,11 @@ import warnings
 import pandas as pd
 
 from lnray.errors import InputError, unknown
-from lnray.store.batches import trials_lacking
-from lnray.store.folder import Store, among
+from lnray.store.folder import Store, among, ids_of
 from lnray.store.launches import open_failures, planned_trials
 from lnray.store.saved import load_predictions
-from lnray.store.schema import METRICS, PLAN, SIDE_TABLES, TABLES
+from lnray.store.schema import METRICS, PLAN, TABLES
+from lnray.store.survey import lacking_rows
 
 
 def check_metric(metric: str) -> str:
@@ -30,20 +30,18 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
     if table not in TABLES:
         raise InputError(f"table: {unknown(table, [*TABLES, 'predictions'])}")
     store = Store(out).require()
+    results = store.scan("results", ["trial_id", "train_loss"]) if table != "results" else None
     rows = store.read(table)
     plan = planned_trials(store, everything).to_pandas().drop_duplicates("trial_id", keep="last")
-    if table == "failures":
-        return open_failures(rows, plan["trial_id"], store.scan("results", ["trial_id"]).rows["trial_id"])
+    if results and table == "failures":
+        return open_failures(rows, plan["trial_id"], results.rows["trial_id"])
     frame = (rows if everything else rows.filter(among(rows, plan["trial_id"]))).to_pandas()
-    # Two launchers behind a URI, whose lease is best effort, could each have published a trial.
-    frame = frame.drop_duplicates(["trial_id", "epoch"] if table == "history" else "trial_id")
-    frame = frame.reset_index(drop=True)
-    if table in SIDE_TABLES:
-        lacking = trials_lacking(store, table) - set(frame["trial_id"].unique())
+    if results:
+        frame = frame[frame["trial_id"].isin(ids_of(results.rows))].reset_index(drop=True)
+        lacking = lacking_rows(results, table, ids_of(rows))
         if count := len(lacking if everything else lacking.intersection(plan["trial_id"])):
-            message = f"{store} has lost the {table} of up to {count:,} trials; `lnray check` says how to mend that"
+            message = f"{store} has lost the {table} of {count:,} trials, which `lnray resume` runs again"
             warnings.warn(message, stacklevel=2)
-    if table != "results":
         return frame
     frame = _with_own_metrics(frame)
     if everything:

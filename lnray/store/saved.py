@@ -1,9 +1,11 @@
 """What `save:` keeps: a file for each trial's predictions, and one for its model."""
 
 import json
+import re
 import shlex
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +17,7 @@ from safetensors import SafetensorError
 from lnray.components.identity import array_digest
 from lnray.datasets.labels import decode
 from lnray.errors import InputError, unknown
+from lnray.store.files import ID
 from lnray.store.folder import Store, from_parquet, to_parquet
 
 Kind = Literal["predictions", "models"]
@@ -53,7 +56,7 @@ def path_of(kind: Kind, trial_id: str) -> str:
 
 
 def saved_trials(store: Store, kind: Kind) -> set[str]:
-    return {name.removesuffix(SUFFIXES[kind]) for name in store.files.names(kind) if name.endswith(SUFFIXES[kind])}
+    return {name.removesuffix(SUFFIXES[kind]) for name in store.files.own_names(kind, ID + re.escape(SUFFIXES[kind]))}
 
 
 def unsaved(store: Store, kinds: Collection[Kind], trial_ids: Iterable[str]) -> dict[str, tuple[Kind, ...]]:
@@ -133,6 +136,23 @@ def has_lost_encoder(store: Store, trial_id: str) -> bool:
     """Whether a trial's model names an encoder that is not there. A damaged model counts too."""
     found = parse_model(store.files.read(path_of("models", trial_id)))
     return found is None or ("encoder" in found[1] and not store.files.exists(found[1]["encoder"]))
+
+
+def damaged_saved_files(store: Store, *, with_models: bool) -> list[str]:
+    """Models can be very large, so they are read only on request."""
+    parsers: dict[str, Callable[[bytes], object]] = {}
+    parsers |= {path_of("predictions", id): parse_predictions for id in saved_trials(store, "predictions")}
+    parsers |= {f"{ENCODERS}/{name}": _parse_encoder for name in store.files.own_names(ENCODERS, ID)}
+    parsers |= {path_of("models", id): parse_model for id in saved_trials(store, "models") if with_models}
+    is_bad = store.files.each(lambda path: parsers[path](store.files.read(path)) is None, list(parsers))
+    return sorted(path for path, bad in zip(parsers, is_bad, strict=True) if bad)
+
+
+def _parse_encoder(content: bytes) -> bytes | None:
+    try:
+        return zlib.decompress(content)
+    except zlib.error:
+        return None
 
 
 def warn_of_differences(kind: Kind, saved: Mapping[str, float], stored: Mapping[str, float]) -> None:

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lnray.errors import InfrastructureError
-from lnray.store.batches import batch_files, withdraw
-from lnray.store.folder import Store, among, from_parquet, retrying, to_parquet, writing
+from lnray.store.files import UNIQUE
+from lnray.store.folder import Store, among, from_parquet, ids_of, retrying, table_files, to_parquet, writing
 from lnray.store.formats import format_1, upgraded
-from lnray.store.recovery import recover
 from lnray.store.schema import FORMAT_VERSION, TABLES
-from lnray.store.survey import Survey
+from lnray.store.survey import Survey, put_in_order
 
 _FORMAT_KEY = b"format"
 _BUNDLE = pa.schema({"table": pa.string(), "rows": pa.large_binary()}, {_FORMAT_KEY: str(FORMAT_VERSION)})
@@ -65,8 +64,8 @@ def finished_trials(store: Store, metric: str) -> Done:
 class Publisher:
     """Use it only while holding the folder's lock, which `confirm` checks before anything is published.
 
-    `failed` has the trials that failed since it was made. `incomplete` has those whose stored rows give way to new
-    ones if they run again, since part of their batch is lost.
+    It adds files and never changes one. Each table gets a trial's rows only if it lacks them, so nothing is doubled.
+    `failed` has the trials that failed since it was made.
     """
 
     def __init__(
@@ -74,10 +73,11 @@ class Publisher:
     ) -> None:
         self.store, self.metric, self.say, self.confirm = store, metric, say, confirm
         with writing(store):
-            survey = recover(store, [*_KEYS, metric], say)
-        self.done: Done = _by_id(survey.finished, metric)
-        self.incomplete = survey.incomplete
+            self.survey = Survey(store, [*_KEYS, metric])
+            put_in_order(store, self.survey, say)
+        self.done: Done = _by_id(self.survey.finished, metric)
         self.failed: set[str] = set()
+        self._present = self.survey.present
         self._held: list[bytes] = []
         self._writes: dict[str, bytes] = {}
         self._spent: list[str] = []
@@ -122,43 +122,40 @@ class Publisher:
             self.say("The store takes writes again.")
         self._refused = False
 
+    def _staged(self) -> dict[str, bytes]:
+        paths = [f"staging/{name}" for name in self.store.files.own_names("staging", UNIQUE)]
+        found = dict(zip(paths, self.store.files.each(self.store.read_sealed, paths), strict=True))
+        for path in [path for path in paths if found[path] is None and self.store.files.exists(path)]:
+            self.say(f"{path} is damaged, and moves to damaged/. Its trials are still to do.")
+            self.store.set_aside(path)
+        return {path: content for path, content in found.items() if content is not None}
+
     def _gather(self) -> None:
-        staged = [f"staging/{name}" for name in self.store.files.names("staging")]
-        found = dict(zip(staged, self.store.files.each(self.store.read_sealed, staged), strict=True))
-        for path in [path for path, content in found.items() if content is None]:
-            self.say(f"{path} is damaged. Its trials are still to do.")
-        contents = [*self._held, *filter(None, found.values())]
-        tables: dict[str, list[pa.Table]] = {table: [] for table in TABLES}
-        done, failed = dict(self.done) if contents else self.done, set(self.failed)
-        for parts in map(_unbundle, contents):
-            repeated = [id for rows in parts.values() for id in set(rows["trial_id"].to_pylist()) if id in done]
-            for table, rows in parts.items():
-                tables[table].append(rows.filter(pc.invert(among(rows, repeated))) if repeated else rows)
-            if "results" in parts:
-                done |= _by_id(tables["results"][-1], self.metric)
-            if "failures" in parts:
-                failed.update(tables["failures"][-1]["trial_id"].to_pylist())
-        failed = {id for id in failed if id not in done}
-        writes = batch_files({table: pa.concat_tables(rows) for table, rows in tables.items() if sum(map(len, rows))})
+        staged = self._staged()
+        if not (staged or self._held):
+            return
+        new: dict[str, list[pa.Table]] = defaultdict(list)
+        done, failed, with_points = dict(self.done), set(self.failed), set()
+        present = {table: set(ids) for table, ids in self._present.items()}
+        for tables in map(_unbundle, [*self._held, *staged.values()]):
+            for table, rows in tables.items():
+                ids = ids_of(rows)
+                repeated = ids & (done.keys() if table == "failures" else present[table])
+                new[table].append(rows.filter(pc.invert(among(rows, list(repeated)))) if repeated else rows)
+                (failed if table == "failures" else present[table]).update(ids)
+                with_points |= ids if table == "points" else set()
+            if "results" in tables:
+                done |= {id: own for id, own in _by_id(tables["results"], self.metric).items() if id not in done}
+        writes = table_files({table: pa.concat_tables(rows) for table, rows in new.items()}, with_points)
         # In one step, so that an interruption cannot leave staged files marked as spent and their rows unwritten.
-        self.done, self.failed, self._writes, self._spent, self._held = done, failed, writes, staged, []
+        state = done, failed - done.keys(), present, writes, list(staged)
+        self.done, self.failed, self._present, self._writes, self._spent, self._held = *state, []
 
     def _flush(self) -> None:
         if self._writes or self._spent:
             self.confirm()
-            self._withdraw_replaced()
         for name in list(self._writes):
             self.store.files.write(name, self._writes[name])
             del self._writes[name]
         self.store.files.each(self.store.files.remove, self._spent)
         self._spent = []
-
-    def _withdraw_replaced(self) -> None:
-        """Before the new rows are written, so that no trial is ever in a table twice."""
-        replaced: dict[str, list[str]] = defaultdict(list)
-        for id in self.incomplete.keys() & self.done.keys():
-            replaced[self.incomplete[id]].append(id)
-        for name, ids in replaced.items():
-            withdraw(self.store, name, ids)
-            for id in ids:
-                del self.incomplete[id]

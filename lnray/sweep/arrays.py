@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,6 @@ class Arrays:
         self._sources: dict[str, DataSource] = {}
         self._curves: dict[ArrayKey, Curve] = {}
         self._made: dict[ArrayKey, Any] = {}
-        self.data = lru_cache(maxsize=2)(self._split)
         self.read_output: Callable[[str], bytes | None] = lambda job_id: None
         """Reads a job's output from the store, once there is one."""
         self.embed: Embed = embed_cached
@@ -47,11 +45,8 @@ class Arrays:
             self._sources[key] = self._sources[digest(source.spec)] = source
         return self._sources[key]
 
-    def _split(self, dataset_id: str, seed: int) -> Data:
-        source = self._sources[dataset_id]
-        samples = source.samples()
-        with blaming(f"dataset: {source.dataset.name}"):
-            return source.dataset.split(samples, seed)
+    def data(self, dataset_id: str, seed: int) -> Data:
+        return self._sources[dataset_id].split(seed)
 
     def needs(self, trials: Iterable[Trial]) -> dict[ArrayKey, Trial]:
         """Each array that the trials need, with a trial that needs it. Those of one split are neighbours."""
@@ -117,11 +112,6 @@ class Arrays:
 
     def noise(self, trial: Trial) -> Noise:
         key = trial.array_keys[2]
-        self._curves.setdefault(key, trial.curve)
-        return self.get(key)
-
-    def scores(self, trial: Trial) -> Scores:
-        key = trial.array_keys[1]
         self._curves.setdefault(key, trial.curve)
         return self.get(key)
 

@@ -47,10 +47,11 @@ class _Axes(Options):
 
 @dataclass(frozen=True, eq=False)
 class Choice(Generic[C]):
-    """One value of an axis. A method's comes with its own training options."""
+    """One value of an axis. A method, and a model that the data chose, come with training options of their own."""
 
     component: C
     train: dict[str, Any] | None = None
+    is_default: bool = False
 
     @cached_property
     def spec(self) -> dict[str, Any]:
@@ -58,7 +59,7 @@ class Choice(Generic[C]):
 
     @cached_property
     def changes(self) -> dict[str, Any]:
-        return self.component.changes()
+        return {} if self.is_default else self.component.changes()
 
 
 def _choices(registry: Registry[C], axis: Any, base: Path) -> list[Choice[C]]:

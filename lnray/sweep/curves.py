@@ -2,21 +2,18 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
-
-import torch
 
 from lnray.datasets.data import Description
 from lnray.errors import InputError
 from lnray.features import DEFAULT_FEATURES, FEATURES
 from lnray.learners.options import Train
 from lnray.methods.base import Method
-from lnray.methods.batch import Run, parameters_of
-from lnray.models import DEFAULT_MODELS, MODELS
+from lnray.models import MODELS
 from lnray.models.base import Model
+from lnray.models.defaults import default_mlp, default_model
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.blocks import Block, Choice
 from lnray.trials.trial import Curve, shown
@@ -39,8 +36,7 @@ def curves_of(block: Block, arrays: Arrays) -> Iterator[Curve]:
     for dataset in block.datasets:
         source = arrays.source(dataset.component, dataset.spec)
         description = source.description
-        models = block.models or [Choice(MODELS.resolve(DEFAULT_MODELS[description.kind]))]
-        method_specs = {method: _method_spec(method, description) for method in block.methods}
+        models = [_suited(model, description) for model in block.models or []] or [_suited(None, description)]
         trainings = [
             (method, model, recipe)
             for method in block.methods
@@ -53,11 +49,34 @@ def curves_of(block: Block, arrays: Arrays) -> Iterator[Curve]:
             parts = {"dataset": dataset, "features": features, "noise": noise, "method": method, "model": model}
             components: dict[str, Any] = {axis: choice and choice.component for axis, choice in parts.items()}
             spec = {axis: choice and choice.spec for axis, choice in parts.items()}
-            spec |= {"dataset": source.spec, "method": method_specs[method], "spread": spread, "train": recipe.spec}
+            spec |= {"dataset": source.spec, "spread": spread, "train": recipe.spec}
+            if features and not noise.component.uses_confidence:
+                spec["features"] = features.component.vectors_spec()
             variant = _variant(parts, recipe.changes)
-            yield Curve(
+            curve = Curve(
                 **components, description=description, spread=spread, train=recipe.train, spec=spec, variant=variant
             )
+            yield _with_prerequisite_inputs(curve)
+
+
+def _suited(model: Choice[Model] | None, data: Description) -> Choice[Model]:
+    """The data decides on a model that isn't named, and on an `mlp` without options."""
+    if model is None:
+        entry, recipe = default_model(data)
+    elif model.component.entry and model.component.entry[0] == {"name": "mlp"}:
+        entry, recipe = default_mlp(data)
+        entry |= {"title": model.component.given_title}
+    else:
+        return model
+    return Choice(MODELS.resolve(entry), recipe, is_default=True)
+
+
+def _with_prerequisite_inputs(curve: Curve) -> Curve:
+    """Features that only a prerequisite looks at bear on the result too."""
+    inputs = {name: model.spec()["features"] for name, model in curve.prerequisite_models.items()}
+    if not inputs:
+        return curve
+    return replace(curve, spec=curve.spec | {"method": curve.spec["method"] | {"_inputs": inputs}})
 
 
 def _shapes(block: Block, data: Description) -> Iterator[tuple[Choice[Any], Choice[Any] | None, int | None]]:
@@ -79,30 +98,14 @@ def _recipes(block: Block, model: Choice[Model] | None, method: Choice[Method]) 
         block.trains({}, method)  # they are not used, but a mistake in them is still one
         return [_Recipe(None, None, {})]
     heeded = model.component.train_options
-    defaults = Train.parse({}).model_dump() | Train.parse(model.component.recipe).spec()
+    own = model.component.recipe | (model.train or {})
+    defaults = Train.parse({}).model_dump() | Train.parse(own).spec()
     recipes = []
-    for train in block.trains(model.component.recipe, method):
+    for train in block.trains(own, method):
         spec = {key: value for key, value in train.spec().items() if heeded is None or key in heeded}
         changes = {key: getattr(train, key) for key in spec if spec[key] != defaults[key]}
         recipes.append(_Recipe(train, spec, changes))
     return recipes
-
-
-def _method_spec(method: Choice[Method], data: Description) -> dict[str, Any]:
-    """The first release left a method's own parameters frozen, so such a method's trials get new ids."""
-    if "_source" in method.spec and _has_parameters(method.component, data):
-        return method.spec | {"_corrections": ["parameters"]}
-    return method.spec
-
-
-def _has_parameters(method: Method, data: Description) -> bool:
-    members = method.networks
-    transition = torch.full([members, data.classes, data.classes], 1 / data.classes)
-    epsilon = torch.full([members], 0.5, dtype=torch.float64)
-    run = Run(data.rows, data.classes, 1, [data.rows], members, epsilon, transition, [(0, "final")] * members)
-    with suppress(Exception), torch.random.fork_rng([]):  # its trials will report the exception
-        return bool(parameters_of(method.start(run)))
-    return False
 
 
 def _variant(parts: Mapping[str, Choice[Any] | None], train: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from lnray.errors import InputError, reading, unknown, within
+from lnray.sweep.projects import present_base, ways_to
 
 MAX_SWEEP_BYTES = 2 * 2**20
 _BOOLEANS = {"true": True, "false": False}
@@ -91,11 +92,6 @@ def assign(target: Any, path: list[str], value: Any) -> Any:
     return mapping | {key: assign(mapping.get(key), rest, value)}
 
 
-def is_job_copy(path: str | Path) -> bool:
-    """Whether a path lies in a Ray job's copy of its working directory, which is a snapshot and is soon deleted."""
-    return "/runtime_resources/working_dir_files/" in Path(os.path.normpath(path)).as_posix()
-
-
 @dataclass(frozen=True)
 class Document:
     """A sweep as written. `base` is the folder that its paths start from, and `sets` are applied in order.
@@ -151,15 +147,13 @@ class Document:
                 content = assign(content, key.split("."), value)
         return content
 
-    def record(self) -> dict[str, Any]:
-        relative = os.path.relpath(self.base)
-        own = {"sweep": self.content, "origin": self.origin, "base": [str(self.base), relative], "set": self.sets}
-        return own | {"merged": [other.record() for other in self.merged]}
+    def record(self, results: Path | None) -> dict[str, Any]:
+        """`results` is the folder that keeps the record, if it is on disk."""
+        own = {"sweep": self.content, "origin": self.origin, "base": ways_to(self.base, results), "set": self.sets}
+        return own | {"merged": [other.record(results) for other in self.merged]}
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Document":
-        """A folder that is gone, or was an earlier Ray job's copy, is sought from the present working directory."""
-        absolute, relative = map(Path, record["base"])
-        base = absolute if absolute.is_dir() and not is_job_copy(absolute) else relative.absolute()
+    def from_record(cls, record: dict[str, Any], results: Path | None) -> "Document":
         sets = tuple((key, value) for key, value in record["set"])
-        return cls(record["sweep"], record["origin"], base, sets, tuple(map(cls.from_record, record.get("merged", []))))
+        merged = tuple(cls.from_record(other, results) for other in record.get("merged", []))
+        return cls(record["sweep"], record["origin"], present_base(record, results), sets, merged)

@@ -33,7 +33,9 @@ class JobMaker:
     def jobs(self, trials: Sequence[Trial], again: Mapping[Trial, Sequence[Kind]] | None = None) -> list[Job]:
         """`again` has finished trials, each with the files that it is to train again for."""
         again = again or {}
-        for key, trial in self.plan.arrays.needs([*trials, *again]).items():
+        wanted = [*trials, *again]
+        stand_ins = [trial.for_prerequisite(name) for trial in wanted for name in trial.curve.prerequisite_models]
+        for key, trial in self.plan.arrays.needs(wanted + stand_ins).items():
             if key not in self._array_jobs:
                 self._array_jobs[key] = self._jobs_for_array(key, trial)
         jobs = [self._trial_job(TrialJob, trial, self.plan.sweep.save) for trial in trials]
@@ -42,12 +44,14 @@ class JobMaker:
     def _trial_job(self, kind: type[TrialJob], trial: Trial, save: Sequence[Kind]) -> Job:
         curve = trial.curve
         resources = self.plan.resources[curve.id]
-        for_arrays = [job for key in trial.array_keys for job in self._array_jobs.get(key, ())]
         for_method = []
         for name, prerequisite in curve.prerequisites.items():
             own = resources if prerequisite.uses_model else resources.without_model()
-            for_method.append(PrerequisiteJob(trial, name, own, for_arrays))
-        return kind(trial, resources, for_arrays + for_method, save)
+            for_method.append(PrerequisiteJob(trial, name, own, self._for_arrays(trial.for_prerequisite(name))))
+        return kind(trial, resources, self._for_arrays(trial) + for_method, save)
+
+    def _for_arrays(self, trial: Trial) -> list[Job]:
+        return [job for key in trial.array_keys for job in self._array_jobs.get(key, ())]
 
     def _jobs_for_array(self, key: ArrayKey, trial: Trial) -> list[Job]:
         source = self.plan.arrays.feature_source(key, trial.curve)

@@ -9,14 +9,12 @@ import numpy as np
 
 from lnray.errors import InputError, within
 from lnray.noise.base import Noise
-from lnray.store.folder import Store
 from lnray.store.staging import Done
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.axes import Search, exact
 from lnray.sweep.blocks import Block, Sweep
 from lnray.sweep.curves import check_training, curves_of, obstacle
 from lnray.sweep.hardware import Hardware
-from lnray.sweep.ids import CurveIds
 from lnray.sweep.search import next_epsilons
 from lnray.trials.resources import Resources
 from lnray.trials.saving import model_obstacle
@@ -26,10 +24,10 @@ from lnray.trials.trial import Curve, Trial
 class Plan:
     """`trials` grows as searches go on. `skipped` counts the impossible cells by reason.
 
-    `store` is the folder whose results are to be reused. `say` gets the warnings that show only once features exist.
+    `say` gets the warnings that show only once features exist.
     """
 
-    def __init__(self, sweep: Sweep, store: Store | None = None, say: Callable[[str], None] | None = None) -> None:
+    def __init__(self, sweep: Sweep, say: Callable[[str], None] | None = None) -> None:
         self.sweep = sweep
         self.arrays = Arrays(say)
         self.warnings: list[str] = []
@@ -38,10 +36,9 @@ class Plan:
         self.searches: list[tuple[Curve, Search, list[int]]] = []
         self._impossible: dict[str, str] = {}
         curves: dict[str, Curve] = {}
-        ids = CurveIds(self.arrays, store)
         with within(sweep.document.origin):
             for block in sweep.blocks:
-                for curve in map(ids.settled, curves_of(block, self.arrays)):
+                for curve in curves_of(block, self.arrays):
                     resources = block.resources if curve.model else block.resources.without_model()
                     self.resources.setdefault(curve.id, resources)
                     self._add_curve(curves.setdefault(curve.id, curve), block)
@@ -72,8 +69,6 @@ class Plan:
             raise InputError(f"metric: validation_accuracy needs a validation_size on {curve.dataset.title}")
         if not obstacle(curve):
             check_training(curve)
-            if curve.model and curve.train:
-                self._warn(curve.model.training_warning(curve.train))
             if "models" in self.sweep.save and curve.model and (reason := model_obstacle(curve)):
                 self._warn(f"the models of {curve.model.name} cannot be saved: {reason}")
         if not curve.noise.uses_epsilon:

@@ -1,12 +1,15 @@
 """A sweep's datasets, each read at most once."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lnray.components.identity import array_digest
 from lnray.datasets.base import Dataset
-from lnray.datasets.data import Description, Samples
+from lnray.datasets.data import Data, Description, Samples
+from lnray.datasets.scaling import has_embeddings
 from lnray.errors import blaming
 
 
@@ -17,11 +20,17 @@ class DataSource:
         self.dataset = dataset
         self.spec = spec
         self._samples: Samples | None = None
-        self.description: Description = dataset.describe() or dataset.measure(self.samples())
-        if "_source" in spec:  # a user's code can read anything, so its data is known by content
-            self.spec = self.spec | {"_content": _content_digest(self.samples())}
-        if self._samples is not None:
-            self.spec = self.spec | dataset.corrections(self._samples)
+        self.split = lru_cache(maxsize=1)(self._split)
+        self.description: Description = dataset.describe() or self._measure()
+
+    def _measure(self) -> Description:
+        samples, inputs = self.samples(), self.split(0).train.inputs
+        if "_source" in self.spec:  # a user's code can read anything, so its data is known by content
+            self.spec = self.spec | {"_content": _content_digest(samples)}
+        if has_embeddings(inputs):
+            self.spec = self.spec | {"_scaling": "blocks"}
+        self.spec = self.spec | self.dataset.corrections(samples)
+        return replace(self.dataset.measure(samples), rows=len(inputs), width=inputs[0].size)
 
     @property
     def is_users(self) -> bool:
@@ -32,6 +41,11 @@ class DataSource:
             with blaming(f"dataset: {self.dataset.name}"):
                 self._samples = self.dataset.load()
         return self._samples
+
+    def _split(self, seed: int) -> Data:
+        samples = self.samples()
+        with blaming(f"dataset: {self.dataset.name}"):
+            return self.dataset.split(samples, seed)
 
 
 def _content_digest(samples: Samples) -> str:

@@ -40,11 +40,12 @@ class Failure:
 
 @dataclass(frozen=True)
 class Worker:
-    """Where a pack runs, and what it finds there. 2-d points are kept for the trials of `points_seed`."""
+    """Where a pack runs, and what it finds there. 2-d points are kept for `points_seed`, and where they are lost."""
 
     store: Store
     launch: int = 0
     points_seed: int = 0
+    lost_points: frozenset[str] = frozenset()
     device: str = "cpu"
     threads: int = 1
     gpu_share: float = 0.0

@@ -2,10 +2,12 @@
 
 import bdb
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import torch
 
-from lnray.errors import is_gpu_fault, is_out_of_memory
+from lnray.errors import NeedsOwnPack, is_gpu_fault, is_out_of_memory
 from lnray.trials.jobs import Job, Outcome, Worker
 
 
@@ -18,6 +20,8 @@ def run_pack(jobs: Sequence[Job], worker: Worker) -> Outcome:
         return type(jobs[0]).run(jobs, worker)
     except bdb.BdbQuit:
         raise KeyboardInterrupt from None
+    except NeedsOwnPack as reason:
+        return reduce(or_, (run_pack([job], worker) for job in jobs), Outcome(notices={str(reason)}))
     except (Exception, SystemExit) as error:
         if is_gpu_fault(error):
             raise

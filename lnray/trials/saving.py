@@ -116,7 +116,7 @@ def _checked_model_file(drawn: DrawnTrial, fit: Fit, learner: Learner, card: sav
 
     card = card | {
         "model": curve.model.entry,
-        "source": curve.spec["model"].get("_source"),
+        "code": curve.spec["model"].get("_source"),
         "train": curve.train.model_dump(mode="json", exclude_unset=True, exclude={"schedule"}),
         "shape": shape,
         "networks": networks,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +16,8 @@ from lnray.errors import concerns_whole_pack
 from lnray.learners.base import Demand, Learner, NoLearner, check_fits
 from lnray.learners.checkpoints import Checkpoint
 from lnray.learners.fit import Fit
-from lnray.learners.task import History, Task
-from lnray.methods.base import Prerequisite
+from lnray.learners.task import History, Task, seeded_for
+from lnray.methods.base import Method, Prerequisite
 from lnray.store.folder import Store
 from lnray.store.saved import Kind
 from lnray.store.schema import METRICS
@@ -29,6 +29,8 @@ from lnray.trials.labels import DrawnTrial, draw_trial
 from lnray.trials.resources import Resources
 from lnray.trials.rows import success_rows
 from lnray.trials.trial import Trial
+
+T = TypeVar("T")
 
 
 class _LabelsJob(Job):
@@ -95,7 +97,7 @@ class TrialJob(_LabelsJob):
         started = time.perf_counter()
         pack = _Pack(jobs, worker)
         method = jobs[0].trial.curve.method
-        fits = method.fit_tasks(pack.learner, pack.tasks) if pack.tasks else []
+        fits = pack.work(method, lambda: method.fit_tasks(pack.learner, pack.tasks))
         worker.check()
         check_fits(fits, pack.tasks, f"{method.name}: fit_tasks")
         context = {
@@ -111,7 +113,7 @@ class TrialJob(_LabelsJob):
             if task.failed:
                 continue
             with task.alone():
-                with_points = task.seed == worker.points_seed
+                with_points = task.seed == worker.points_seed or job.id in worker.lost_points
                 own = success_rows(drawn, fit, task.notes, context, with_points)
                 pack.save_files(job, drawn, fit, own["results"][0]["clean_accuracy"])
                 for table, found in own.items() if cls.is_trial else ():
@@ -159,7 +161,7 @@ class PrerequisiteJob(_LabelsJob):
     """`trial` is any one of those that wait for it. `name` is its method's name for the prerequisite."""
 
     def __init__(self, trial: Trial, name: str, resources: Resources, prerequisites: Sequence[Job]) -> None:
-        self.trial = trial
+        self.trial = trial.for_prerequisite(name)
         self.name = name
         super().__init__(trial.prerequisite_id(name), self.work.plural, resources, prerequisites)
 
@@ -191,7 +193,7 @@ class PrerequisiteJob(_LabelsJob):
     def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
         pack = _Pack(jobs, worker)
         work, method = jobs[0].work, jobs[0].trial.curve.method
-        outputs = work.compute(pack.learner, pack.tasks, method) if pack.tasks else []
+        outputs = pack.work(method, lambda: work.compute(pack.learner, pack.tasks, method))
         worker.check()
         for job, task, output in zip(pack.jobs, pack.tasks, outputs, strict=True):
             if task.failed:
@@ -247,6 +249,12 @@ class _Pack:
         if job.is_trial and self.worker.on_metrics:
             task = _announcing(task, partial(self.worker.on_metrics, job.id))
         self.tasks.append(task)
+
+    def work(self, method: Method, code: Callable[[], list[T]]) -> list[T]:
+        if not self.tasks:
+            return []
+        with seeded_for(self.tasks, method, "method"):
+            return code()
 
     def save_files(self, job: _LabelsJob, drawn: DrawnTrial, fit: Fit, accuracy: float) -> None:
         """Write what the job saves. If this node cannot, the launcher does."""

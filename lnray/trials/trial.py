@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lnray.components import Component
-from lnray.components.identity import digest
+from lnray.components.identity import canonical, digest
 from lnray.datasets.base import Dataset
 from lnray.datasets.data import Description
 from lnray.features.base import FeatureSource
 from lnray.learners.base import Demand, Learner, NoLearner
 from lnray.learners.options import Schedule, Train
 from lnray.methods.base import Method, Prerequisite
+from lnray.models import MODELS
 from lnray.models.base import Model
 from lnray.noise.base import Noise
 from lnray.trials.data import ArrayKey
@@ -68,11 +69,26 @@ class Curve:
         return self.method.prerequisites()
 
     @cached_property
+    def prerequisite_models(self) -> dict[str, Model]:
+        """For each prerequisite that looks at features of its own: a model that takes those as its inputs."""
+        if self.model and self.model.input_features():
+            return {}
+        encoders = {name: work.encoder(self.description) for name, work in self.prerequisites.items()}
+        return {name: _probe(canonical(encoder)) for name, encoder in encoders.items() if encoder}
+
+    @cached_property
+    def prerequisite_curves(self) -> dict[str, "Curve"]:
+        """For each prerequisite: this curve, with a model that takes the inputs which the prerequisite needs."""
+        own = {name: replace(self, model=model) for name, model in self.prerequisite_models.items()}
+        return dict.fromkeys(self.prerequisites, self) | own
+
+    @cached_property
     def prerequisite_recipe_ids(self) -> dict[str, str]:
         """For each prerequisite: equal for curves whose jobs of that kind can share a pack."""
         ids = {}
         for name, prerequisite in self.prerequisites.items():
-            model = [self.spec["model"], self.spec["train"]] if prerequisite.uses_model else [self.inputs_id]
+            inputs_id = self.prerequisite_curves[name].inputs_id
+            model = [self.spec["model"], self.spec["train"]] if prerequisite.uses_model else [inputs_id]
             ids[name] = digest(prerequisite.spec(self.method), self.spec["dataset"], *model)
         return ids
 
@@ -116,6 +132,11 @@ class Curve:
         }
 
 
+@cache
+def _probe(features: str) -> Model:
+    return MODELS.resolve({"name": "probe", "features": json.loads(features)})
+
+
 class Trial(NamedTuple):
     id: str
     curve: Curve
@@ -128,6 +149,10 @@ class Trial(NamedTuple):
 
     def prerequisite_id(self, name: str) -> str:
         return digest(self.curve.prerequisite_ids[name], self.epsilon, self.seed)
+
+    def for_prerequisite(self, name: str) -> "Trial":
+        """A stand-in, whose "data" array is in the form that the prerequisite takes."""
+        return self._replace(curve=self.curve.prerequisite_curves[name])
 
     @property
     def split_seed(self) -> int:

@@ -114,6 +114,7 @@ def test_later_work_is_shown_beside_matching_cells_and_credited(cifar):
     results = pd.concat(
         [
             cifar(method="dividemix", options={"noise": {"column": "worse_label"}}, **real),
+            cifar(method="ce", options={"noise": {"column": "worse_label"}}, **real),
             cifar(method="dividemix", options={"noise": {"column": "my_own"}}, **real),
             cifar(method="jocor", options={"noise": {"column": "worse_label"}}, **real),
             cifar(method="elr", noise="bad_label", features="trained", spread=None, train_size=45_000),
@@ -121,6 +122,11 @@ def test_later_work_is_shown_beside_matching_cells_and_credited(cifar):
         ]
     )
     table = published_differences(results)
-    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5645], ["cifar_n", 0.931]]
+    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5645], ["cifar_n", 0.683]]
+    history = pd.concat([results.assign(clean_accuracy=value) for value in (0.5, 0.99, 0.6)])
+    best = published_differences(results, history).query("epoch == 'best'")
+    assert best[["method", "clean_accuracy", "published"]].to_numpy().tolist() == [
+        ["dividemix", pytest.approx(0.99), 0.931]
+    ]
     assert "45000 training images" in table["note"].iloc[0]
     assert "github.com/KlemenVovk/noisy-labels" in paper_tables(results)["cifar10"]

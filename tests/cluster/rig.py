@@ -15,10 +15,9 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
-import pytest
 
 from lnray.store.schema import METRICS
-from support import is_pinned, lnray_command, run_here, write_sweep
+from support import lnray_command, run_here, write_sweep
 
 HERE = Path(__file__).parent
 PATIENCE = 300
@@ -220,8 +219,3 @@ class Cluster:
     def close(self):
         self._keeper.communicate(timeout=PATIENCE)
         self._sink.close()
-
-
-removes_nodes = pytest.mark.skipif(
-    not is_pinned("ray"), reason="older Rays attach a launcher to any node on its machine, even to one that is removed"
-)

@@ -6,13 +6,11 @@ import time
 import psutil
 import pytest
 
-from cluster.rig import removes_nodes
 from lnray import InputError
 from lnray.store.files import DRAFTS
 from support import run_here, status_of
 
 
-@removes_nodes
 def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, lnray):
     """One fault after another, each while a pack is in the middle of its work."""
     gate, first_node = study.gate, cluster.add(cpus=1, gpus=1, kind="A100")

@@ -13,7 +13,7 @@ import pytest
 from cluster.rig import until
 from lnray import InputError
 from lnray.cluster.connection import connected
-from lnray.cluster.private_ray import VERSIONS
+from lnray.cluster.private_ray import VERSION
 from lnray.launch.machine import this_machine
 from support import ROOT
 
@@ -100,16 +100,16 @@ def test_the_private_names_that_keep_ray_on_loopback_still_do(monkeypatch):
     assert ipaddress.ip_address(socket.gethostbyname(services.get_node_ip_address())).is_loopback
 
 
-@pytest.mark.parametrize("version", ["2.43.1", "2.62.0", "3.0.0.dev0"])
+@pytest.mark.parametrize("version", ["2.52.0", "2.60.1", "2.62.0", "3.0.0.dev0"])
 def test_a_ray_outside_the_range_is_refused(monkeypatch, version):
     monkeypatch.setattr(importlib.metadata, "version", lambda _: version)
-    with pytest.raises(InputError, match=f"Ray 2.44 to 2.61, and this is Ray {version}"), connected("local"):
+    with pytest.raises(InputError, match=f"Ray 2.61, and this is Ray {version}"), connected("local"):
         pass
 
 
 def test_the_range_is_the_one_that_pip_knows():
-    (major, oldest), (_, newest) = VERSIONS
-    assert f'"ray[tune]>={major}.{oldest},<{major}.{newest + 1}"' in (ROOT / "pyproject.toml").read_text()
+    major, minor = VERSION.split(".")
+    assert f'"ray[tune]>={VERSION},<{major}.{int(minor) + 1}"' in (ROOT / "pyproject.toml").read_text()
 
 
 def test_a_slurm_allocation_limits_the_cores_where_no_affinity_does(monkeypatch):

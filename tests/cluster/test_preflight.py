@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from cluster.rig import removes_nodes
 from lnray.cluster.connection import connected
 from lnray.cluster.preflight import node_types
 from lnray.errors import InputError
@@ -38,7 +37,6 @@ def test_node_types_count_only_if_the_autoscaler_may_start_them():
     assert node_types("") == []
 
 
-@removes_nodes
 def test_a_cluster_that_cannot_run_the_sweep_is_refused_before_training(study, cluster, lnray, tmp_path):
     cluster.add(cpus=1)
     study.write(study.block)

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import pytest
 
-from lnray.components.identity import canonical, digest, file_digest
+from lnray.components.identity import canonical, digest
 from lnray.methods import METHODS
 
 
@@ -77,9 +77,19 @@ def test_a_changed_helper_changes_the_id_and_an_unread_global_does_not(run_cell)
     assert run_cell("def helper():\n    return -value\n") != first
 
 
-def test_a_function_that_reads_only_imports_keeps_the_id_of_the_first_release(run_cell):
-    function = "def loss(logits, labels, q=1 / 3):\n    return F.relu(softmax(logits, 1)) * len(labels)\n"
-    assert run_cell("import torch.nn.functional as F\nfrom torch import softmax\n" + function) == digest(function)
+def test_comments_docstrings_and_layout_change_no_id(run_cell):
+    plain = run_cell("def loss(logits, labels):\n    return logits.sum(dim=1) + 2\n")
+    noted = run_cell('\n\ndef loss(logits, labels):\n    """A sum."""\n    return (logits.sum(dim=1)  # why\n + 2)\n')
+    assert plain == noted != run_cell("def loss(logits, labels):\n    return logits.sum(axis=1) + 2\n")
+
+
+def test_an_imported_file_counts_as_it_is_in_memory(run_cell, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "cell_helper.py").write_text("def scale():\n    return 1\n")
+    first = run_cell("import importlib, cell_helper\ndef loss(logits, labels):\n    return cell_helper.scale()\n")
+    (tmp_path / "cell_helper.py").write_text("def scale():\n    return 20\n")
+    assert run_cell("pass") == first != run_cell("importlib.reload(cell_helper)")
 
 
 METHOD = """import lnray
@@ -98,7 +108,9 @@ def test_a_script_keeps_its_id_until_it_changes_a_constant(run_cell, tmp_path, c
     script = tmp_path / "script.py"
     script.write_text(code)
     run_cell.notebook.__file__ = str(script)
-    assert run_cell(code) == file_digest(script)
+    first = run_cell(code)
+    script.write_text(code + "print('another grid')\n")
+    assert run_cell(code) == first
     assert len({run_cell(f"value = {value}") for value in (0.5, 0.6, 0.7)}) == 3
 
 
@@ -115,7 +127,5 @@ def test_whole_numbers_are_one_trial_however_they_are_written(tmp_path):
     methods = [METHODS.resolve({"name": "own.py:loss", **options}, tmp_path) for options in written]
     assert len({canonical(method.spec()) for method in methods}) == 1
     assert [type(method.model_extra["gamma"]) for method in methods] == [int, float, float]
-    # The first release stored each as it was written, but for an option whose default is a float.
-    released = {canonical(methods[0].spec() | options | {"q": 1.0}) for options in written}
-    assert all(released <= set(map(canonical, method.stored_specs())) for method in methods)
-    assert METHODS.resolve({"name": "own.py:loss", "gamma": 2.5, "q": 1}, tmp_path).stored_specs() == []
+    other = METHODS.resolve({"name": "own.py:loss", **written[0], "gamma": 2.5}, tmp_path)
+    assert other.spec() != methods[0].spec()

@@ -11,7 +11,6 @@ from PIL import Image
 
 import lnray
 from lnray.datasets import DATASETS
-from lnray.datasets.data import standardise
 from lnray.datasets.encoder import Encoder
 from lnray.datasets.whole import all_rows
 
@@ -43,18 +42,14 @@ def pets(tmp_path):
 
 
 def test_a_stored_encoder_gives_a_tables_inputs_exactly(pets, tmp_path):
-    scaled = pets.standardised()
-    by_hand = standardise({name: split.inputs for name, split in pets.splits.items()})
-    np.testing.assert_array_equal(scaled.test.inputs, by_hand["test"])
     new = PETS.iloc[pets.test.index].drop(columns=["label", "name"]).iloc[:, ::-1]
     new.to_parquet(tmp_path / "new.parquet")
     with_dates = new.assign(born=pd.to_datetime(new.born, dayfirst=True))
-    for data in (pets, scaled):
-        encoder = stored(data.encoder)
-        for raw in (new, with_dates, tmp_path / "new.parquet", new.to_dict("records")):
-            np.testing.assert_array_equal(encoder(raw), data.test.inputs)
-        for row in range(len(new)):
-            np.testing.assert_array_equal(encoder(new[row : row + 1])[0], data.test.inputs[row])
+    encoder = stored(pets.encoder)
+    for raw in (new, with_dates, tmp_path / "new.parquet", new.to_dict("records")):
+        np.testing.assert_array_equal(encoder(raw), pets.test.inputs)
+    for row in range(len(new)):
+        np.testing.assert_array_equal(encoder(new[row : row + 1])[0], pets.test.inputs[row])
 
 
 @pytest.mark.parametrize(
@@ -72,10 +67,9 @@ def test_new_samples_that_do_not_fit_are_refused(pets, raw, message):
         pets.encoder(raw)
 
 
-def test_arrays_are_checked_and_scaled():
+def test_arrays_are_checked():
     data = lnray.load_dataset("gaussian", dims=3)
-    scaled = data.standardised()
-    np.testing.assert_array_equal(stored(scaled.encoder)(torch.tensor(data.test.inputs)), scaled.test.inputs)
+    np.testing.assert_array_equal(stored(data.encoder)(torch.tensor(data.test.inputs)), data.test.inputs)
     with pytest.raises(lnray.InputError, match=r"rows of shape \(3,\)"):
         data.encoder(np.ones((5, 2)))
     with pytest.raises(lnray.InputError, match="stored encoder"):

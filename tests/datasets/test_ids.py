@@ -6,11 +6,9 @@ import pytest
 
 from lnray.components.identity import digest
 from lnray.datasets import DATASETS
-from lnray.features import FEATURES
 from lnray.noise import NOISES
 
 TREES = pd.DataFrame({"height": np.arange(12) / 4, "site": ["north", "south", None] * 4, "label": ["ash", "elm"] * 6})
-CHANCES = pd.DataFrame({"p_ash": np.arange(12) / 16, "p_elm": 1 - np.arange(12) / 16})
 
 
 @pytest.mark.parametrize(
@@ -21,9 +19,8 @@ CHANCES = pd.DataFrame({"p_ash": np.arange(12) / 16, "p_elm": 1 - np.arange(12) 
         (NOISES, {"name": "labels"}, ",vote\n1,a\n0,b\n", "884d85b18d95fc78cf94"),
         (NOISES, {"name": "labels", "align": "position"}, ",vote\n1,a\n0,b\n", "884d85b18d95fc78cf94"),
         (NOISES, {"name": "matrix"}, "0.9,0.1\n0,1\n", "7076bea8832d98e8f36f"),
-        (FEATURES, {"name": "file", "kind": "probabilities"}, "p_a,p_b\n0.9,0.1\n", "d9606d403ba62df7e0f3"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_options_added_since_the_release_leave_its_specifications_alone(tmp_path, registry, entry, content, released):
     (tmp_path / "a.csv").write_bytes(content.encode())
@@ -54,13 +51,3 @@ def save(table, path, **how):
 def test_only_misread_tables_are_marked(tmp_path, table, name, options, corrections):
     dataset = DATASETS.resolve({"name": "table", "path": save(table, tmp_path / name), **options})
     assert dataset.corrections(dataset.load()).get("_corrections") == corrections
-
-
-@pytest.mark.parametrize(
-    ("table", "corrections"),
-    [(CHANCES, None), (CHANCES.iloc[:, ::-1], ["column names"]), (CHANCES.rename_axis("key"), ["saved index"])],
-    ids=range(3),
-)
-def test_only_misread_features_are_marked(tmp_path, table, corrections):
-    entry = {"name": "file", "kind": "probabilities", "path": save(table, tmp_path / "a.parquet")}
-    assert FEATURES.resolve(entry).spec().get("_corrections") == corrections

@@ -126,9 +126,10 @@ def test_probabilities_are_matched_by_name(form):
 def test_probabilities_with_other_names_go_by_position_unless_one_is_a_misplaced_class():
     unrelated = save(CHANCES.set_axis(["c", "a", "b"], axis=1), "a.csv")
     np.testing.assert_allclose(vectors(unrelated, kind="probabilities"), CHANCES)
-    for names in (["oak", "ash", "pine"], ["Oak", "Ash", "Elm"]):
-        with pytest.raises(lnray.InputError, match="columns"):
-            vectors(save(CHANCES.set_axis(names, axis=1), "a.csv"), kind="probabilities")
+    capitals = save(CHANCES.iloc[:, [2, 0, 1]].set_axis(["Oak", "Ash", "Elm"], axis=1), "a.csv")
+    np.testing.assert_allclose(vectors(capitals, kind="probabilities"), CHANCES)
+    with pytest.raises(lnray.InputError, match="columns"):
+        vectors(save(CHANCES.set_axis(["oak", "ash", "pine"], axis=1), "a.csv"), kind="probabilities")
 
 
 def test_features_are_read_like_any_table():

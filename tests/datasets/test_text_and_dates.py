@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import lnray
+from lnray.datasets.scaling import standardise
 from lnray.datasets.tables import text
 from support import reference
 
@@ -21,7 +22,7 @@ def load(path, table, **options):
 
 
 def accuracy(data):
-    data = data.standardised()
+    data = data.with_inputs(standardise({name: split.inputs for name, split in data.splits.items()}))
     model = LogisticRegression(max_iter=300).fit(data.train.inputs, data.train.labels)
     return model.score(data.test.inputs, data.test.labels)
 

@@ -34,7 +34,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("old")
     with pytest.raises(UnicodeError):
-        write_sheet(TABLE, path, encoding="ascii")
+        write_sheet(TABLE.astype(object).replace("NA", "\udc80"), path)
     with pytest.raises(lnray.InputError, match="could not be written"):
         write_sheet(TABLE, path / "b.csv")
     assert ([file.name for file in tmp_path.iterdir()], path.read_text()) == (["a.csv"], "old")

@@ -102,8 +102,8 @@ def test_running_again_loses_nothing_that_a_person_wrote(true):
     diagnose(TABLE, "--checks", "20")
     diagnose(TABLE, "--audit", "out/audit.csv")
     assert Path("out/audit.csv").read_bytes() == sheet
-    assert [path.read_text() for path in Path("out").glob("*-edited-*")] == ["my notes"]
-    assert len(read("out/rows.csv")) == 500
+    assert Path("out/rows.csv").read_text() == "my notes"
+    assert len(read("out/rows-2.csv")) == 500
 
 
 def test_a_sheet_is_weighed_by_the_plan_that_drew_it(true):

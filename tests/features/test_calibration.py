@@ -1,4 +1,4 @@
-"""`calibrate: true`, and the warning that asks for it."""
+"""Calibration, and the warning where it is off."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from lnray.noise.checks import saturation_warning
 from lnray.noise.drawing import draw
 from support import reference
 
-RAW, CALIBRATED = FEATURES.resolve("raw"), FEATURES.resolve({"name": "raw", "calibrate": True})
+RAW, CALIBRATED = FEATURES.resolve({"name": "raw", "calibrate": False}), FEATURES.resolve("raw")
 
 
 def wide_scores(signal=0.3):

@@ -132,4 +132,4 @@ def test_a_probe_on_the_posterior_gets_the_class_probabilities():
     data, source = lnray.load_dataset("gaussian", classes=3, extent=2), FEATURES.resolve("posterior")
     expected = np.exp(log_softmax(-((data.test.inputs[:, None] - data.means) ** 2).sum(axis=2) / 2, axis=1))
     np.testing.assert_allclose(source.vectors(data, embed_cached)["test"], expected, rtol=1e-4)
-    assert source.vectors_spec() != source.spec() == {"name": "posterior", "revision": 1}
+    assert source.spec() == {"name": "posterior", "revision": 1}

@@ -12,7 +12,7 @@ import torch
 
 import lnray
 from lnray.launch.progress import Progress
-from support import plan_of, run_cli, run_here, write_sweep
+from support import run_cli, run_here, write_sweep
 
 OWN = """
 import os
@@ -137,11 +137,3 @@ def test_status_shows_no_rate_for_collected_labels_and_obeys_no_escape_code(tmp_
     assert "such as digits, labels, ./own.py:loss, seed 0" in said
     assert "ValueError: \\x1b[2Jgone" in said
     assert "\x1b" not in said
-
-
-def test_a_pretrained_network_at_the_rate_for_training_from_scratch_gets_a_warning():
-    model = {"name": "timm", "model": "resnet18", "pretrained": {"grid": [False, True]}}
-    sweep = {"grid": {"dataset": "cifar10", "noise": "uniform", "epsilon": 0, "model": model}}
-    (warning,) = plan_of(sweep).warnings
-    assert "To fine-tune it" in warning
-    assert not plan_of(sweep, **{"train.lr": 0.001}).warnings

@@ -14,7 +14,7 @@ from lnray.learners.loop import Trainer
 from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
-from support import run_here
+from support import run_here, told
 
 NUMBERS = ["trial_id", "clean_accuracy", "noisy_likelihood", "auroc", "train_loss", "selection_recall"]
 OWN_MODEL = """
@@ -72,7 +72,7 @@ def test_no_step_reads_a_value_back_from_the_device(images, method):
     inputs, seen = {"train": lnray.load_dataset(images["dataset"]).train.inputs}, set()
     task = task_on(inputs, np.arange(len(inputs["train"])) % 3, 3, class_weights=np.ones(3))
     options = Train(batch_size=32, augment="crop", clip_norm=5, optimizer="sgd")
-    trainer = trainer_of([task], MODELS.resolve("resnet32"), METHODS.resolve(method), options)
+    trainer = trainer_of([task], MODELS.resolve("resnet32"), METHODS.resolve(told(method)), options)
 
     class Record(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -162,7 +162,7 @@ def test_a_pack_that_runs_out_of_memory_is_halved(tmp_path):
 def test_a_pretrained_classifier_gets_the_scaling_of_its_weights_and_a_new_id(monkeypatch):
     entry = {"name": "timm", "model": "test_vit"}
     fresh, pretrained = MODELS.resolve(entry), MODELS.resolve(entry | {"pretrained": True})
-    assert pretrained.spec().keys() - fresh.spec().keys() == {"_corrections"}
+    assert pretrained.spec().keys() - fresh.spec().keys() == {"_channels"}
     monkeypatch.setattr(type(pretrained), "build", lambda *_: torch.nn.Linear(1, 1))
     pixels = np.array([0, 51], np.uint8).repeat(12).reshape(2, 2, 2, 3)
     task = task_on({"train": pixels}, np.arange(2), 2)

@@ -8,7 +8,7 @@ from torchvision.transforms import functional as transforms
 
 import lnray
 from learners.tasks import task_on, trainer_of
-from lnray.datasets.data import standardise
+from lnray.datasets.scaling import standardise
 from lnray.learners.batches import crop_and_flip, draw_moves
 from lnray.learners.options import Train
 from lnray.methods import METHODS

@@ -10,6 +10,7 @@ from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.models.stack import SharedInputs
+from support import told
 
 
 class Blanks(lnray.Method):
@@ -29,7 +30,7 @@ def test_a_shared_batch_changes_no_result(case, monkeypatch):
     tasks[3] = tasks[3].but(subset=np.arange(30))
     hidden = [[], [7], [6, 5]][case % 3]
     model = MODELS.resolve({"name": "mlp", "hidden": hidden, "activation": str(random.choice(["tanh", "relu"]))})
-    method = [*map(METHODS.resolve, ["elr", "coteaching", "mixup"]), Blanks.parse({})][case % 4]
+    method = [*map(METHODS.resolve, ["elr", told("coteaching"), "mixup"]), Blanks.parse({})][case % 4]
     options = Train.parse({"epochs": 2, "batch_size": 16, "optimizer": "sgd", "lr": 0.05})
 
     groups = []

@@ -9,7 +9,7 @@ import pytest
 import lnray
 from lnray.methods import METHODS
 from lnray.methods.confident import CrossValidation
-from support import ROOT, run_here
+from support import ROOT, run_here, told
 
 TRAINED = [name for name in METHODS.entries if name != "bayes"]
 CLEANLAB = [name for name in TRAINED if name.startswith("cl_")]
@@ -31,7 +31,7 @@ def test_a_trial_gives_the_same_result_alone_or_in_any_pack(tmp_path):
         pd.testing.assert_frame_equal(together[NUMBERS], other[NUMBERS], atol=1e-4)
     assert (together.groupby(["noise", "seed"]).labels_id.nunique() == 1).all()
     assert together.labels_id.nunique() == 4
-    assert set(together.method[together.told_noise]) == {"coteaching", "jocor", "forward"}
+    assert not together.told_noise.any()
     assert set(together.method[together.selection_precision.notna()]) == {"coteaching", "jocor", "dividemix", *CLEANLAB}
 
 
@@ -121,7 +121,7 @@ def test_a_diverged_model_is_a_failure_and_spares_its_pack(tmp_path):
 
 @pytest.mark.parametrize(("built_in", "own"), [("elr", "Elr"), ("coteaching", "CoTeaching")])
 def test_methods_rewritten_with_public_names_give_the_built_in_results(tmp_path, built_in, own):
-    results = run_here(sweep(method=[built_in, f"{Path(__file__).with_name('rewritten.py')}:{own}"]), tmp_path)
+    results = run_here(sweep(method=[told(built_in), f"{Path(__file__).with_name('rewritten.py')}:{own}"]), tmp_path)
     np.testing.assert_allclose(results[NUMBERS][:4], results[NUMBERS][4:], atol=1e-4)
     assert results.told_noise.nunique() == 1
 

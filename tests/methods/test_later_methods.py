@@ -8,7 +8,7 @@ from torch import nn
 
 import lnray
 from learners.tasks import task_on, trainer_of
-from lnray.datasets.data import standardise
+from lnray.datasets.scaling import standardise
 from lnray.learners.options import Train
 from lnray.methods import METHODS
 from lnray.methods.dividemix import clean_probability
@@ -130,7 +130,7 @@ def test_methods_and_models_share_one_estimate_and_are_not_told_the_noise(tmp_pa
 
 def test_a_misspelt_forget_rate_is_named():
     method = {"name": "coteaching", "forget_rate": "estimate"}
-    with pytest.raises(lnray.InputError, match=r'forget_rate: .*from 0 to 1, or "estimated"'):
+    with pytest.raises(lnray.InputError, match=r'forget_rate: .*from 0 to 1, "estimated" or "true_rate"'):
         plan_of({"grid": {"dataset": "digits", "noise": "uniform", "epsilon": 0.2, "method": method}})
 
 
@@ -162,7 +162,7 @@ def test_the_benchmark_has_every_method_and_shape_and_contains_its_first_half(cr
     assert {trial.curve.noise.name for trial in half.values()} == set(NOISES.entries) - {"matrix", "labels"}
 
 
-@pytest.mark.parametrize(("name", "trials", "published"), [("cifar10n", 75, 25), ("cifar10-later", 132, 3)])
+@pytest.mark.parametrize(("name", "trials", "published"), [("cifar10n", 75, 3), ("cifar10-later", 132, 3)])
 def test_the_cifar_sweeps_meet_their_published_figures(crowd_file, name, trials, published):
     planned = pd.DataFrame(trial.columns() | {"spec": trial.curve.spec} for trial in plan_of(name).trials.values())
     results = planned.assign(clean_accuracy=0.5, classes=10, train_size=50_000, test_size=10_000)

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, one_hot
 import lnray
 from lnray.methods import METHODS
 from lnray.methods.confident import assign_folds
-from support import reference
+from support import reference, told
 
 MEMBERS, SAMPLES, CLASSES, A = 4, 10, 5, -math.log(1e-4)
 
@@ -23,7 +23,7 @@ class Setup:
     """Linear networks, so that gradients reach something that a plain version shares."""
 
     def __init__(self, entry, epsilon=0.4, scale=1.0):
-        self.method = METHODS.resolve(entry)
+        self.method = METHODS.resolve(told(entry))
         self.weights = (scale * random(MEMBERS, CLASSES, 3)).requires_grad_()
         self.inputs = random(MEMBERS // 2, SAMPLES, 3, seed=1).repeat_interleave(2, dim=0)
         self.labels = random(MEMBERS // 2, SAMPLES, CLASSES, seed=2).argmax(dim=2).repeat_interleave(2, dim=0)

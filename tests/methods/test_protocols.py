@@ -113,12 +113,6 @@ def test_a_methods_parameter_does_not_feel_the_pack(tmp_path, own, per_member):
     assert together["shift"].nunique() == 4
 
 
-def test_only_a_method_whose_parameter_used_to_stay_frozen_gets_new_ids(own):
-    methods = [own("Shift"), own("Peeks", field="classes"), "elr"]
-    trials = plan_of(sweep(method=methods, epsilon=0, seed=0)).trials.values()
-    assert [trial.curve.spec["method"].get("_corrections") for trial in trials] == [["parameters"], None, None]
-
-
 class Killed(BaseException):
     pass
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.special import softmax
+from scipy.stats import rankdata
 
 from lnray.errors import InputError
 from lnray.features.scores import from_centres, from_means
@@ -15,6 +16,7 @@ from lnray.noise.drawing import draw, flips, noisy_posterior
 
 SHAPES = ["uniform", "class", "feature", "uniform_x", "resampling", "inverse_resampling", "gap_min", "gap_max"]
 LATER = ["bad_label", "pmd"]
+ON_FEATURES = {"name": "part_dependent", "pixels": False}
 RATES = [0, 1e-6, 0.1, 0.37, 0.5, 0.9, 1 - 1e-6, 1]
 
 
@@ -57,14 +59,14 @@ def plain_eta(name, inputs, labels, means, epsilon, spread):
     """Each definition again, one sample at a time."""
     classes = len(means)
     posterior = softmax(-((inputs[:, None] - means) ** 2).sum(axis=2) / 2, axis=1)
-    weights, destinations = [], []
+    weights, destinations, distances = [], [], []
     for x, k, row in zip(inputs, labels, posterior, strict=True):
         others = [j for j in range(classes) if j != k]
         runner_up = max(others, key=lambda j: row[j])
         p, q = row[k], row[runner_up]
         weights.append({"resampling": p, "inverse_resampling": 1 / p, "gap_min": p / q, "gap_max": q / p}.get(name, 1))
-        origin = means[k] if name == "class" else x
-        nearest = sorted(others, key=lambda j: np.linalg.norm(means[j] - origin))[:spread]
+        nearest = sorted(others, key=lambda j: np.linalg.norm(means[j] - means[k]))[:spread]
+        distances.append(min(np.linalg.norm(means[j] - x) for j in nearest))
         chosen = {
             "uniform": others,
             "class": nearest,
@@ -76,6 +78,10 @@ def plain_eta(name, inputs, labels, means, epsilon, spread):
         destinations.append(share / share.sum())
     log_a = brentq(lambda log_a: np.minimum(1, np.exp(log_a) * np.array(weights)).mean() - (1 - epsilon), -200, 200)
     keep = np.minimum(1, np.exp(log_a) * np.array(weights))
+    for k in range(classes) if name == "feature" else ():
+        weight = 1 - (rankdata(np.array(distances)[labels == k]) - 0.5) / (labels == k).sum()
+        a = brentq(lambda a, weight=weight: np.minimum(1, a * weight).mean() - epsilon, 0, 1e4)
+        keep[labels == k] = 1 - np.minimum(1, a * weight)
     return np.array(destinations) * (1 - keep)[:, None] + np.eye(classes)[labels] * keep[:, None]
 
 
@@ -87,12 +93,19 @@ def test_each_shape_matches_its_definition(name):
         np.testing.assert_allclose(found, plain_eta(name, inputs, labels, means, epsilon, 2), atol=1e-8)
 
 
-def test_feature_noise_goes_to_the_nearest_centre_whatever_the_class_sizes():
-    labels = np.repeat([0, 1, 2], [200, 200, 4])
-    vectors = np.array([0.0, -1.1, 1.0])[labels, None] + np.tile([-1.0, 1.0], 202)[:, None] * (labels > 0)[:, None] * 3
-    scores = from_centres({"train": vectors}, {"train": labels}, 3)["train"]
-    assert scores.runner_up[0].argmax() == 1  # the large class is likelier, but the small one is nearer
-    assert (draw(NOISES.resolve("feature"), scores, at(1)).labels[labels == 0] == 2).all()
+@pytest.mark.parametrize("seed", range(12))
+def test_feature_noise_has_the_transition_matrix_of_class_noise(seed):
+    random = np.random.default_rng(seed)
+    inputs, labels, _, _ = gaussian(seed, classes=6)
+    vectors = inputs.round() if seed % 2 else inputs  # so that many samples tie
+    scores = from_centres({"train": vectors}, {"train": labels}, 6)["train"]
+    setting = at(random.random(), spread=int(random.integers(1, 6)))
+    by_class, by_feature = (flips(NOISES.resolve(name), scores, setting) for name in ("class", "feature"))
+    expected, found = (np.eye(6)[labels].T @ each.eta() for each in (by_class, by_feature))
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert by_feature.flip.std() > 0
+    for row in range(len(labels)):
+        assert np.ptp(by_feature.flip[(vectors == vectors[row]).all(axis=1) & (labels == labels[row])]) == 0
 
 
 def test_drawn_labels_follow_eta():
@@ -119,7 +132,7 @@ def test_splits_and_seeds_get_their_own_random_numbers():
     assert len({draw(noise, scores, setting).labels.tobytes() for setting in settings}) == 3
 
 
-@pytest.mark.parametrize("name", [*SHAPES, *LATER, "part_dependent"])
+@pytest.mark.parametrize("name", [*SHAPES, *LATER, ON_FEATURES])
 def test_the_noisy_posterior_predicts_the_drawn_labels(name):
     random = np.random.default_rng(0)
     means, labels = random.uniform(-2, 2, (3, 2)), np.tile(np.arange(3), 20_000)
@@ -134,7 +147,7 @@ def test_the_noisy_posterior_predicts_the_drawn_labels(name):
 def test_part_dependent_rates_are_a_truncated_normal_around_epsilon():
     labels = np.tile(np.arange(4), 5000)
     vectors = np.random.default_rng(0).standard_normal((len(labels), 6))
-    scores, noise = from_centres({"train": vectors}, {"train": labels}, 4)["train"], NOISES.resolve("part_dependent")
+    scores, noise = from_centres({"train": vectors}, {"train": labels}, 4)["train"], NOISES.resolve(ON_FEATURES)
     rates = draw(noise, scores, at(0.4)).flip_probability
     assert (rates.mean(), rates.std()) == pytest.approx((0.4, 0.1), abs=0.003)
     assert draw(noise, scores, at(0.1)).flip_probability.mean() == pytest.approx(0.1288, abs=0.003)
@@ -152,7 +165,7 @@ def test_part_dependent_rates_are_a_truncated_normal_around_epsilon():
         (lambda s: FlipRule(s.labels), "must have shape"),
         (lambda s: FlipRule(~s.is_true, log_keep_weight=s.labels * np.nan), "no NaN"),
         (lambda s: FlipRule(~s.is_true, flip_probability=s.labels + 2.0), "between 0 and 1"),
-        (lambda s: FlipRule(~s.is_true, s.log_true, log_flip_weight=s.log_true), "can have neither"),
+        (lambda s: FlipRule(~s.is_true, s.log_true, rank_by=s.log_true), "can have neither"),
         (lambda s: s.labels, "must return lnray.FlipRule"),
     ],
 )

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import lnray
-from lnray.features.scores import from_centres, from_probabilities
+from lnray.features.scores import from_probabilities
 from lnray.noise import NOISES
-from lnray.noise.checks import breaks_ties
 
 CLASSES = 5
 LABELS = np.tile(np.arange(CLASSES), 600)
@@ -57,14 +56,3 @@ def test_a_tie_never_displaces_a_nearer_class():
     assert (scores.runner_up.sum(axis=1) == 1).all()
     assert chosen[votes() == 0.2].all()
     assert not chosen[scores.is_true].any()
-
-
-def test_only_noise_that_meets_a_tie_is_marked():
-    def marked(scores, spread=1):
-        return {name for name in MODELS if breaks_ties(NOISES.resolve(name), scores, spread)}
-
-    labels = {"train": LABELS}
-    tied = from_probabilities({"train": votes()}, labels, CLASSES)
-    assert marked(tied) == {"feature", "gap_min", "gap_max", "bad_label", "pmd"}
-    assert "class" in marked(tied, spread=2)
-    assert not marked(from_centres({"train": np.random.default_rng(0).random((len(LABELS), 3))}, labels, CLASSES))

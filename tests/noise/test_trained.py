@@ -33,12 +33,12 @@ def test_bad_label_shares_the_flips_among_samples_that_tie():
 
 @pytest.mark.parametrize("kind", POLYNOMIALS)
 @pytest.mark.parametrize("epsilon", [0.35, 0.95])
-def test_pmd_flips_in_proportion_to_its_polynomial(kind, epsilon):
+def test_pmd_scales_its_polynomial_as_the_authors_program_does(kind, epsilon):
     second, top = np.sort(PROBABILITIES, axis=1)[:, -2:].T
     weights = POLYNOMIALS[kind](top - second)
-    scale = brentq(lambda a: np.minimum(a * weights, 1).mean() - epsilon, 0, 1e3)
+    factor = brentq(lambda factor: np.maximum(1 - (1 - weights) / factor, 0).mean() - epsilon, 1e-9, 1e3)
     found = flips(NOISES.resolve({"name": "pmd", "type": kind}), SCORES, Setting(epsilon, 1, 0, "train"))
-    np.testing.assert_allclose(found.flip, np.minimum(scale * weights, 1), atol=1e-9)
+    np.testing.assert_allclose(found.flip, np.maximum(1 - (1 - weights) / factor, 0), atol=1e-8)
     assert (found.destination.argmax(axis=1) == OTHERS.argmax(axis=1)).all()
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 import tarfile
 from pathlib import Path
 
@@ -11,12 +10,11 @@ import pytest
 
 import lnray
 from lnray.export.report import write_report
-from lnray.learners.loop import Trainer
 from lnray.store.files import Files
 from lnray.store.folder import Store
 from lnray.store.launches import Status
 from lnray.store.staging import Publisher
-from support import is_pinned, run_here, write_sweep
+from support import run_here
 
 HERE = Path(__file__).parent
 TABLES = ("results", "history", "matrices", "points", "failures")
@@ -70,9 +68,10 @@ def test_reading_changes_no_file(folder, stored):
     assert contents() == before
 
 
-def test_it_grows_by_a_seed_and_publishes_what_was_staged(folder, stored):
+def test_it_grows_by_a_seed_and_publishes_what_was_staged(folder, stored, capsys):
     grown = run_here(sweep_of(folder), folder, **{"grid.0.seed": [0, 1, 2]})
-    assert len(grown) == len(pd.read_parquet(folder / "results")) == 36
+    assert (len(grown), len(pd.read_parquet(folder / "results"))) == (36, 42)
+    assert 'method coteaching: forget_rate is "estimated", and was unset' in capsys.readouterr().err
     assert grown.launch[grown.seed == 2].value_counts().to_dict() == {2: 9, 1: 3}
     assert set(pd.read_parquet(folder / "results").chance_accuracy) == {CHANCE}
     assert json.loads((folder / "lnray.json").read_text()) == {"format": 2}
@@ -115,19 +114,3 @@ def test_a_migration_killed_at_any_write_loses_nothing(tmp_path, stored, monkeyp
         assert_intact(folder, stored)
         assert pd.read_parquet(folder / "results").chance_accuracy.tolist() == [CHANCE] * 27
     assert step > 6
-
-
-@pytest.mark.parametrize(("method", "epochs_left"), [("elr", 10 - 6), ("cl_pbc", 50 - 26 + 10)])
-def test_training_goes_on_from_its_checkpoint(folder, tmp_path, monkeypatch, method, epochs_left):
-    shutil.copy(HERE / "own.py.txt", tmp_path / "own.py")
-    sweep = sweep_of(folder)
-    sweep["grid"] = sweep["grid"][0] | {"method": method, "model": "./own.py:Tiny", "epsilon": 0.3, "seed": 0}
-    path = write_sweep(tmp_path / "sweep.yaml", sweep)
-    expected, train_epoch, epochs = run_here(path, tmp_path / "fresh"), Trainer.train_epoch, []
-    monkeypatch.setattr(Trainer, "train_epoch", lambda trainer: epochs.append(1) or train_epoch(trainer))
-    monkeypatch.setattr("torch.__version__", "2.14.1+cu130")  # a checkpoint is for the torch that wrote it
-    found = run_here(path, folder)
-    assert len(epochs) == epochs_left
-    if is_pinned("torch"):  # other releases draw other dropout masks from the same seed
-        assert found.train_loss.item() == pytest.approx(expected.train_loss.item(), abs=0.05)
-    assert lnray.load_results(folder, table="history").epoch.tolist() == [5, 10]

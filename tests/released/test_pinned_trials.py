@@ -1,4 +1,4 @@
-"""The same sweep gives the ids, labels and numbers that the first release gave."""
+"""A trial that still has the id that a release gave it has that release's labels and numbers too."""
 
 import json
 import shutil
@@ -6,27 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from support import is_pinned, run_here, write_sweep
+from support import run_here, write_sweep
 
 HERE = Path(__file__).parent
 
 
-def test_ids_labels_and_first_losses_are_those_of_the_release(tmp_path):
+def test_an_id_changes_where_the_numbers_were_corrected_and_nowhere_else(tmp_path):
     pinned = json.loads((HERE / "trials.json").read_text())
     shutil.copy(HERE / "own.py.txt", tmp_path / "own.py")
-    expected = pd.DataFrame.from_dict(pinned["trials"], orient="index").sort_index()
+    expected = pd.DataFrame.from_dict(pinned["trials"], orient="index")
     results = run_here(write_sweep(tmp_path / "sweep.yaml", pinned["sweep"]), tmp_path / "out")
-    results = results.set_index("trial_id").rename_axis(None).sort_index()
-    assert results.index.tolist() == expected.index.tolist()
-    assert results.labels_id.tolist() == expected.labels_id.tolist()
-
-    def assert_same(rows, columns):
-        found = results.loc[rows, columns]
-        pd.testing.assert_frame_equal(found, expected.loc[rows, columns], check_dtype=False, rtol=0, atol=2e-5)
-
-    # Tiny's bias in front of batch normalisation has no true gradient, so Adam moves it by rounding errors alone.
-    # Its predictions, and what confident learning makes of them, therefore vary with the processor.
-    alone = results.model == "./own.py:Tiny"
-    assert_same(~alone, list(expected.columns))
-    if is_pinned("torch"):  # other releases draw other dropout masks from the same seed
-        assert_same(alone & ~results.method.str.startswith("cl_"), ["train_loss"])
+    results = results.set_index("trial_id").rename_axis(None)
+    is_users = results.spec.str.contains("_source")
+    is_corrected = results.noise.isin(["feature", "part_dependent"]) | results.method.isin(["coteaching", "forward"])
+    is_new = is_users | is_corrected | (results.dataset == "digits")  # which has another default model
+    assert results.index.isin(expected.index).tolist() == (~is_new).tolist()
+    kept = results.loc[~is_new, list(expected)]
+    pd.testing.assert_frame_equal(kept, expected.loc[kept.index], check_dtype=False, rtol=0, atol=2e-5)

@@ -13,7 +13,6 @@ from lnray.store.files import Files
 from lnray.store.folder import Store
 from lnray.store.launches import Status
 from lnray.store.merging import merge
-from lnray.store.recovery import find_faults
 from support import ROOT, run_here
 
 SWEEP = {
@@ -54,7 +53,7 @@ def assert_equal_folders(folder, single, tables=("results", "history", "matrices
         pd.testing.assert_frame_equal(table_of(folder, table), table_of(single, table), atol=1e-6)
     assert Status.latest(Store(folder)).counts() == Status.latest(Store(single)).counts()
     assert len(pd.read_parquet(folder / "results")) == 16
-    assert not find_faults(Store(folder))
+    assert CliRunner().invoke(app, ["check", str(folder)]).exit_code == 0
 
 
 @pytest.mark.parametrize(

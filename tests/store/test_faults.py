@@ -55,11 +55,11 @@ def contents(out):
     return {str(path.relative_to(out)): path.read_bytes() for path in paths}
 
 
-def assert_same_tables(out, original):
+def assert_same_tables(out, original, read=lambda folder, table: pd.read_parquet(folder / table)):
     for table in TABLES:
         frames = []
         for folder in (out, original):
-            frame = pd.read_parquet(folder / table).drop(columns=OF_THE_RUN, errors="ignore")
+            frame = read(folder, table).drop(columns=OF_THE_RUN, errors="ignore")
             frames.append(frame.sort_values([key for key in ("trial_id", "epoch") if key in frame], ignore_index=True))
         pd.testing.assert_frame_equal(*frames)
 
@@ -83,21 +83,16 @@ def delete(path):
 
 @pytest.mark.parametrize("form", COPIES)
 @pytest.mark.parametrize("fate", [lambda path: None, truncate, delete], ids=["kept", "truncated", "deleted"])
-def test_a_sync_tools_copies_cost_nothing(out, original, form, fate):
-    for tables in (["results"], TABLES):
-        for path in [batch(out, table) for table in tables]:
-            shutil.copy(path, path.with_name(form.format(path.stem)))
-            fate(path)
-        assert len(Publisher(Store(out), "clean_accuracy", print).done) == 4
-        assert contents(out) == contents(original)
-
-
-def test_a_copy_that_broke_off_is_kept_aside(out, original):
-    path = batch(out, "results")
-    path.with_name(f"{path.stem} (1).parquet").write_bytes(b"PAR1")
-    assert command("check", out, "--repair")[0] == 0
-    assert contents(out) == contents(original)
-    assert (out / f"damaged/results/{path.stem} (1).parquet").read_bytes() == b"PAR1"
+def test_a_sync_tools_copies_cost_nothing_and_stay(out, original, form, fate):
+    copies = {}
+    for path in [batch(out, table) for table in TABLES]:
+        copies[shutil.copy(path, path.with_name(form.format(path.stem)))] = path.read_bytes()
+        fate(path)
+    assert len(Publisher(Store(out), "clean_accuracy", print).done) == 4
+    assert_same_tables(out, original, lambda folder, table: lnray.load_results(folder, table=table))
+    assert {path: path.read_bytes() for path in copies} == copies
+    code, said = command("check", out)
+    assert (code, said.count("repeats trials")) == ((0, 0) if fate in (truncate, delete) else (1, 4))
 
 
 def test_batches_of_two_machines_that_overlap_keep_every_trial_once(out, tmp_path):
@@ -106,8 +101,8 @@ def test_batches_of_two_machines_that_overlap_keep_every_trial_once(out, tmp_pat
         shutil.copytree(tmp_path / "other" / table, out / table, dirs_exist_ok=True)
     grown = run_here(SWEEP, out, **{"grid.seed": [0, 1, 2]})
     assert grown.launch.tolist() == [1] * 6
-    assert [len(pd.read_parquet(out / table)) for table in ("results", "matrices")] == [6, 6]
-    assert pd.read_parquet(out / "history").value_counts(["trial_id", "epoch"]).max() == 1
+    assert [len(lnray.load_results(out, table=table, everything=True)) for table in ("results", "matrices")] == [6, 6]
+    assert lnray.load_results(out, table="history").value_counts(["trial_id", "epoch"]).max() == 1
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -117,9 +112,10 @@ def test_a_lost_file_of_a_table_is_named_and_trained_again(out, original, table,
     harm(path)
     before = contents(out)
     code, said = command("check", out)
-    assert (code, path.name in said, contents(out)) == (1, True, before)
-    if table != "results":
-        assert Status.latest(Store(out)).damaged == [f"{table}/{path.name}"]
+    assert contents(out) == before
+    if harm is truncate:
+        assert (code, path.name in said, Status.latest(Store(out)).damaged) == (1, True, [f"{table}/{path.name}"])
+    assert ("4 of 4 trials are still to do" if table == "results" and harm is delete else f"{table}/") in said
     resume(out)
     assert_same_tables(out, original)
     assert command("check", out) == (0, f"{out} is in order.\n")
@@ -130,8 +126,8 @@ def test_results_outlive_their_history_until_they_are_trained_again(out, origina
     assert command("check", out, "--repair")[0] == 1
     run_here(SWEEP, out, **{"grid.seed": 0})
     results = lnray.load_results(out, everything=True)
-    assert sorted(zip(results.seed, results.launch, strict=True)) == [(0, 2), (0, 2), (1, 1), (1, 1)]
-    with pytest.warns(UserWarning, match="lost the history of up to 2 trials"):
+    assert results.launch.tolist() == [1] * 4
+    with pytest.warns(UserWarning, match="lost the history of 1 trials"):
         lnray.load_results(out, table="history", everything=True)
     run_here(SWEEP, out)
     assert_same_tables(out, original)
@@ -146,27 +142,16 @@ def test_a_results_file_that_arrives_late_gets_its_history_back(out, original, t
     assert contents(out) == contents(original)
 
 
+@pytest.mark.filterwarnings("ignore:.*has lost its plan")
 @pytest.mark.parametrize("name", ["lnray.json", "launches/000001/sweep.json", "launches/000001/plan-000.parquet"])
 @pytest.mark.parametrize("harm", [truncate, delete])
-def test_a_lost_marker_sweep_or_plan_is_named_and_restored(out, original, name, harm):
+def test_a_lost_marker_sweep_or_plan_is_named_and_costs_no_result(out, name, harm):
     harm(out / name)
     assert len(lnray.load_results(out)) == 4
     assert json.loads(command("status", out, "--json")[1])["damaged"] == [name]
     assert name in command("check", out)[1]
-    assert command("check", out, "--repair")[0] == 0
-    assert contents(out) == contents(original)
-
-
-def test_a_plan_without_a_spare_is_made_again_by_resume(out):
-    shutil.rmtree(out / "launches/000001/spare")
-    truncate(out / "launches/000001/plan-000.parquet")
-    with pytest.raises(InputError, match=r"plan-000\.parquet is damaged\. `lnray resume`"):
-        lnray.load_results(out)
-    assert command("check", out, "--repair")[0] == 1
-    resume(out)
-    assert lnray.load_results(out, everything=True).launch.tolist() == [1] * 4
-    assert command("check", out, "--repair")[0] == 0
-    assert (out / "damaged/launches/000001/sweep.json").exists()
+    assert run_here(SWEEP, out).launch.tolist() == [1] * 4
+    assert command("check", out)[0] == 0
 
 
 def test_a_lost_sweep_does_not_bring_back_the_one_before_it(out):
@@ -181,13 +166,18 @@ def test_a_lost_sweep_does_not_bring_back_the_one_before_it(out):
 def test_check_reads_the_files_that_workers_write_and_repair_waits_for_no_launcher(out):
     store = Store(out)
     for folder in ("staging", "shared", "checkpoints"):
-        store.write_sealed(f"{folder}/good", b"work")
-        store.files.write(f"{folder}/bad", store.files.read(f"{folder}/good")[:-1])
-    assert command("check", out)[1].count("/bad is damaged") == 3
+        length = 32 if folder == "staging" else 20
+        store.write_sealed(f"{folder}/{'a' * length}", b"work")
+        store.files.write(f"{folder}/{'b' * length}", store.files.read(f"{folder}/{'a' * length}")[:-1])
+    assert command("check", out)[1].count("bbb is damaged") == 3
     with exclusive(store, print), pytest.raises(InputError, match="another launcher"):
         command("check", out, "--repair")
     assert command("check", out, "--repair")[0] == 0
-    assert store.files.names("damaged", recursive=True) == ["checkpoints/bad", "shared/bad", "staging/bad"]
+    assert [name.rstrip("b") for name in store.files.names("damaged", recursive=True)] == [
+        "checkpoints/",
+        "shared/",
+        "staging/",
+    ]
 
 
 @pytest.mark.slow
@@ -200,8 +190,7 @@ def test_saved_predictions_models_and_encoders_are_checked_and_made_again(out):
     before = saved()
     predictions, models = sorted(out.glob("predictions/*")), sorted(out.glob("models/*.safetensors"))
     (encoder,) = out.glob("models/encoders/*")
-    shutil.copy(predictions[0], predictions[0].with_name(COPIES[0].format(predictions[0].stem)))
-    for harms in [{predictions[1]: truncate, models[0]: truncate}, {encoder: truncate}, {encoder: delete}]:
+    for harms in [{predictions[1]: truncate, models[0]: truncate}, {encoder: truncate}]:
         for path, harm in harms.items():
             harm(path)
         code, said = command("check", out)
@@ -211,6 +200,8 @@ def test_saved_predictions_models_and_encoders_are_checked_and_made_again(out):
         resume(out)
         assert saved().keys() == before.keys()
         assert command("check", out)[0] == 0
+    delete(encoder)
+    resume(out)
     assert lnray.load_model(out, models[0].stem).predict([[0.0, 0.0]]).shape == (1,)
 
 
@@ -218,9 +209,11 @@ class Killed(BaseException):
     pass
 
 
-def test_mending_and_replacing_can_be_killed_at_any_step(tmp_path, monkeypatch):
+def test_mending_can_be_killed_at_any_step(tmp_path, monkeypatch):
     def rows(ids):
-        return bundle({table: [{"trial_id": id} for id in ids] for table in ("results", "history", "matrices")})
+        return bundle(
+            {table: [{"trial_id": id, "train_loss": 1.0} for id in ids] for table in ("results", "history", "matrices")}
+        )
 
     for step in itertools.count():
         store, calls = Store(tmp_path / str(step)), itertools.count()
@@ -248,10 +241,10 @@ def test_mending_and_replacing_can_be_killed_at_any_step(tmp_path, monkeypatch):
                 break
             except Killed:
                 pass
-        assert set(Publisher(store, "clean_accuracy", print).incomplete) == {"c"}
+        assert set(Publisher(store, "clean_accuracy", print).done) == {"a", "b"}
         held = {table: "".join(sorted(store.read(table)["trial_id"].to_pylist())) for table in TABLES}
         assert held == {"results": "abc", "history": "ab", "matrices": "abc", "points": ""}
-    assert step > 8
+    assert step > 2
 
 
 @pytest.mark.parametrize("errors", [2, 100])

@@ -38,12 +38,30 @@ def test_a_launcher_that_lost_its_lease_publishes_nothing_and_leaves_the_new_one
     monkeypatch.setattr(lock, "RENEW_SECONDS", 3600)  # it is silent, as a suspended process is
     with exclusive(s3_store, print) as confirm:
         launcher = Publisher(s3_store, "clean_accuracy", print, confirm)
-        s3_store.files.write(LEASE, b"another")
+        s3_store.files.write(LEASE, b'{"owner": "another"}')
         stage(s3_store, bundle({"results": [{"trial_id": "a"}]}))
         with pytest.raises(InputError, match="took over"):
             launcher.publish()
-    assert s3_store.files.read(LEASE) == b"another"
+    assert s3_store.files.read(LEASE) == b'{"owner": "another"}'
     assert (len(s3_store.read("results")), len(s3_store.files.names("staging"))) == (0, 1)
+
+
+@pytest.mark.parametrize("bad", [b"", b'{"own', b'{"owner": "the one before"}', FileNotFoundError])
+def test_one_bad_read_is_no_lost_lease(s3_store, monkeypatch, bad):
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 3600)
+    with exclusive(s3_store, print) as confirm:
+        real, answers = s3_store.files.read, [bad]
+
+        def read(name):
+            if answers and answers.pop() is FileNotFoundError:
+                raise FileNotFoundError(name)
+            monkeypatch.setattr(s3_store.files, "read", real)
+            return real(name) if bad is FileNotFoundError else bad
+
+        monkeypatch.setattr(s3_store.files, "read", read)
+        confirm()
+        assert not answers
+    assert not s3_store.files.exists(LEASE)
 
 
 @pytest.fixture(

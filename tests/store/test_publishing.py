@@ -9,13 +9,14 @@ import pytest
 from lnray.errors import InputError
 from lnray.store import folder
 from lnray.store.files import Files
-from lnray.store.folder import EMPTY, Store
+from lnray.store.folder import Store
 from lnray.store.staging import Publisher, bundle, stage
 
 
 def finished(*ids):
-    results = [{"trial_id": id, "clean_accuracy": ord(id) / 1000} for id in ids]
-    return bundle({"results": results, "history": [{"trial_id": id, "epoch": 1} for id in ids]})
+    results = [{"trial_id": id, "clean_accuracy": ord(id) / 1000, "train_loss": 1.0} for id in ids]
+    others = [{"trial_id": id} for id in ids]
+    return bundle({"results": results, "history": others, "matrices": others})
 
 
 def publisher(store, said=None):
@@ -30,10 +31,10 @@ def held(store, table="results"):
 
 def publish(store, *ids):
     """Returns the name of the new batch."""
-    before = set(store.parts("results"))
+    before = set(store.files.names("results"))
     stage(store, finished(*ids))
     publisher(store)
-    (name,) = set(store.parts("results")) - before
+    (name,) = set(store.files.names("results")) - before
     return name
 
 
@@ -79,7 +80,7 @@ def test_publishing_can_break_off_at_any_step(tmp_path, monkeypatch, error, same
         assert (held(store), held(store, "history"), store.files.names("staging")) == ("abc", "abc", [])
         if next(calls) <= step:
             break
-    assert step == 6  # two reads, two writes and two removals
+    assert step == 7  # two reads, three writes and two removals
 
 
 @pytest.mark.parametrize("table", ["results", "history"])
@@ -89,12 +90,15 @@ def test_a_damaged_file_is_named_and_only_its_trials_are_missing_again(store, ta
     publish(store, "b")
     damaged = harm(store.files.read(name))
     store.files.write(name, damaged)
-    with pytest.raises(InputError, match=name):
-        store.read(table)
+    with pytest.warns(UserWarning, match=name):
+        assert store.read(table)["trial_id"].to_pylist() == ["b"]
     assert set(publisher(store, said).done) == {"b"}
     assert name in said[0]
-    assert (held(store, "history"), store.files.read(f"damaged/{name}")) == ("b", damaged)
-    assert held(store) == ("ab" if table == "history" else "b")
+    assert (held(store, table), store.files.read(f"damaged/{name}")) == ("b", damaged)
+    publish_again = publisher(store)
+    publish_again.hold(finished("a"))
+    publish_again.publish()
+    assert (held(store), held(store, "history"), set(publish_again.done)) == ("ab", "ab", {"a", "b"})
 
 
 def test_a_damaged_staged_file_publishes_nothing(store):
@@ -110,7 +114,7 @@ def test_a_copied_results_file_does_not_double_its_trials(store):
     name = publish(store, "a", "b")
     store.files.write("results/zz-copy.parquet", store.files.read(f"results/{name}"))
     assert set(publisher(store).done) == {"a", "b"}
-    assert store.parts("results") == sorted([EMPTY, name])
+    assert store.read("results")["trial_id"].to_pylist() == ["a", "b"]
 
 
 def test_a_full_disk_delays_results_and_loses_none(tmp_path, monkeypatch):

@@ -2,19 +2,6 @@ import pytest
 
 from lnray.errors import InputError
 from lnray.store.folder import Store
-from lnray.store.staging import Publisher
-
-
-def test_a_users_own_files_are_left_alone(tmp_path):
-    for name in ("drafts/paper.tex", "notes.txt", "results/mine.csv"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="already has its own results"):
-        Store(tmp_path).create()
-    (tmp_path / "results/mine.csv").unlink()
-    Store(tmp_path).create()
-    Publisher(Store(tmp_path), "clean_accuracy", print)
-    assert (tmp_path / "drafts/paper.tex").read_text() == (tmp_path / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize(("marker", "problem"), [('{"format": 3}', "newer lnray"), ("[", "is damaged")])

@@ -22,7 +22,7 @@ def test_a_whole_number_may_have_an_exponent():
 def test_a_note_is_kept_and_changes_no_id():
     noted = SWEEP | {"note": "Rerun with more seeds."}
     assert list(plan_of(noted).trials) == list(plan_of(SWEEP).trials)
-    assert Document.from_record(Document.open(noted).record()).note == "Rerun with more seeds."
+    assert Document.from_record(Document.open(noted).record(None), None).note == "Rerun with more seeds."
     assert Document.open(noted).with_sets([("note", "Done.")]).note == "Done."
 
 

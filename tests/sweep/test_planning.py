@@ -103,8 +103,8 @@ def test_ids_are_pinned(plan):
         "fc696bc9cc62a0455a92",
         "16a7be4ae487e41f2c79",
         "a941d9d0bbc7773c949f",
-        "cbccb0a877b6fb60816c",
-        "bf23337a1a5b82709bea",
+        "4a4e38a1af6045acdcc9",
+        "4de259c51d3da6678adf",
     ]
 
 
@@ -195,7 +195,7 @@ def test_a_users_dataset_and_features_and_an_edit_within_one_process(tmp_path):
     grid = {"dataset": {"name": f"{own}:Blobs", "source": tmp_path / "gap.txt"}, "features": f"{own}:First"}
     sweep = {
         "grid": grid | {"noise": "gap_min", "epsilon": 0.1, "method": f"{own}:loss"},
-        "train": {"epochs": 30, "lr": 0.02},
+        "train": {"epochs": 30, "lr": 0.02, "weight_decay": 0},
     }
     own.write_text(OWN)
     (first,) = run_here(sweep, tmp_path / "out").itertuples()

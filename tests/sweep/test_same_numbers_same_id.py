@@ -3,52 +3,15 @@
 import numpy as np
 import pytest
 
-import lnray
-from lnray.methods.base import Method
-from lnray.methods.function import LossFunction
 from lnray_analysis import tipping_points
 from support import plan_of, run_here
-
-OWN = "def loss(logits, labels, power):\n    return -logits.log_softmax(1).gather(1, labels[:, None])[:, 0] * power\n"
-
-
-def curves(**grid):
-    plan = plan_of({"grid": {"dataset": "digits", "noise": "uniform", "epsilon": 0.2} | grid})
-    return list(dict.fromkeys(trial.curve for trial in plan.trials.values()))
-
-
-@pytest.mark.parametrize(("stored", "written"), [(2, 2), (2, 2.0), (2.0, 2), (2.0, 2.0)])
-def test_a_result_stored_under_either_spelling_is_reused(tmp_path, monkeypatch, stored, written):
-    (tmp_path / "own.py").write_text(OWN)
-
-    def run(power):
-        method = {"name": f"{tmp_path}/own.py:loss", "power": power}
-        grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": 0.2, "method": method}
-        return run_here({"grid": grid, "train": {"epochs": 1}}, tmp_path / "out")
-
-    with monkeypatch.context() as first_release:
-        first_release.setattr(LossFunction, "spec", Method.spec)
-        before = run(stored)
-    assert run(written).trial_id.tolist() == before.trial_id.tolist()
-    assert len(run({"grid": [2, 2.0]})) == len(lnray.load_results(tmp_path / "out", everything=True)) == 1
-
-
-def test_only_curves_that_meet_a_tie_get_a_new_id(tmp_path):
-    labels = lnray.load_dataset("digits").source_labels
-    np.save(tmp_path / "votes.npy", np.eye(10)[labels])
-    np.save(tmp_path / "soft.npy", np.random.default_rng(0).dirichlet(np.ones(10), len(labels)))
-    files = [{"name": "file", "path": tmp_path / f"{name}.npy", "kind": "probabilities"} for name in ("votes", "soft")]
-    found = curves(features=[*files, "raw"], noise=["gap_max", "uniform_x"])
-    marked = [curve for curve in found if curve.spec["features"] != curve.features.spec()]
-    assert len(found) == 6
-    assert [(curve.features.path.stem, curve.noise.name) for curve in marked] == [("votes", "gap_max")]
 
 
 def test_a_probe_on_the_posterior_is_no_probe_on_the_inputs(tmp_path):
     features = {"grid": ["raw", "posterior", {"name": "raw", "calibrate": True}]}
     grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": 0, "model": {"name": "probe", "features": features}}
     results = run_here({"grid": grid, "train": {"epochs": 5, "lr": 0.02}}, tmp_path)
-    on_posterior = results.spec.str.contains('"_corrections":["posterior"]', regex=False)
+    on_posterior = results.spec.str.contains('"name":"posterior"', regex=False)
     assert sorted(on_posterior) == [False, True]
     assert results.clean_accuracy[on_posterior].item() > 0.89 > results.clean_accuracy[~on_posterior].item()
 

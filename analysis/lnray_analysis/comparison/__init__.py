@@ -1,8 +1,8 @@
 """The table and the figure for a paper: methods by noise and rate."""
 
 import os
+import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -13,6 +13,7 @@ from lnray_analysis.comparison.cells import comparison_cells
 from lnray_analysis.comparison.formats import WRITERS
 from lnray_analysis.comparison.layout import panels
 from lnray_analysis.contenders import contenders
+from lnray_analysis.files import Disk, OwnFiles
 from lnray_analysis.frames import ORACLE, SETTING, is_share
 from lnray_analysis.tipping import tipping_points
 
@@ -49,16 +50,16 @@ class Comparison:
         return plot_comparison(self.cells, self.metric, width)
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write comparison.tex, .md, .csv, .pdf and .png into the local `folder`, which is made if need be."""
-        from lnray_analysis.figures.canvas import save
+        """Write comparison.tex, .md, .csv, .pdf and .png into the local `folder`. Your own files there stay."""
+        from lnray_analysis.figures.canvas import image_files
 
-        self.write_tables(folder)
-        save(self.figure(), Path(folder, "comparison"), dpi=300)
+        own = OwnFiles(Disk(folder))
+        own.write(self.table_files() | image_files(self.figure(), "comparison", dpi=300))
+        if own.note:
+            warnings.warn(own.note, stacklevel=2)
 
-    def write_tables(self, folder: str | os.PathLike[str]) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for format, name in _FILES.items():
-            Path(folder, name).write_text(self.table(format), encoding="utf-8")
+    def table_files(self) -> dict[str, bytes]:
+        return {name: self.table(format).encode() for format, name in _FILES.items()}
 
 
 def compare_methods(

@@ -1,9 +1,9 @@
 """A grid of panels with room for its title, legend and footnote, however long users' names are."""
 
+import io
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -61,16 +61,17 @@ def styled(changes: Mapping[str, Any] | None = None) -> Callable[[Callable[P, Fi
     return decorate
 
 
-def save(figure: Figure, stem: Path, dpi: int) -> None:
-    """Write `figure` as `stem`.png and `stem`.pdf."""
+def image_files(figure: Figure, stem: str, dpi: int) -> dict[str, bytes]:
+    """The contents of `stem`.png and `stem`.pdf."""
     # Laid out once and for all: otherwise each file would draw the figure twice.
     if layout := figure.get_layout_engine():
         layout.execute(figure)
     figure.set_layout_engine(None)
-    figure.savefig(f"{stem}.png", dpi=dpi)
+    figure.savefig(png := io.BytesIO(), format="png", dpi=dpi)
     # Journals refuse the default Type 3 fonts.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
+        figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return {f"{stem}.png": png.getvalue(), f"{stem}.pdf": pdf.getvalue()}
 
 
 def plain(text: str, width: float = 1000) -> str:

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 
 from lnray_analysis import text
 from lnray_analysis.comparison import compare_methods, compares_methods
-from lnray_analysis.figures.canvas import save
+from lnray_analysis.figures.canvas import image_files
 from lnray_analysis.figures.fonts import MissingFontWarning
+from lnray_analysis.files import Disk, OwnFiles, Storage
 from lnray_analysis.frames import groups, metric_name
 from lnray_analysis.labels import labelled
 from lnray_analysis.report.findings import findings
@@ -35,7 +36,7 @@ _SUFFIXES = {"markdown": "md", "latex": "tex", "csv": "csv"}
 
 
 def write_report(
-    folder: Path,
+    folder: Path | Storage,
     results: pd.DataFrame,
     *,
     history: pd.DataFrame,
@@ -49,8 +50,10 @@ def write_report(
     metric: str = "clean_accuracy",
     notes: Sequence[str] = (),
     description: str = "",
-) -> None:
-    """Write `index.html`, `tipping_points.csv`, `comparison.*`, `figures/` and `tables/` into the empty `folder`.
+) -> str:
+    """Write `index.html`, `tipping_points.csv`, `comparison.*`, `figures/` and `tables/` into `folder`.
+
+    Returns the name of the page. What an earlier report left there goes, and the user's own files stay.
 
     The tables are those of a results folder, and any may be empty. `plan` lists all the trials that the sweep asks for,
     `skipped` counts impossible cells by reason, `rerun` holds command lines and `notes` warnings to show.
@@ -59,16 +62,16 @@ def write_report(
     study = Study(labelled(results, metric), history, matrices, points, metric)
     gaps = find_gaps(study.results, failures, plan)
     study.tipping = _noting_unfinished(study.tipping, gaps.unfinished)
-    for name in ("figures", "tables"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
 
     tables = listings(study)
     numbers = {"tipping_points.csv": study.tipping} | {block.file: table for block, table in tables}
-    for name, table in numbers.items():
-        (folder / name).write_text(text.csv(table), encoding="utf-8")
+    contents = {name: text.csv(table).encode() for name, table in numbers.items()}
     with _font_warnings() as font_notes:
-        comparison = _write_comparison(study, folder)
-        drawn = list(_write_figures(study, folder))
+        comparison = _add_comparison(study, contents)
+        drawn = list(_add_figures(study, contents))
+    paper_tables = list(_add_paper_tables(study, contents))
+    own = OwnFiles(Disk(folder) if isinstance(folder, str | Path) else folder)
+    places = own.write(contents)
     source = files(__name__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["counted"] = counted
@@ -83,12 +86,17 @@ def write_report(
         sections=drawn,
         font_notes=font_notes,
         listings=[block for block, _ in tables],
-        paper_tables=list(_write_paper_tables(study, folder)),
+        paper_tables=paper_tables,
+        places=places,
         gaps=gaps,
         skipped=skipped,
         rerun=rerun,
     )
-    (folder / "index.html").write_text(page, encoding="utf-8")
+    places |= own.write({"index.html": page.encode()})
+    own.remove_all_but(places.values())
+    if own.note:
+        warnings.warn(own.note, stacklevel=2)
+    return places["index.html"]
 
 
 def _noting_unfinished(tipping: pd.DataFrame, unfinished: pd.Series) -> pd.DataFrame:
@@ -111,7 +119,7 @@ def _font_warnings() -> Iterator[list[str]]:
         warnings.warn(warning.message, stacklevel=4)
 
 
-def _write_comparison(study: Study, folder: Path) -> dict[str, Any] | None:
+def _add_comparison(study: Study, contents: dict[str, bytes]) -> dict[str, Any] | None:
     """The table of the datasets that compare methods, and the figure of as many of them as it can hold."""
     datasets = [dataset for dataset, own in groups(study.contenders, "dataset_label") if compares_methods(own)]
     if not datasets:
@@ -119,35 +127,35 @@ def _write_comparison(study: Study, folder: Path) -> dict[str, Any] | None:
     compared = study.results[study.results["dataset_label"].isin(datasets)]
     comparison = compare_methods(compared, study.metric, history=study.history)
     cells = comparison.cells
-    comparison.write_tables(folder)
+    contents |= comparison.table_files()
     panels = cells.groupby("dataset_label", sort=False)["noise_label"].nunique().cumsum()
     fitting = panels.index[panels <= max(_MOST_PANELS, panels.iloc[0])]
     figure = replace(comparison, cells=cells[cells["dataset_label"].isin(fitting)]).figure()
-    image = _write_image(figure, folder, "comparison", dpi=300)
+    image = _add_image(figure, contents, "comparison", dpi=300)
     return image | {"html": comparison.table("html"), "cells": len(cells), "left_out": len(panels) - len(fitting)}
 
 
-def _write_image(figure: Figure, folder: Path, stem: str, dpi: int) -> dict[str, Any]:
-    save(figure, folder / stem, dpi)
-    png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+def _add_image(figure: Figure, contents: dict[str, bytes], stem: str, dpi: int) -> dict[str, Any]:
+    contents |= image_files(figure, stem, dpi)
+    png = base64.b64encode(contents[f"{stem}.png"]).decode()
     return {"stem": stem, "png": png, "width": round(92 * figure.get_figwidth())}
 
 
-def _write_figures(study: Study, folder: Path) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
+def _add_figures(study: Study, contents: dict[str, bytes]) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     number = 0
     for section in sections(study):
         images = []
         for exhibit in section.exhibits:
             number += 1
             stem = f"figures/{number:02}-{text.file_stem(f'{section.heading} {exhibit.name}')}"
-            images.append(_write_image(exhibit.draw(), folder, stem, _DPI) | {"name": exhibit.name})
+            images.append(_add_image(exhibit.draw(), contents, stem, _DPI) | {"name": exhibit.name})
         yield section, images
 
 
-def _write_paper_tables(study: Study, folder: Path) -> Iterator[dict[str, str]]:
+def _add_paper_tables(study: Study, contents: dict[str, bytes]) -> Iterator[dict[str, str]]:
     tables = rendered_tables(study.results, study.metric, ["html", "markdown", "latex", "csv"])
     for number, (dataset, forms) in enumerate(tables, 1):
         stem = f"tables/{number:02}-{text.file_stem(dataset) or 'dataset'}"
         for name, suffix in _SUFFIXES.items():
-            (folder / f"{stem}.{suffix}").write_text(forms[name], encoding="utf-8")
+            contents[f"{stem}.{suffix}"] = forms[name].encode()
         yield {"dataset": dataset, "stem": stem, "html": forms["html"]}

@@ -51,7 +51,7 @@ class Study:
     def published(self) -> pd.DataFrame:
         if "clean_accuracy" not in self.results:
             return pd.DataFrame()
-        return published_differences(self.results)
+        return published_differences(self.results, self.history)
 
     @cached_property
     def controls(self) -> set[str]:

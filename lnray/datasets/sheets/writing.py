@@ -1,7 +1,7 @@
 """Write a table that a spreadsheet shows as it is, and never leave half a file."""
 
+import io
 import re
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from lnray.datasets.sheets.cells import mapped
 from lnray.errors import InfrastructureError, InputError
+from lnray_analysis.files import write_whole
 
 # What a spreadsheet would work out, also behind apostrophes, so that adding one can be undone. -1 and + are safe.
 _FORMULA = re.compile(r"'*(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)\s*[-+=@].", re.DOTALL)
@@ -28,38 +29,30 @@ def check_sheet_name(path: Path) -> None:
         raise InputError(f"{path.name} must end in .csv, .parquet or .xlsx")
 
 
-def write_sheet(table: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
+def write_sheet(table: pd.DataFrame, path: Path) -> None:
     """Write CSV, Parquet or Excel, by the name. An older file stays as it is until the new one is whole."""
     check_sheet_name(path)
-    suffix = path.suffix.lower()
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}{suffix}")
+    writer = {".csv": csv_file, ".xlsx": _workbook, ".parquet": _parquet}[path.suffix.lower()]
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            if suffix == ".csv":
-                _write_csv(table, draft, encoding)
-            elif suffix == ".xlsx":
-                _write_workbook(table, draft)
-            else:
-                table.to_parquet(draft, index=False)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path.resolve(), writer(table))
     except OSError as error:
         raise InfrastructureError(f"{path} could not be written: {error.strerror or error}") from None
 
 
-def _write_csv(table: pd.DataFrame, path: Path, encoding: str) -> None:
+def csv_file(table: pd.DataFrame, encoding: str = "utf-8") -> bytes:
     safe = {name: mapped(column, escaped) if column.dtype.kind == "O" else column for name, column in table.items()}
-    pd.DataFrame(safe).to_csv(path, index=False, header=[escaped(name) for name in table], encoding=encoding)
+    return pd.DataFrame(safe).to_csv(index=False, header=[escaped(name) for name in table]).encode(encoding)
 
 
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+def _parquet(table: pd.DataFrame) -> bytes:
+    return table.to_parquet(index=False)
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
     from openpyxl.utils.exceptions import IllegalCharacterError
 
     try:
-        with pd.ExcelWriter(path, engine="openpyxl") as writer:
+        with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
             table.to_excel(writer, index=False)
             for row in writer.book.active.iter_rows():
                 for cell in row:
@@ -69,3 +62,4 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
                         cell.value = escaped(cell.value)
     except (IllegalCharacterError, ValueError) as error:
         raise InputError(f"a workbook cannot hold this table ({error!r:.200}). Write .csv or .parquet") from None
+    return content.getvalue()

@@ -19,6 +19,7 @@ from lnray.datasets.sheets.label_columns import read_labels
 from lnray.datasets.tables import dates, kinds
 from lnray.datasets.tables.layout import Cells, Column, Layout, as_words
 from lnray.datasets.tables.notes import describe_columns
+from lnray.datasets.tables.text import encoder_identity
 from lnray.errors import InputError, listing, within
 
 Names = Annotated[tuple[str, ...], OneOrMore]
@@ -70,6 +71,10 @@ class Table(Dataset, SheetOptions):
         if not self._label_columns:
             raise ValueError("label: the list is empty")
         return self
+
+    def spec(self) -> dict[str, Any]:
+        spec = super().spec()
+        return spec | {"text_encoder": encoder_identity(self.text_encoder)} if "text_encoder" in spec else spec
 
     @property
     def title(self) -> str:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
+from lnray.components.fingerprint import folder_digest
 from lnray.datasets.cache import VectorCache, content_keys
 from lnray.datasets.saved import Array, Saved
 from lnray.errors import InputError
@@ -58,8 +60,13 @@ class TfIdf(Saved):
         return vectoriser.transform(texts) @ self.directions.T
 
 
+def encoder_identity(model: str) -> str:
+    """A published model is known by its name, and one in a folder by its content."""
+    return folder_digest(Path(model)) if Path(model).is_dir() else model
+
+
 @lru_cache(maxsize=1)
-def _network(model: str) -> Any:
+def _network(model: str, identity: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
@@ -76,15 +83,17 @@ def _network(model: str) -> Any:
 def _embed(model: str, texts: np.ndarray) -> np.ndarray:
     """The network is loaded only if some text is not in the cache."""
 
+    identity = encoder_identity(model)
+
     def compute(rows: np.ndarray) -> np.ndarray:
-        return _network(model).encode(texts[rows].tolist(), show_progress_bar=False)
+        return _network(model, identity).encode(texts[rows].tolist(), show_progress_bar=False)
 
     def watch(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
         is_quiet = len(batches) < 2 or not sys.stderr.isatty()
         return track(batches, "Embedding text", console=Console(stderr=True), transient=True, disable=is_quiet)
 
     keys = content_keys(text.encode(errors="replace") for text in texts)
-    return VectorCache(("sentences", model), batch_size=256).vectors(keys, compute, watch)
+    return VectorCache(("sentences", identity), batch_size=256).vectors(keys, compute, watch)
 
 
 class Pretrained(Saved):

@@ -35,8 +35,8 @@ class Request:
     command: list[str]
 
 
-def diagnose_into_folder(request: Request, embed: Embed, say: Progress) -> tuple[Diagnosis, list[str]]:
-    """Write all the files. Returns the diagnosis, and the warnings that its page shows."""
+def diagnose_into_folder(request: Request, embed: Embed, say: Progress) -> tuple[Diagnosis, list[str], Path]:
+    """Write all the files. Returns the diagnosis, the warnings that its page shows, and that page."""
     file = None if request.audit is None else audit_file(request.audit)
     _check_destination(request, file.path if file else None)
     say("Reading the dataset")
@@ -60,23 +60,25 @@ def diagnose_into_folder(request: Request, embed: Embed, say: Progress) -> tuple
         diagnosis = filled.applied_to(drawn, folder.plans(rows.labels) + Folder(filled.path.parent).plans(rows.labels))
 
     say("Writing the files")
-    if folder.is_edited("audit.csv"):
+    if folder.own.is_users("audit.csv"):
         say("audit.csv has been edited, so it stays as it is" + ("" if filled else ". Use it with --audit"))
     elif not filled or request.checks or not (request.out / "audit.csv").exists():
         write_audit_sheet(folder, drawn, source)
         if source.has_pictures:
-            folder.write_text("audit.html", pictures_page(drawn, source))
-    warnings = _write_results(folder, diagnosis, source, [*request.command, "--audit", _audit_argument(request)])
-    for sentence in folder.moved:
-        say(sentence)
-    return diagnosis, warnings
+            folder.write("audit.html", pictures_page(drawn, source).encode())
+    warnings, page = _write_results(folder, diagnosis, source, [*request.command, "--audit", _audit_argument(request)])
+    if folder.own.note:
+        say(folder.own.note)
+    return diagnosis, warnings, request.out / page
 
 
 def _audit_argument(request: Request) -> str:
     return request.audit if isinstance(request.audit, str) else str(request.out / "audit.csv")
 
 
-def _write_results(folder: Folder, diagnosis: Diagnosis, source: Source, audit_command: list[str]) -> list[str]:
+def _write_results(
+    folder: Folder, diagnosis: Diagnosis, source: Source, audit_command: list[str]
+) -> tuple[list[str], str]:
     write_table(folder, "rows.csv", diagnosis.rows.assign(p_wrong=diagnosis.rows.p_wrong.map("{:.8g}".format)))
     if source.files is not None:
         order = diagnosis.rows["index"]
@@ -88,16 +90,15 @@ def _write_results(folder: Folder, diagnosis: Diagnosis, source: Source, audit_c
         start = len(diagnosis.labels) - test_rows
         warnings.append(f"The {test_rows:,} separate test rows are judged too. Their indices start at {start}.")
     commands = {"audit": shlex.join(audit_command)}
-    if write_sweep(folder, diagnosis, source):
+    if sweep := write_sweep(folder, diagnosis, source):
         results = str(folder.path / "sweep")
-        commands["run"] = shlex.join(["lnray", "run", str(folder.path / "sweep.yaml"), "--out", results])
+        commands["run"] = shlex.join(["lnray", "run", str(folder.path / sweep), "--out", results])
         commands["report"] = shlex.join(["lnray", "report", results])
     else:
         warnings.append(
             f"No sweep was written: it needs two classes with {FEWEST_OF_A_CLASS} rows that look right, in 4 groups."
         )
-    folder.write_text("index.html", diagnosis_page(diagnosis, source, warnings, commands))
-    return warnings
+    return warnings, folder.write("index.html", diagnosis_page(diagnosis, source, warnings, commands).encode())
 
 
 def _check_destination(request: Request, audit: Path | None) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray.datasets.sheets import SheetOptions, SheetPath, read_sheet, write_sheet
+from lnray.datasets.sheets import SheetOptions, SheetPath, read_sheet
+from lnray.datasets.sheets.writing import csv_file
 from lnray.diagnosis.answers import as_answers, class_numbers, is_blank, row_numbers
 from lnray.diagnosis.audit import UNCHECKED, Plan
 from lnray.diagnosis.folder.records import Folder
@@ -22,7 +23,7 @@ LONGEST_CELL = 30_000
 
 
 def write_table(folder: Folder, name: str, table: pd.DataFrame) -> None:
-    folder.write(name, lambda path: write_sheet(table, path))
+    folder.write(name, csv_file(table))
 
 
 def write_audit_sheet(folder: Folder, diagnosis: Diagnosis, source: Source) -> None:
@@ -31,10 +32,8 @@ def write_audit_sheet(folder: Folder, diagnosis: Diagnosis, source: Source) -> N
     sheet = pd.DataFrame({"index": rows, "given_label": diagnosis.class_values[diagnosis.labels[rows]]})
     sheet["true_label"] = ""
     if source.has_pictures:
-        sheet["picture"] = [f"pictures/{row}.png" for row in rows]
-        (folder.path / "pictures").mkdir(parents=True, exist_ok=True)
-        for row, name in zip(rows, sheet.picture, strict=True):
-            (folder.path / name).write_bytes(source.picture(row))
+        places = folder.own.write({f"pictures/{row}.png": source.picture(row) for row in rows})
+        sheet["picture"] = list(places.values())
     cells = source.cells(rows).iloc[:, :MOST_COLUMNS]
     for name in cells.select_dtypes(["object", "string"]):
         cells[name] = cells[name].map(lambda cell: cell[:LONGEST_CELL] if isinstance(cell, str) else cell)
@@ -42,7 +41,7 @@ def write_audit_sheet(folder: Folder, diagnosis: Diagnosis, source: Source) -> N
     # Excel takes a CSV file for UTF-8 only after a byte-order mark.
     encoding = "utf-8" if sheet.to_csv().isascii() else "utf-8-sig"
     folder.save_plan(diagnosis.plan, diagnosis.labels)
-    folder.write("audit.csv", lambda path: write_sheet(sheet, path, encoding))
+    folder.write("audit.csv", csv_file(sheet, encoding))
 
 
 class AuditFile(SheetOptions):

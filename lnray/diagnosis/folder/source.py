@@ -11,10 +11,10 @@ from PIL import Image
 
 from lnray.datasets import DATASETS
 from lnray.datasets.builtin import Digits
-from lnray.datasets.data import check_numbers, is_images
+from lnray.datasets.data import Description, Kind, check_numbers, is_images
 from lnray.datasets.whole import Rows, all_rows
 from lnray.errors import InputError, blaming, within
-from lnray.features import FEATURES
+from lnray.features import FEATURES, encoder_for
 from lnray.features.base import Embed, FeatureSource
 from lnray.features.file import FromFile
 
@@ -106,11 +106,12 @@ def read_source(dataset: Any, features: Any, embed: Embed) -> Source:
 
 
 def _by_default(rows: Rows, embed: Embed) -> Source:
-    if not is_images(rows.inputs) or max(rows.inputs.shape[1:3]) <= 16:
+    kind: Kind = "images" if is_images(rows.inputs) else "vectors"
+    encoder = encoder_for(Description(kind, len(rows.class_names), len(rows.labels), rows.inputs[0].size))
+    if encoder is None:
         return _plain(rows)
-    size = 96 if max(rows.inputs.shape[1:3]) <= 96 else 160  # a fifth and a half of the work at the usual 224
     try:
-        return _embedded(rows, FEATURES.resolve({"name": "resnet50", "size": size}), embed)
+        return _embedded(rows, FEATURES.resolve(encoder), embed)
     except InputError as error:  # no network, and the weights were never downloaded
         warning = f"The pictures were judged by their pixels, which say little about photographs, because {error}."
         return _plain(rows, warning)

@@ -1,5 +1,6 @@
 """A sweep that asks what the estimated noise costs, on the rows whose labels look right."""
 
+import io
 from copy import deepcopy
 from typing import Any
 
@@ -24,29 +25,32 @@ SHAPES = ["uniform", "class", "feature", "uniform_x", "resampling", "inverse_res
 MITIGATIONS = ["mixup", "sce", "coteaching", "cl_conf_joint"]
 
 
-def write_sweep(folder: Folder, diagnosis: Diagnosis, source: Source) -> bool:
-    """Write sweep.yaml and its data. False if fewer than two classes have enough rows that look right."""
+def write_sweep(folder: Folder, diagnosis: Diagnosis, source: Source) -> str | None:
+    """Write sweep.yaml and its data, and return its name. None unless two classes have enough rows that look right."""
     random = np.random.default_rng([diagnosis.seed, 3])
     rows = _rows_that_look_right(diagnosis, random)
     if len(np.unique(diagnosis.labels[rows])) < 2:
-        folder.remove("sweep.yaml")
-        return False
+        folder.own.remove(["sweep.yaml"])
+        return None
     names = np.array(diagnosis.class_names)[diagnosis.labels[rows]]
     vectors = source.vectors[rows]
     arrays: dict[str, Any] = {"x": vectors if vectors.shape[1] <= MAX_WIDTH else scaled(vectors, random)[1], "y": names}
     blocks = diagnosis.evidence.block[rows]
     if len(np.unique(blocks)) < len(rows):
         arrays["groups"] = blocks
-    folder.write(ROWS_FILE, lambda path: np.savez(path, index=rows, **arrays))
+    np.savez(content := io.BytesIO(), index=rows, **arrays)
+    rows_file = folder.write(ROWS_FILE, content.getvalue())
 
     classes = [diagnosis.class_names.index(name) for name in encode(names)[1]]
     joint = diagnosis.joint.to_numpy()[np.ix_(classes, classes)]
     noises: list[object] = [*SHAPES]
     if diagnosis.effective_spread is not None and joint.trace() < joint.sum():
-        folder.write(MATRIX_FILE, lambda path: np.save(path, joint / joint.sum(axis=1, keepdims=True)))
-        noises.insert(0, {"name": "matrix", "path": MATRIX_FILE, "title": "estimated noise"})
-    folder.write_text("sweep.yaml", _sweep_text(diagnosis, source, noises, len(rows), len(classes)))
-    return True
+        np.save(content := io.BytesIO(), joint / joint.sum(axis=1, keepdims=True))
+        matrix_file = folder.write(MATRIX_FILE, content.getvalue())
+        noises.insert(0, {"name": "matrix", "path": matrix_file, "title": "estimated noise"})
+    return folder.write(
+        "sweep.yaml", _sweep_text(diagnosis, source, noises, rows_file, len(rows), len(classes)).encode()
+    )
 
 
 def _rows_that_look_right(diagnosis: Diagnosis, random: np.random.Generator) -> np.ndarray:
@@ -62,7 +66,7 @@ def _rows_that_look_right(diagnosis: Diagnosis, random: np.random.Generator) -> 
     return np.sort(np.concatenate(chosen))
 
 
-def _sweep_text(diagnosis: Diagnosis, source: Source, noises: list[object], rows: int, classes: int) -> str:
+def _sweep_text(diagnosis: Diagnosis, source: Source, noises: list[object], path: str, rows: int, classes: int) -> str:
     rate = UNKNOWN_RATE if diagnosis.rate is None else max(LOWEST_RATE, round(diagnosis.rate, 2))
     rates = sorted({min(1.0, round(factor * rate, 3)) for factor in (0, 0.5, 1, 1.5, 2)})
     note = (
@@ -73,7 +77,7 @@ def _sweep_text(diagnosis: Diagnosis, source: Source, noises: list[object], rows
     if left_out := len(diagnosis.class_names) - classes:
         note += f" Classes with too few such rows ({left_out}) are left out."
     shared = {
-        "dataset": {"name": "arrays", "path": ROWS_FILE},
+        "dataset": {"name": "arrays", "path": path},
         "model": {"name": "mlp", "hidden": [max(64, min(classes, 256))], "activation": "relu"},
         "noise": noises,
         "seed": [0, 1, 2],

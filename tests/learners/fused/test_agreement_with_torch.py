@@ -13,6 +13,7 @@ from lnray.learners.task import Notes, Task, TrueNoise
 from lnray.methods import METHODS
 from lnray.models import MODELS
 from lnray.models.mlp import Probe
+from support import told
 
 METHOD_OPTIONS = {
     "ce": {},
@@ -54,7 +55,7 @@ def make_tasks(random, samples, width, classes, *, scale=1.0, epsilon=0.3, subse
 def fit(backend, tasks, method, model=None, **options):
     learner = MODELS.resolve({"name": "mlp", **(model or {})}).make_learner(Train.parse(options | {"backend": backend}))
     tasks = [replace(task, notes=Notes()) for task in tasks]
-    return list(zip(tasks, learner.fit(tasks, METHODS.resolve(method)), strict=True))
+    return list(zip(tasks, learner.fit(tasks, METHODS.resolve(told(method))), strict=True))
 
 
 def assert_agree(tasks, method, model=None, tolerance=1e-4, **options):

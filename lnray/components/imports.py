@@ -1,0 +1,155 @@
+"""Find the user's files that a file imports, and have Python run them as they are now.
+
+An ordinary import may give older code, from `sys.modules` or a .pyc file, or another project's file of the same name.
+Its results would then be stored under the id of code that never ran.
+"""
+
+import ast
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import psutil
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_OWN_FOLDERS = [Path(__file__).parents[1], Path(__file__).parents[2] / "analysis" / "lnray_analysis"]
+
+
+def is_users(path: Path) -> bool:
+    """Whether a file or folder is neither Python's, nor lnray's, nor that of an installed package."""
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return not is_installed and not any(path.is_relative_to(place) for place in (_STANDARD_LIBRARY, *_OWN_FOLDERS))
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """`name` is the one that it is imported by."""
+
+    name: str
+    path: Path
+    content: bytes
+
+    @property
+    def package(self) -> str:
+        return self.name if self.path.name == "__init__.py" else self.name.rpartition(".")[0]
+
+
+def files_of(module: str, folders: Sequence[Path], *, installed: bool = False) -> list[SourceFile]:
+    """The files that importing `module` runs, its packages' first. Those of libraries count only if `installed`."""
+    top = module.partition(".")[0]
+    places = [Path(place).absolute() for place in sys.path]
+    libraries = [place for place in places if not is_users(place)]
+    if top in sys.stdlib_module_names or (not installed and _holder(top, libraries, plain_folders=False)):
+        return []
+    search = [*folders, *places, *_mapped_folder(top)]
+    files = []
+    parts = module.split(".")
+    for depth, part in enumerate(parts, 1):
+        path = _holder(part, search, plain_folders=True)
+        if path is None or not (installed or is_users(path)):
+            break
+        if path.is_file():
+            files.append(SourceFile(".".join(parts[:depth]), path, path.read_bytes()))
+        search = [path] if path.is_dir() else [path.parent] if path.name == "__init__.py" else []
+    return files
+
+
+def _holder(name: str, folders: Sequence[Path], *, plain_folders: bool) -> Path | None:
+    """The file of a package or a module, or else a folder of that name without an __init__.py."""
+    files = (path for folder in folders for path in (folder / name / "__init__.py", folder / f"{name}.py"))
+    bare = (folder / name for folder in folders if plain_folders)
+    return next(filter(Path.is_file, files), None) or next(filter(Path.is_dir, bare), None)
+
+
+def _mapped_folder(top: str) -> list[Path]:
+    """`pip install -e` may make a package importable without putting its folder in `sys.path`."""
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return []
+    if spec is None or not spec.has_location or spec.origin is None:
+        return []
+    return [Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]]
+
+
+@lru_cache(maxsize=256)
+def _imported_names(file: SourceFile) -> list[str]:
+    """Wherever in the file they are imported. In `from a import b`, b may be a module too."""
+    try:
+        tree = ast.parse(file.content)
+    except SyntaxError:  # running it gives the better message
+        return []
+    return list(dict.fromkeys(name for node in ast.walk(tree) for name in _names_in(node, file.package)))
+
+
+def _names_in(node: ast.AST, package: str) -> Iterator[str]:
+    match node:
+        case ast.Import(names):
+            yield from (alias.name for alias in names)
+        case ast.ImportFrom(module, names, level):
+            parents = package.split(".")[: package.count(".") + 2 - level] if level else []
+            yield from (".".join(filter(None, [*parents, module, alias.name])) for alias in names)
+        case ast.Call(function, [ast.Constant(str(name)), *_]) if "import" in ast.unparse(function):
+            yield name
+
+
+def with_imports(first: Sequence[SourceFile], folders: Sequence[Path]) -> list[SourceFile]:
+    """These files, and all that they import of the user's code or of their own package."""
+    own_package = first[-1].package.partition(".")[0]
+    found = list(first)
+    for file in found:  # it grows on the way
+        for name in filter(None, _imported_names(file)):
+            is_sibling = name.partition(".")[0] == own_package
+            found += [other for other in files_of(name, folders, installed=is_sibling) if other not in found]
+    return found
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, file: SourceFile) -> None:
+        super().__init__(file.name, str(file.path))
+        self.file = file
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.file.content, self.file.path, "exec", dont_inherit=True)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.files: dict[str, SourceFile] = {}
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        file = self.files.get(name)
+        if file is None or not file.path.exists():
+            return None
+        return importlib.util.spec_from_file_location(name, file.path, loader=_Loader(file))
+
+
+_finder = _Finder()
+
+
+def serve(files: Sequence[SourceFile]) -> None:
+    """From now on, importing one of these files runs this very content."""
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    loaded = [file for file in files if file.name in sys.modules]
+    if not all(_is_current(sys.modules[file.name], file) for file in loaded):
+        # The others may hold functions of the one that changed.
+        packages = {name.partition(".")[0] for name in (*_finder.files, *(file.name for file in files))}
+        for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+            del sys.modules[name]
+    _finder.files |= {file.name: file for file in files}
+
+
+def _is_current(module: ModuleType, file: SourceFile) -> bool:
+    loader = getattr(module, "__loader__", None)
+    if isinstance(loader, _Loader):
+        return loader.file == file
+    is_untouched = file.path.stat().st_ctime < psutil.Process().create_time()
+    return is_untouched and Path(getattr(module, "__file__", None) or "").resolve() == file.path.resolve()
