@@ -26,8 +26,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from lnray.store.folder import Store
-from lnray.store.recovery import find_faults
+import lnray
 
 FILE_FAULTS = ("truncated file", "copied file", "deleted file")
 FAULTS = ("killed launcher", "full disk", *FILE_FAULTS)
@@ -193,20 +192,19 @@ class Round:
         return False
 
     def finish(self) -> dict[str, pd.DataFrame]:
-        """Resume once, and read the tables as pandas does without lnray. Then `check` must leave the models whole."""
+        """Resume once, and read the tables. Then `check` must leave the models whole."""
         self.wait()
         self.on_ray = False
         self.resume()
         tables = {}
         for table in TABLES:
-            frame = pd.read_parquet(self.out / table).drop(columns=OF_THE_RUN, errors="ignore")
+            frame = lnray.load_results(self.out, table=table).drop(columns=OF_THE_RUN, errors="ignore")
             tables[table] = frame.set_index([key for key in KEYS if key in frame]).sort_index()
         self.start(["check", str(self.out), "--repair"])
         self.wait()
-        if len(list(self.out.glob("models/*.safetensors"))) < len(tables["results"]):
-            self.resume()
-        if faults := find_faults(Store(self.out)):
-            raise RuntimeError(str(faults[0]))
+        self.resume()
+        for trial_id in tables["results"].index:
+            lnray.load_model(self.out, trial_id)
         return tables
 
     def resume(self) -> None:

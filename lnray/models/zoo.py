@@ -1,9 +1,11 @@
 """timm's classifiers."""
 
+from functools import cache
 from typing import Annotated, Any, Self
 
 import numpy as np
 import timm
+import torch
 from pydantic import AfterValidator, Field
 from torch import nn
 
@@ -11,7 +13,15 @@ from lnray.features.pretrained import create, timm_name
 from lnray.models.base import Model
 from lnray.models.resnet import IMAGE_RECIPE
 
-FINE_TUNING_RECIPE = {"lr": 2e-4, "batch_size": 32, "epochs": 10, "schedule": "cosine", "augment": "crop"}
+FINE_TUNING_RECIPE = {"batch_size": 32, "epochs": 10, "schedule": "cosine", "augment": "crop"}
+
+
+@cache
+def _fine_tuning_rate(model: str) -> float:
+    """A ResNet barely moves at a transformer's rate, and a transformer forgets its pretraining at a ResNet's."""
+    with torch.device("meta"):
+        layers = timm.create_model(model).modules()
+    return 1e-3 if any(isinstance(layer, nn.BatchNorm2d) for layer in layers) else 1e-4
 
 
 class TimmClassifier(Model):
@@ -26,7 +36,7 @@ class TimmClassifier(Model):
 
     @property
     def recipe(self) -> dict[str, Any]:  # type: ignore[override]
-        return FINE_TUNING_RECIPE if self.pretrained else IMAGE_RECIPE
+        return FINE_TUNING_RECIPE | {"lr": _fine_tuning_rate(self.model)} if self.pretrained else IMAGE_RECIPE
 
     def spec(self) -> dict[str, Any]:
         """The colours of its weights are a part of the model."""

@@ -153,7 +153,9 @@ def test_a_pretrained_network_is_fine_tuned():
     model = {"name": "timm", "model": "resnet18", "pretrained": {"grid": [False, True]}}
     fresh, pretrained = curves({"grid": {"dataset": "cifar10", "noise": "uniform", "epsilon": 0, "model": model}})
     assert (fresh.train.lr, pretrained.train.optimizer) == (0.1, "adam")
-    assert pretrained.train.lr <= 1e-3
+    model = {"name": "timm", "model": "vit_tiny_patch16_224", "pretrained": True}
+    (transformer,) = curves({"grid": {"dataset": "cifar10", "noise": "uniform", "epsilon": 0, "model": model}})
+    assert (pretrained.train.lr, transformer.train.lr) == (1e-3, 1e-4)
 
 
 @pytest.mark.parametrize(
