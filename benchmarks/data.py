@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from lnray.export.labels import noisy_table
 from lnray.features.hashes import vishash
 from lnray.noise import NOISES
+from lnray.noisy_labels import noisy_table
 
 SHAPES = {"rows": [(100_000, 50), (1_000_000, 50)], "columns": [(1_000, 2_000), (1_000, 20_000)]}
 

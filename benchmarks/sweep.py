@@ -23,7 +23,7 @@ import yaml
 
 import plain
 from lnray.cluster.connection import connected
-from lnray.learners.fused import trainer
+from lnray.train.fused import trainer
 from methods import CELLS_A_SEED, paper_grid, run_seconds
 
 CORES = len(psutil.Process().cpu_affinity())

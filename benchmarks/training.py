@@ -22,14 +22,15 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from lnray.learners.base import Learner, Workspace
-from lnray.learners.loop import Trainer
-from lnray.learners.options import Train
-from lnray.learners.task import Task, TrueNoise
-from lnray.methods import METHODS
-from lnray.models import MODELS
-from lnray.models.resnet import IMAGE_RECIPE
-from lnray.trials.process import keep_freed_memory
+from lnray.train.choices import learner_for
+from lnray.train.learner import Learner, Workspace
+from lnray.train.learners.trainer import Trainer
+from lnray.train.methods import METHODS
+from lnray.train.models import MODELS
+from lnray.train.models.resnet import IMAGE_RECIPE
+from lnray.train.options import Train
+from lnray.train.process import keep_freed_memory
+from lnray.train.task import Task
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
@@ -44,18 +45,18 @@ def generated(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def tasks_for(inputs: np.ndarray, labels: np.ndarray, count: int) -> list[Task]:
     """In order of five seeds, as in a sweep's pack."""
-    splits, noise = {"train": inputs}, TrueNoise(0.0, np.eye(10))
-    return [Task(splits, 10, labels, 5 * number // count, noise) for number in range(count)]
+    splits = {"train": inputs}
+    return [Task(splits, 10, labels, 5 * number // count) for number in range(count)]
 
 
-def learner_for(model: object, **options: object) -> Learner:
-    learner = MODELS.resolve(model).make_learner(Train.parse(options))
+def learner_on_device(model: object, **options: object) -> Learner:
+    learner = learner_for(MODELS.resolve(model), Train.parse(options))
     learner.workspace = Workspace(DEVICE.type)
     return learner
 
 
 def trainer_for(inputs: np.ndarray, labels: np.ndarray, model: str, members: int = 1, **options: object) -> Trainer:
-    return learner_for(model, **options).trainer(tasks_for(inputs, labels, members), METHODS.resolve("ce"))
+    return learner_on_device(model, **options).trainer(tasks_for(inputs, labels, members), METHODS.resolve("ce"))
 
 
 def plain_step(network: nn.Module, optimizer: torch.optim.Optimizer, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -153,10 +154,10 @@ def time_probes() -> None:
     tasks, method = tasks_for(inputs, labels, 100), METHODS.resolve("ce")
 
     def fit(backend: str) -> None:
-        learner_for({"name": "mlp", "hidden": []}, epochs=3, backend=backend).fit(tasks, method)
+        learner_on_device({"name": "mlp", "hidden": []}, epochs=3, backend=backend).fit(tasks, method)
 
     def fit_unshared() -> None:
-        with patch("lnray.models.stack.WIDE", 10**9):
+        with patch("lnray.train.models.stack.WIDE", 10**9):
             fit("torch")
 
     runners = {"torch, a batch for each trial": fit_unshared, "torch, shared batches": lambda: fit("torch")}

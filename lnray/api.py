@@ -9,15 +9,15 @@ import pandas as pd
 
 from lnray.cluster.executor import OnRay
 from lnray.errors import InputError
-from lnray.launch.boards import Boards
-from lnray.launch.executor import Executor
-from lnray.launch.in_process import InProcess
-from lnray.launch.loop import default_folder, launch
-from lnray.launch.progress import Display
 from lnray.store.folder import Store
 from lnray.store.results import load_results
 from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
+from lnray.sweep.launch.boards import Boards
+from lnray.sweep.launch.executor import Executor
+from lnray.sweep.launch.in_process import InProcess
+from lnray.sweep.launch.loop import default_folder, launch
+from lnray.sweep.launch.progress import Display
 
 
 def choose_executor(

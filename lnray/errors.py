@@ -86,11 +86,6 @@ def reading(what: str) -> Iterator[None]:
         raise InputError(f"cannot be read as {what}: {str(error).strip() or type(error).__name__}") from None
 
 
-def printable_lines(text: str) -> str:
-    """Text with its control characters spelled out, so that a terminal shows them and does not obey them."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
-
-
 def listing(items: Iterable[object], limit: int = 12) -> str:
     names = [str(item) for item in items]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 
 from lnray_analysis.frames import GRID, LABELS
+from lnray_analysis.render.text import printable, shortened
 from lnray_analysis.specs import CONTROLS, TUNED, Options, differing, option_text, options, parsed
-from lnray_analysis.text import printable, shortened
 
 # In characters: all the options that differ are shown if they fit this room, and otherwise only those needed.
 _ROOM = 40
 _LONGEST_VALUE = 28
 _LONGEST_LABEL = 72
 _OMITTED = "…"
-_PLAIN_NAMES = {"_source": "code", "_content": "content", "_corrections": "corrections"}
+_PLAIN_NAMES = {"_source": "code", "_content": "content"}
 
 # A row of the results. While it is being named, each of its labels is a list of pieces.
 Curve = dict[Hashable, Any]

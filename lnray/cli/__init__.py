@@ -6,8 +6,9 @@ import sys
 import typer
 
 from lnray.cli import check, diagnose, merge, noise, report, run, status
-from lnray.errors import InputError, printable_lines
-from lnray.launch.interrupts import exit_on_signals
+from lnray.errors import InputError
+from lnray.sweep.launch.interrupts import exit_on_signals
+from lnray_analysis.render.text import printable_lines
 
 app = typer.Typer(
     help="Label-noise sweeps: how much noise, of which shape, can a classifier take?",

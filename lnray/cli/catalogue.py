@@ -5,20 +5,20 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from lnray.components import Component, Options, Registry
-from lnray.datasets import DATASETS
-from lnray.features import FEATURES
-from lnray.learners.options import Schedule, Train
-from lnray.methods import METHODS
-from lnray.models import MODELS
+from lnray.data import DATASETS
 from lnray.noise import NOISES
 from lnray.sweep.axes import Search
 from lnray.sweep.document import shipped_sweeps
+from lnray.train.methods import METHODS
+from lnray.train.models import MODELS
+from lnray.train.options import Schedule, Train
 from lnray.trials.resources import Resources
+from lnray.trials.trained import NOISE_FEATURES
 from lnray.trials.trial import shown
 
 _REGISTRIES: dict[str, Registry[Any]] = {
     "Datasets": DATASETS,
-    "Feature sources": FEATURES,
+    "Feature sources": NOISE_FEATURES,
     "Noise models": NOISES,
     "Methods": METHODS,
     "Models": MODELS,

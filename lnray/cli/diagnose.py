@@ -24,11 +24,11 @@ def diagnose(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Estimate how noisy your labels are. Says in what shape, and which of them look wrong."""
-    from lnray.datasets.summary import printable
-    from lnray.diagnosis.folder import Request, diagnose_into_folder
-    from lnray.diagnosis.folder.findings import findings
-    from lnray.launch.progress import Display
+    from lnray.review import Request, diagnose_into_folder
+    from lnray.review.findings import findings
     from lnray.sweep.document import parse_yaml
+    from lnray.sweep.launch.progress import Display
+    from lnray_analysis.render.text import printable
 
     command = ["lnray", "diagnose", dataset, "--out", str(out), *(["--features", features] if features else [])]
     sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
@@ -46,7 +46,7 @@ def _embed(source: "FeatureSource", inputs: "np.ndarray") -> "np.ndarray":
     from rich.progress import track
 
     from lnray.features.cache import embed_cached
-    from lnray.launch.progress import Display
+    from lnray.sweep.launch.progress import Display
 
     console = Display().console
     return embed_cached(source, inputs, lambda batches: track(batches, "Features", console=console) if batches else [])

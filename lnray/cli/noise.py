@@ -17,10 +17,10 @@ def noise(
     seed: int = 0,
 ) -> None:
     """Write noisy labels to a file. They are the training labels of a sweep's trial with the same options."""
-    from lnray.datasets.sheets import write_sheet
-    from lnray.datasets.summary import printable
-    from lnray.export import labels
+    from lnray import noisy_labels as labels
+    from lnray.data.sheets import write_sheet
     from lnray.sweep.document import parse_yaml
+    from lnray_analysis.render.text import printable
 
     def warn(line: str) -> None:
         print(printable(line), file=sys.stderr)

@@ -24,7 +24,7 @@ class Format(StrEnum):
 
 def report(folder: Folder, metric: Metric = None, everything: Everything = False) -> None:
     """Write DIR/report/: a page of findings, figures and tables. Works on a partial sweep."""
-    from lnray.export.report import write_report
+    from lnray.store.report import write_report
 
     with _plain_warnings():
         print(write_report(folder, metric=metric, everything=everything))
@@ -40,7 +40,7 @@ def compare(
     everything: Everything = False,
 ) -> None:
     """Print the table of methods by noise and rate. Each is at the options that validation chose."""
-    from lnray.export import report
+    from lnray.store import report
 
     with _plain_warnings():
         comparison = report.compare(folder, metric=metric, everything=everything)

@@ -2,17 +2,18 @@
 
 import json
 import sys
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lnray.cli.arguments import Address, AsJson, Folder, InProcess, Pdb, Sets, TensorBoard
-from lnray.errors import printable_lines
+from lnray_analysis.render.text import printable_lines
 
 if TYPE_CHECKING:
-    from lnray.launch.executor import Executor
     from lnray.sweep.blocks import Sweep
+    from lnray.sweep.launch.executor import Executor
 
 
 def run(
@@ -36,11 +37,11 @@ def run(
 
     from lnray.api import choose_executor
     from lnray.cli import summaries
-    from lnray.launch.dry_run import dry_run as count_work
-    from lnray.launch.loop import default_folder
-    from lnray.launch.progress import Display
     from lnray.store.folder import Store
     from lnray.sweep.blocks import Sweep
+    from lnray.sweep.launch.dry_run import dry_run as count_work
+    from lnray.sweep.launch.loop import default_folder
+    from lnray.sweep.launch.progress import Display
 
     parsed = Sweep(document)
     out = out or default_folder(parsed)
@@ -79,11 +80,12 @@ def resume(
 
 def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> None:
     from lnray.cli import findings, summaries
-    from lnray.launch.loop import launch
-    from lnray.launch.progress import Display
     from lnray.store.folder import Store
+    from lnray.sweep.launch.loop import launch
+    from lnray.sweep.launch.progress import Display
 
-    found = launch(sweep, Store(out), executor, Display())
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():  # Ray prints its news there, and so do trials
+        found = launch(sweep, Store(out), executor, Display())
     if as_json:
         print(json.dumps(found.counts()))
     else:

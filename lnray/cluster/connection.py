@@ -7,17 +7,17 @@ import socket
 import sys
 import tempfile
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from lnray.cluster import private_ray
+from lnray.cluster.temporarily import environment
 from lnray.errors import InfrastructureError, InputError
-from lnray.launch.interrupts import keeping_handlers
-from lnray.launch.machine import usable_cores
+from lnray.sweep.launch.interrupts import keeping_handlers
+from lnray.sweep.launch.machine import usable_cores
 
 Kind = Literal["local", "joined", "borrowed"]
 
@@ -29,18 +29,13 @@ _LONGEST_TEMP = 35
 
 
 @contextmanager
-def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind]:
+def connected(address: str) -> Iterator[Kind]:
     """Yields how Ray was come by. One that the caller has started is borrowed, and left running."""
-    with patch.dict(os.environ, _ALWAYS | (_LOCAL if address == "local" else {})), ExitStack() as stack:
+    with environment(_ALWAYS | (_LOCAL if address == "local" else {})), ExitStack() as stack:
         _check_version()
         import ray
 
-        def relay(message: str) -> None:
-            say("Ray: " + textwrap.shorten(message, 240))
-
         kind: Kind = "borrowed" if ray.is_initialized() else "local" if address == "local" else "joined"
-        if kind != "borrowed":
-            stack.enter_context(private_ray.relaying_messages(relay))
         try:
             with keeping_handlers():
                 if kind == "local":
@@ -70,10 +65,10 @@ def _start_local(stack: ExitStack) -> None:
     """`stack` takes what must last as long as this Ray."""
     import ray
 
-    stack.enter_context(patch.dict(os.environ, _bypassing_proxies()))
+    stack.enter_context(environment(_bypassing_proxies()))
     stack.enter_context(private_ray.using_own_token())
     try:
-        with private_ray.starting_on_loopback(), patch.dict(os.environ, RAY_TMPDIR=_short_temp_folder(stack)):
+        with private_ray.starting_on_loopback(), environment({"RAY_TMPDIR": _short_temp_folder(stack)}):
             ray.init(
                 "local",
                 num_cpus=usable_cores(),

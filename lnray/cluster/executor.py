@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from lnray.cluster.connection import Kind, connected
-from lnray.launch.executor import Executor
-from lnray.launch.interrupts import Interrupts
-from lnray.launch.machine import this_machine
 from lnray.store.folder import Store
 from lnray.sweep.hardware import Hardware
+from lnray.sweep.launch.executor import Executor
+from lnray.sweep.launch.interrupts import Interrupts
+from lnray.sweep.launch.machine import this_machine
 from lnray.sweep.queue import JobQueue
 from lnray.trials.jobs import Worker
 
@@ -30,7 +30,7 @@ class OnRay(Executor):
 
     @contextmanager
     def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
-        with connected(self.address, say) as self.kind:
+        with connected(self.address) as self.kind:
             from lnray.cluster import preflight
 
             with interrupts.allowed():
@@ -40,11 +40,11 @@ class OnRay(Executor):
             yield hardware
 
     def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
-        from lnray.cluster.dispatch import Dispatch
         from lnray.cluster.live import Live
-        from lnray.cluster.orders import OrderWriter
+        from lnray.cluster.searcher import PackSearcher
+        from lnray.cluster.shipping import Shipper
         from lnray.cluster.tuning import work_through
 
         live = Live(queue.plan.trials, self.boards, self.callbacks)
-        writer = OrderWriter(queue.plan.arrays, worker, local=self.kind == "local", live=live.wanted)
-        work_through(Dispatch(queue, writer, live, interrupts.check, show), borrowed=self.kind == "borrowed")
+        shipper = Shipper(queue.plan.arrays, worker, local=self.kind == "local", live=live.wanted)
+        work_through(PackSearcher(queue, shipper, live, interrupts.check, show), borrowed=self.kind == "borrowed")

@@ -8,7 +8,7 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
 from lnray.errors import InputError, blaming
-from lnray.launch.boards import Boards, measured, run_name
+from lnray.sweep.launch.boards import Boards, measured, run_name
 from lnray.sweep.packing import Pack
 from lnray.trials.jobs import Metrics
 from lnray.trials.trial import Trial

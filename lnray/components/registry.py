@@ -48,6 +48,19 @@ class Registry(Generic[C]):
         component._entry = {"name": name, **options}, str(base.absolute())
         return component
 
+    def accept(self, entry: Any) -> C:
+        """Like `resolve`, where no id is needed. A name may be a class or a function, and the entry a component."""
+        if isinstance(entry, self.base):
+            return entry
+        options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        if not callable(target := options.pop("name", None)):
+            return self.resolve(entry)
+        name = getattr(target, "__name__", type(target).__name__)
+        with within(name):
+            component = self._build(target, options, Path())
+        component._name = name
+        return component
+
     def _build(self, target: Any, options: dict[str, Any], base: Path) -> C:
         if isinstance(target, type) and issubclass(target, self.base):
             if missing := target.undefined():

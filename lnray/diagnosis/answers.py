@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray.datasets.labels import class_name, tidy
+from lnray.data.labels import class_name, tidy
 from lnray.diagnosis.audit import UNCHECKED
 from lnray.errors import InputError, unknown
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lnray.datasets.data import chunks
+from lnray.data.samples import chunks
 from lnray.errors import InputError
 
 FOLDS = 10

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lnray.datasets.conversion import as_labels, as_numbers
-from lnray.datasets.data import check_size
-from lnray.datasets.labels import encode
+from lnray.data.conversion import as_labels, as_numbers
+from lnray.data.labels import encode
+from lnray.data.samples import check_size
 from lnray.diagnosis import audit, shape
 from lnray.diagnosis.answers import as_answers
 from lnray.diagnosis.correction import corrected_beliefs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lnray.datasets.data import chunks
+from lnray.data.samples import chunks
 
 MAX_WIDTH = 512
 CLIP = 5.0

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from lnray.components import Registry
-from lnray.datasets.data import Description
+from lnray.data.samples import Description
 from lnray.features.base import FeatureSource
 
 FEATURES = Registry(
@@ -20,7 +20,6 @@ FEATURES = Registry(
         "ahash": "lnray.features.hashes:AverageHash",
         "resnet50": "lnray.features.pretrained:ResNet50",
         "timm": "lnray.features.pretrained:Timm",
-        "trained": "lnray.models.trained:Trained",
     },
 )
 DEFAULT_FEATURES = {"gaussian": "posterior", "vectors": "raw", "images": "vishash"}

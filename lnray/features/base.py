@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from lnray.components import Component
-from lnray.datasets.data import Data, Kind
+from lnray.data.samples import Data, Kind
 from lnray.features.calibration import calibrate
 from lnray.features.scores import Scores, from_centres
 

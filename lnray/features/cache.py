@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lnray.datasets.cache import VectorCache, Watch, content_keys
-from lnray.datasets.data import check_numbers
+from lnray.data.cache import VectorCache, Watch, content_keys
+from lnray.data.samples import check_numbers, chunks
 from lnray.errors import InputError
 from lnray.features.base import FeatureSource
 
@@ -33,6 +33,10 @@ def embed_cached(source: FeatureSource, inputs: np.ndarray, watch: Watch = iter)
     """The source's vectors of all inputs. Those that the cache lacks are computed here."""
     cache = FeatureCache(source, inputs)
     return cache.vectors(cache.keys_of(inputs), lambda rows: checked_vectors(source, inputs[rows]), watch)
+
+
+def embed_uncached(source: FeatureSource, inputs: np.ndarray) -> np.ndarray:
+    return np.concatenate([checked_vectors(source, inputs[part]) for part in chunks(inputs, 2**21)])
 
 
 def embed_roughly(source: FeatureSource, inputs: np.ndarray) -> np.ndarray:

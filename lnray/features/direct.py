@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lnray.datasets.data import Data
-from lnray.datasets.scaling import standardise
+from lnray.data.samples import Data
+from lnray.data.scaling import standardise
 from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.scores import Scores, from_means
 

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lnray.datasets.alignment import aligned_rows
-from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
-from lnray.datasets.conversion import as_numbers
-from lnray.datasets.data import Data, check_numbers
-from lnray.datasets.labels import class_name, class_order
-from lnray.datasets.sheets import Sheet, SheetPath, cells, read_sheet
-from lnray.datasets.sheets.columns import TITLE_HINT
-from lnray.datasets.sheets.options import AlignedSheetOptions
+from lnray.data.alignment import aligned_rows
+from lnray.data.array_files import ARRAY_SUFFIXES, read_arrays
+from lnray.data.conversion import as_numbers
+from lnray.data.labels import class_name, class_order
+from lnray.data.samples import Data, check_numbers
+from lnray.data.sheets import Sheet, SheetPath, cells, read_sheet
+from lnray.data.sheets.columns import TITLE_HINT
+from lnray.data.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, within
 from lnray.features.base import Embed, clean_labels
 from lnray.features.direct import Raw
@@ -36,9 +36,6 @@ class FromFile(Raw, AlignedSheetOptions):
     @property
     def has_centres(self) -> bool:
         return self.kind == "embeddings"
-
-    def spec(self) -> dict[str, Any]:
-        return self.without_sheet_defaults(super().spec())
 
     def vectors(self, data: Data, embed: Embed) -> dict[str, np.ndarray]:
         main, test = self.read(len(data.source_labels), data.test_rows, data.class_names, data.row_names)

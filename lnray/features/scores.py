@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from lnray.components.identity import stream
-from lnray.datasets.data import chunks
+from lnray.data.samples import chunks
 
 PROBABILITY_FLOOR = 1e-12
 ROUNDING = 1e-11

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from lnray.components import Component
-from lnray.datasets.data import Data
+from lnray.data.samples import Data
 from lnray.features.scores import ClassScores
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, PrivateAttr, model_validator
 
-from lnray.datasets.arrays import ARRAY_SUFFIXES, read_arrays
-from lnray.datasets.data import Data
-from lnray.datasets.labels import class_name, class_order, match_classes
-from lnray.datasets.sheets import SheetOptions, SheetPath, cells, read_sheet
-from lnray.datasets.sheets.columns import TITLE_HINT
+from lnray.data.array_files import ARRAY_SUFFIXES, read_arrays
+from lnray.data.labels import class_name, class_order, match_classes
+from lnray.data.samples import Data
+from lnray.data.sheets import SheetOptions, SheetPath, cells, read_sheet
+from lnray.data.sheets.columns import TITLE_HINT
 from lnray.errors import InputError, listing, reading, within
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
@@ -62,9 +62,6 @@ class Matrix(Noise, SheetOptions):
     @property
     def uses_epsilon(self) -> bool:
         return not self.as_given
-
-    def spec(self) -> dict[str, Any]:
-        return self.without_sheet_defaults(super().spec())
 
     def bind(self, data: Data) -> Self:
         with within(self.path.name if self.path else "matrix" if self.map is None else "map"):

@@ -9,7 +9,7 @@ from scipy.stats import truncnorm
 
 from lnray.components import added_option
 from lnray.components.identity import stream
-from lnray.datasets.data import Data, chunks, is_images
+from lnray.data.samples import Data, chunks, is_images
 from lnray.errors import InputError
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting

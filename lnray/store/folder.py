@@ -248,3 +248,20 @@ class Store:
 
     def read_output(self, job_id: str) -> bytes | None:
         return self.read_sealed(f"shared/{job_id}")
+
+
+@dataclass(frozen=True)
+class CheckpointFile:
+    """That of the pack which starts with this job."""
+
+    store: Store
+    job_id: str
+
+    def read(self) -> bytes | None:
+        return self.store.read_sealed(f"checkpoints/{self.job_id}")
+
+    def write(self, content: bytes) -> None:
+        self.store.write_sealed(f"checkpoints/{self.job_id}", content)
+
+    def remove(self) -> None:
+        self.store.files.remove(f"checkpoints/{self.job_id}")

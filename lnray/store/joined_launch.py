@@ -65,7 +65,7 @@ def _joined_record(records: Sequence[Record]) -> Record:
 
 
 def _skipped(records: Sequence[Record]) -> Record:
-    """The first release counted its skipped cells without naming them, so those can only be added up."""
+    """A launch of format 1 counts its skipped cells without naming them, so those can only be added up."""
     named: dict[str, set[str]] = defaultdict(set)
     counts: Counter[str] = Counter()
     for record in {canonical(record): record for record in records}.values():

@@ -15,7 +15,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from lnray.components.identity import array_digest
-from lnray.datasets.labels import decode
+from lnray.data.labels import decode
 from lnray.errors import InputError, unknown
 from lnray.store.files import ID
 from lnray.store.folder import Store, from_parquet, to_parquet

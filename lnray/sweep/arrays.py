@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from lnray.components.identity import digest
-from lnray.datasets.base import Dataset
-from lnray.datasets.data import Data
-from lnray.datasets.summary import summary
+from lnray.data.base import Dataset
+from lnray.data.samples import Data
+from lnray.data.summary import summary
 from lnray.errors import InfrastructureError, blaming
 from lnray.features.base import Embed, FeatureSource, clean_labels
 from lnray.features.cache import embed_cached
-from lnray.features.fitted import FittedSource
 from lnray.features.scores import ClassScores, Scores, from_means
-from lnray.models.inputs import inputs_and_scaling
 from lnray.noise.base import Noise
 from lnray.noise.checks import saturation_warning
 from lnray.sweep.sources import DataSource
+from lnray.train.inputs import inputs_and_scaling
 from lnray.trials.data import ArrayKey, TrainingData
 from lnray.trials.source_fit import read_log_probabilities, source_fit_id
+from lnray.trials.trained import Trained
 from lnray.trials.trial import Curve, Trial
 
 
@@ -97,7 +97,7 @@ class Arrays:
 
     def _fitted(self, curve: Curve, key: ArrayKey) -> dict[str, np.ndarray]:
         """The log probabilities that a job has stored for the curve's feature source, if that is a fitted one."""
-        if not isinstance(curve.features, FittedSource):
+        if not isinstance(curve.features, Trained):
             return {}
         output = self.read_output(source_fit_id(curve.features, key))
         if output is None:
@@ -155,7 +155,7 @@ def _scores(curve: Curve, data: Data, fitted: dict[str, np.ndarray], embed: Embe
     if curve.features is None:
         return {name: ClassScores(labels, data.classes) for name, labels in clean_labels(data).items()}
     with blaming(f"features: {curve.features.name}"):
-        if isinstance(curve.features, FittedSource):
+        if isinstance(curve.features, Trained):
             scores = curve.features.scores_from(fitted, data)
         else:
             scores = curve.features.scores(data, embed)

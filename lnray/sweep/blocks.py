@@ -9,18 +9,18 @@ from typing import Annotated, Any, Generic
 from pydantic import AfterValidator, Field
 
 from lnray.components import C, OneOrMore, Options, Registry
-from lnray.datasets import DATASETS
+from lnray.data import DATASETS
 from lnray.errors import InputError, within
-from lnray.features import FEATURES
-from lnray.learners.options import Train
-from lnray.methods import METHODS
-from lnray.models import MODELS
 from lnray.noise import NOISES
 from lnray.store.results import check_metric
 from lnray.store.saved import kinds_to_save
 from lnray.sweep import axes
 from lnray.sweep.document import Document, assign
+from lnray.train.methods import METHODS
+from lnray.train.models import MODELS
+from lnray.train.options import Train, layered
 from lnray.trials.resources import Resources
+from lnray.trials.trained import NOISE_FEATURES
 
 
 class _File(Options):
@@ -92,7 +92,7 @@ class Block:
 
         self.datasets, self.noises = components("dataset", DATASETS), components("noise", NOISES)
         self.methods = components("method", METHODS)
-        self.features = None if given.features is None else components("features", FEATURES)
+        self.features = None if given.features is None else components("features", NOISE_FEATURES)
         self.models = None if given.model is None else components("model", MODELS)
         self.spreads: list[int] = axis("spread", axes.whole_numbers, given.spread, 1)
         self.seeds: list[int] = axis("seed", axes.whole_numbers, given.seed, 0)
@@ -108,22 +108,13 @@ class Block:
                 raise InputError("cpu: 0 needs a share of a GPU")
 
     def _merged(self, section: str, layers: Iterable[dict[str, Any] | None]) -> dict[str, Any]:
-        """Later layers win, and `--set` wins over all. Whichever of epochs and steps comes last sets the length."""
-        merged: dict[str, Any] = {}
-
-        def update(layer: dict[str, Any]) -> None:
-            if layer.get("epochs") and not layer.get("steps"):
-                merged.pop("steps", None)
-            merged.update(layer)
-
-        for layer in layers:
-            update(layer or {})
+        """Later layers win, and `--set` wins over all."""
+        merged = layered(*filter(None, layers))
         for key, value in self._sets:
             first, *path = key.split(".")
-            if first == section and path:
-                update({path[0]: assign(merged.get(path[0]), path[1:], value)})
-            elif first == section:
-                update(value or {})
+            if first == section:
+                change = {path[0]: assign(merged.get(path[0]), path[1:], value)} if path else value
+                merged = layered(merged, change or {})
         return merged
 
     def _trains(self, recipe: dict[str, Any], method: Choice[Any]) -> list[dict[str, Any]]:

@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from lnray.datasets.data import Description
-from lnray.errors import InputError
-from lnray.features import DEFAULT_FEATURES, FEATURES
-from lnray.learners.options import Train
-from lnray.methods.base import Method
-from lnray.models import MODELS
-from lnray.models.base import Model
-from lnray.models.defaults import default_mlp, default_model
+from lnray.data.samples import Description
+from lnray.features import DEFAULT_FEATURES
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.blocks import Block, Choice
+from lnray.train.choices import input_obstacle
+from lnray.train.method import Method
+from lnray.train.model import Model
+from lnray.train.models.defaults import suited
+from lnray.train.options import Train
+from lnray.trials.trained import NOISE_FEATURES
 from lnray.trials.trial import Curve, shown
 
 _AMBIGUOUS = {"seed", "revision", "path", "test_path", "size", "model"}
-_KINDS = {"gaussian": "Gaussian data", "vectors": "tables", "images": "images"}
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,9 @@ def curves_of(block: Block, arrays: Arrays) -> Iterator[Curve]:
             yield _with_prerequisite_inputs(curve)
 
 
-def _suited(model: Choice[Model] | None, data: Description) -> Choice[Model]:
-    """The data decides on a model that isn't named, and on an `mlp` without options."""
-    if model is None:
-        entry, recipe = default_model(data)
-    elif model.component.entry and model.component.entry[0] == {"name": "mlp"}:
-        entry, recipe = default_mlp(data)
-        entry |= {"title": model.component.given_title}
-    else:
-        return model
-    return Choice(MODELS.resolve(entry), recipe, is_default=True)
+def _suited(model: Choice[Model] | None, data: Description) -> Any:
+    found = suited(model and model.component, data)
+    return Choice(*found, is_default=True) if found else model
 
 
 def _with_prerequisite_inputs(curve: Curve) -> Curve:
@@ -86,7 +78,7 @@ def _shapes(block: Block, data: Description) -> Iterator[tuple[Choice[Any], Choi
         sources: list[Any] = [None]
         if noise.uses_features:
             sources = block.features or [
-                Choice(FEATURES.resolve(noise.default_features or DEFAULT_FEATURES[data.kind]))
+                Choice(NOISE_FEATURES.resolve(noise.default_features or DEFAULT_FEATURES[data.kind]))
             ]
         spreads: list[Any] = block.spreads if noise.uses_spread else [None]
         for features, spread in itertools.product(sources, spreads):
@@ -97,12 +89,11 @@ def _recipes(block: Block, model: Choice[Model] | None, method: Choice[Method]) 
     if model is None:
         block.trains({}, method)  # they are not used, but a mistake in them is still one
         return [_Recipe(None, None, {})]
-    heeded = model.component.train_options
     own = model.component.recipe | (model.train or {})
     defaults = Train.parse({}).model_dump() | Train.parse(own).spec()
     recipes = []
     for train in block.trains(own, method):
-        spec = {key: value for key, value in train.spec().items() if heeded is None or key in heeded}
+        spec = {key: value for key, value in train.spec().items() if model.component.heeds(key)}
         changes = {key: getattr(train, key) for key in spec if spec[key] != defaults[key]}
         recipes.append(_Recipe(train, spec, changes))
     return recipes
@@ -123,23 +114,11 @@ def _variant(parts: Mapping[str, Choice[Any] | None], train: dict[str, Any]) -> 
 
 def obstacle(curve: Curve) -> str | None:
     """Why no trial of a curve can exist."""
-    kind, classes = curve.description.kind, curve.description.classes
-    if curve.spread and curve.spread >= classes:
-        return f"a spread of {curve.spread} needs more than {classes} classes"
-    if reason := curve.method.data_obstacle(curve.description, curve.noise):
-        return reason
-    for component in (curve.features, curve.model, curve.model and curve.model.input_features()):
-        if component is not None and kind not in component.accepts:
-            return f"{component.name} takes only {' or '.join(_KINDS[kind] for kind in component.accepts)}"
-    return curve.make_learner().obstacle(curve.method)
-
-
-def check_training(curve: Curve) -> None:
-    if curve.model is None or curve.train is None:
-        return
-    takes_pixels = curve.description.kind == "images" and not curve.model.flattens_inputs
-    if curve.spec["train"].get("augment") == "crop" and not takes_pixels:
-        raise InputError(f"train: augment: crop is for image networks, not {curve.model.name} on this data")
-    weights, classes = curve.train.class_weights, curve.description.classes
-    if isinstance(weights, tuple) and len(weights) != classes:
-        raise InputError(f"train: class_weights: {len(weights)} are given for {classes} classes")
+    data, model = curve.description, curve.model
+    if curve.spread and curve.spread >= data.classes:
+        return f"a spread of {curve.spread} needs more than {data.classes} classes"
+    return (
+        curve.method.data_obstacle(data, synthetic=curve.noise.synthetic)
+        or input_obstacle(data, curve.features, model, model and model.input_features())
+        or curve.make_learner().obstacle(curve.method)
+    )

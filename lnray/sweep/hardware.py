@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from lnray.errors import InputError, listing
-from lnray.learners.base import Demand
+from lnray.train.demand import Demand
 from lnray.trials.resources import Resources
 
 SPARE_PACKS = 2

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lnray.datasets.data import Data
+from lnray.data.samples import Data
 from lnray.errors import blaming
 from lnray.features.base import FeatureSource
 from lnray.features.cache import FeatureCache
-from lnray.features.fitted import FittedSource
 from lnray.store.saved import Kind
 from lnray.sweep.plan import Plan
 from lnray.trials.data import ArrayKey
@@ -15,6 +14,7 @@ from lnray.trials.features import AllOf, FeatureBatch
 from lnray.trials.jobs import Job
 from lnray.trials.resources import Resources
 from lnray.trials.source_fit import SourceFit, with_source_model
+from lnray.trials.trained import Trained
 from lnray.trials.training import PrerequisiteJob, SavingJob, TrialJob
 from lnray.trials.trial import Trial
 
@@ -55,7 +55,7 @@ class JobMaker:
 
     def _jobs_for_array(self, key: ArrayKey, trial: Trial) -> list[Job]:
         source = self.plan.arrays.feature_source(key, trial.curve)
-        if isinstance(source, FittedSource):
+        if isinstance(source, Trained):
             return [self._source_fit(source, trial)]
         if source is None or not source.cached or not self.features:
             return []
@@ -66,7 +66,7 @@ class JobMaker:
             batches = self._feature_batches(source, self.plan.arrays.data(key.dataset_id, key.split_seed), resources)
         return [AllOf(batches)] if batches else []
 
-    def _source_fit(self, source: FittedSource, trial: Trial) -> SourceFit:
+    def _source_fit(self, source: Trained, trial: Trial) -> SourceFit:
         stand_in = with_source_model(trial, source)
         self.plan.arrays.needs([stand_in])
         for_inputs = self._jobs_for_array(stand_in.array_keys[0], stand_in)

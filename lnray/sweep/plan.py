@@ -13,9 +13,10 @@ from lnray.store.staging import Done
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.axes import Search, exact
 from lnray.sweep.blocks import Block, Sweep
-from lnray.sweep.curves import check_training, curves_of, obstacle
+from lnray.sweep.curves import curves_of, obstacle
 from lnray.sweep.hardware import Hardware
 from lnray.sweep.search import next_epsilons
+from lnray.train.choices import check_options
 from lnray.trials.resources import Resources
 from lnray.trials.saving import model_obstacle
 from lnray.trials.trial import Curve, Trial
@@ -67,9 +68,9 @@ class Plan:
     def _add_curve(self, curve: Curve, block: Block) -> None:
         if self.sweep.metric == "validation_accuracy" and not curve.dataset.validation_size:
             raise InputError(f"metric: validation_accuracy needs a validation_size on {curve.dataset.title}")
-        if not obstacle(curve):
-            check_training(curve)
-            if "models" in self.sweep.save and curve.model and (reason := model_obstacle(curve)):
+        if curve.model and curve.train and not obstacle(curve):
+            check_options(curve.model, curve.train, curve.description)
+            if "models" in self.sweep.save and (reason := model_obstacle(curve)):
                 self._warn(f"the models of {curve.model.name} cannot be saved: {reason}")
         if not curve.noise.uses_epsilon:
             self._add(curve, [None], block.seeds)

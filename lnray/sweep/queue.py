@@ -14,7 +14,7 @@ from lnray.sweep.jobs import JobMaker
 from lnray.sweep.packing import Pack, make_packs
 from lnray.sweep.plan import Plan
 from lnray.sweep.saving import to_train_again
-from lnray.trials.jobs import Failure, Job, Outcome
+from lnray.trials.jobs import Failure, Job, PackResult
 from lnray.trials.trial import Trial
 
 
@@ -87,20 +87,20 @@ class JobQueue:
                 return self.is_finished()
         return True
 
-    def finished(self, pack: Pack, outcome: Outcome) -> None:
+    def finished(self, pack: Pack, result: PackResult) -> None:
         self.running[pack.request] -= 1
-        for notice in sorted(outcome.notices - self._said):
+        for notice in sorted(result.notices - self._said):
             self.publisher.say(f"Warning: {notice}")
-        self._said |= outcome.notices
-        for content in outcome.bundles:
+        self._said |= result.notices
+        for content in result.bundles:
             self.publisher.hold(content)
-        self._fail([(job, outcome.failures[job.id]) for job in pack.jobs if job.id in outcome.failures])
+        self._fail([(job, result.failures[job.id]) for job in pack.jobs if job.id in result.failures])
         for job in pack.jobs:
-            if job.id in outcome.lacking:
-                self._plan_again(job, outcome.lacking[job.id])
-            elif job.id in outcome.outputs:
-                self._unsaved[job] = outcome.outputs[job.id]
-            elif job.id not in outcome.failures:
+            if job.id in result.lacking:
+                self._plan_again(job, result.lacking[job.id])
+            elif job.id in result.outputs:
+                self._unsaved[job] = result.outputs[job.id]
+            elif job.id not in result.failures:
                 self.graph.succeeded(job)
         self._try_saving()
 

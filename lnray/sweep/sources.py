@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lnray.components.identity import array_digest
-from lnray.datasets.base import Dataset
-from lnray.datasets.data import Data, Description, Samples
-from lnray.datasets.scaling import has_embeddings
+from lnray.data.base import Dataset
+from lnray.data.samples import Data, Description, Samples
+from lnray.data.scaling import has_embeddings
 from lnray.errors import blaming
 
 
@@ -29,7 +29,6 @@ class DataSource:
             self.spec = self.spec | {"_content": _content_digest(samples)}
         if has_embeddings(inputs):
             self.spec = self.spec | {"_scaling": "blocks"}
-        self.spec = self.spec | self.dataset.corrections(samples)
         return replace(self.dataset.measure(samples), rows=len(inputs), width=inputs[0].size)
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from lnray.datasets.data import Data
+from lnray.data.samples import Data
 
 
 class ArrayKey(NamedTuple):

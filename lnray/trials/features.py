@@ -11,9 +11,9 @@ from lnray.components.identity import array_digest, digest
 from lnray.errors import InfrastructureError, InputError
 from lnray.features.base import GIVEN_DEVICE, FeatureSource
 from lnray.features.cache import FeatureCache, checked_vectors
-from lnray.learners.base import Demand
 from lnray.store.folder import Store
-from lnray.trials.jobs import Failure, Job, Outcome, Worker
+from lnray.train.demand import Demand
+from lnray.trials.jobs import Failure, Job, PackResult, Worker
 from lnray.trials.resources import Resources
 
 TIMED_ROWS = 64
@@ -51,16 +51,16 @@ class FeatureBatch(Job):
         return Demand(seconds=0.001 * len(self.rows))
 
     @classmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
-        outcome = Outcome()
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
+        result = PackResult()
         context = copy_context()
         context.run(GIVEN_DEVICE.set, worker.device)
         for job in jobs:
             vectors = context.run(checked_vectors, job.source, job.inputs[job.rows])
             content = io.BytesIO()
             np.save(content, vectors, allow_pickle=False)
-            outcome.outputs[job.id] = content.getvalue()
-        return outcome
+            result.outputs[job.id] = content.getvalue()
+        return result
 
     def save(self, output: bytes, store: Store) -> None:
         try:
@@ -87,5 +87,5 @@ class AllOf(Job):
         return self.id
 
     @classmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
-        return Outcome()
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
+        return PackResult()

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from lnray.errors import InputError
-from lnray.learners.base import Demand, Workspace, nothing
-from lnray.learners.checkpoints import Checkpoint
-from lnray.learners.rehearsal import Rehearsal
-from lnray.store.folder import Store
+from lnray.store.folder import CheckpointFile, Store
+from lnray.train.checkpoint import Checkpoint
+from lnray.train.demand import Demand
+from lnray.train.learner import Each, Workspace, nothing
 from lnray.trials.data import ArrayKey
 from lnray.trials.resources import Resources
 
@@ -52,14 +52,15 @@ class Worker:
     node: str = ""
     arrays: Mapping[ArrayKey, Any] = field(default_factory=dict)
     on_error: Callable[[BaseException], None] | None = None
-    rehearsal: Rehearsal | None = None
+    each: Each = iter
     on_metrics: Callable[[str, Metrics], None] | None = None
     """Hears a trial's id with each row of its history as it is made, and then with its result, which has no epoch."""
     check: Callable[[], None] = nothing
     """As `Workspace.check`."""
 
-    def workspace(self, checkpoint: Checkpoint) -> Workspace:
-        return Workspace(self.device, self.threads, checkpoint, rehearsal=self.rehearsal, check=self.check)
+    def workspace(self, job_ids: Sequence[str], checkpoint_seconds: float) -> Workspace:
+        checkpoint = Checkpoint(CheckpointFile(self.store, job_ids[0]), job_ids, checkpoint_seconds, self.device)
+        return Workspace(self.device, self.threads, checkpoint, each=self.each, check=self.check)
 
     def failure(self, error: BaseException) -> Failure:
         if self.on_error:
@@ -68,7 +69,7 @@ class Worker:
 
 
 @dataclass
-class Outcome:
+class PackResult:
     """What the launcher must hear of a pack. A job that is not mentioned has its work in the store."""
 
     failures: dict[str, Failure] = field(default_factory=dict)
@@ -80,8 +81,8 @@ class Outcome:
     """The jobs that could not start, each with the prerequisites whose stored output was damaged."""
     notices: set[str] = field(default_factory=set)
 
-    def __or__(self, other: "Outcome") -> "Outcome":
-        return Outcome(
+    def __or__(self, other: "PackResult") -> "PackResult":
+        return PackResult(
             self.failures | other.failures,
             self.bundles + other.bundles,
             self.outputs | other.outputs,
@@ -119,7 +120,7 @@ class Job(ABC):
         return self.pack_key
 
     def shortened(self) -> Self:
-        """A part of the job that is enough to time it. Fitting need not be cut short here: a rehearsal does that."""
+        """A part of the job that is enough to time it. Loops of `Worker.each` are cut short anyway."""
         return self
 
     @property
@@ -147,7 +148,7 @@ class Job(ABC):
 
     @classmethod
     @abstractmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
         """Do a pack's work. An exception fails all of its jobs."""
 
     def save(self, output: bytes, store: Store) -> None:

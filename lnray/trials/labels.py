@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from lnray.features.scores import Scores
-from lnray.learners.task import Task, TrueNoise
 from lnray.noise.base import Noise, Setting
 from lnray.noise.drawing import draw, noisy_posterior
+from lnray.train.task import Task, TrueNoise
 from lnray.trials.data import ArrayKey, TrainingData
 from lnray.trials.metrics import Labels, count_pairs, history_rows
 from lnray.trials.trial import Trial
@@ -29,25 +29,18 @@ class DrawnTrial:
     def task(
         self, inputs: Mapping[str, np.ndarray], prerequisites: Mapping[str, np.ndarray], *, keeps_model: bool = False
     ) -> Task:
+        labels, classes, options = self.labels.noisy["train"], len(self.transition), self.trial.curve.train
         return Task(
             inputs=inputs,
-            classes=len(self.transition),
-            labels=self.labels.noisy["train"].copy(),
+            classes=classes,
+            labels=labels.copy(),
             seed=self.trial.seed,
             hidden_noise=self.true_noise,
-            class_weights=self._class_weights(),
+            class_weights=options.weights_for(labels, classes) if options else None,
             prerequisites=prerequisites,
             evaluate=partial(history_rows, self.labels),
             keeps_model=keeps_model,
         )
-
-    def _class_weights(self) -> np.ndarray | None:
-        options = self.trial.curve.train
-        if options is None or options.class_weights is None:
-            return None
-        if options.class_weights == "balanced":
-            return 1 / np.maximum(self.transition.sum(axis=0), 1)
-        return np.array(options.class_weights)
 
 
 def _setting(trial: Trial, split: str) -> Setting:

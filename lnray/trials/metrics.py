@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lnray.learners.fit import Fit, Predictions
-from lnray.learners.task import History
+from lnray.train.fit import Fit, Predictions
+from lnray.train.task import History
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lnray.components.identity import array_digest, canonical, stream
-from lnray.datasets.data import Data
+from lnray.data.samples import Data
 from lnray.errors import InputError, listing
-from lnray.learners.fit import Fit
-from lnray.learners.task import Notes
 from lnray.store.schema import RESULTS
+from lnray.train.fit import Fit
+from lnray.train.task import Notes
 from lnray.trials.labels import DrawnTrial
 from lnray.trials.metrics import final_metrics
 

@@ -8,10 +8,10 @@ from operator import or_
 import torch
 
 from lnray.errors import NeedsOwnPack, is_gpu_fault, is_out_of_memory
-from lnray.trials.jobs import Job, Outcome, Worker
+from lnray.trials.jobs import Job, PackResult, Worker
 
 
-def run_pack(jobs: Sequence[Job], worker: Worker) -> Outcome:
+def run_pack(jobs: Sequence[Job], worker: Worker) -> PackResult:
     """An exception becomes the jobs' failure. A pack that runs out of memory is halved.
 
     A fault of the GPU is raised, since the executor must not use this process again.
@@ -21,13 +21,13 @@ def run_pack(jobs: Sequence[Job], worker: Worker) -> Outcome:
     except bdb.BdbQuit:
         raise KeyboardInterrupt from None
     except NeedsOwnPack as reason:
-        return reduce(or_, (run_pack([job], worker) for job in jobs), Outcome(notices={str(reason)}))
+        return reduce(or_, (run_pack([job], worker) for job in jobs), PackResult(notices={str(reason)}))
     except (Exception, SystemExit) as error:
         if is_gpu_fault(error):
             raise
         if len(jobs) == 1 or not is_out_of_memory(error):
             failure = worker.failure(error)
-            return Outcome(failures={job.id: failure for job in jobs})
+            return PackResult(failures={job.id: failure for job in jobs})
     torch.cuda.empty_cache()
     middle = len(jobs) // 2
     return run_pack(jobs[:middle], worker) | run_pack(jobs[middle:], worker)

@@ -8,18 +8,15 @@ import safetensors.numpy
 
 from lnray.components.identity import digest
 from lnray.errors import InputError, concerns_whole_pack
-from lnray.learners.base import Learner
-from lnray.learners.fit import Fit
-from lnray.methods.base import Method
-from lnray.models.inputs import embeds_new_samples
 from lnray.store import saved
 from lnray.store.folder import Store
+from lnray.train.fit import Fit
+from lnray.train.inputs import embeds_new_samples
+from lnray.train.learner import Learner
+from lnray.train.method import Method
+from lnray.train.predictor import Predictor
 from lnray.trials.labels import DrawnTrial
 from lnray.trials.trial import Curve, Trial
-
-_CHECKED_ROWS = 256
-_TOLERANCE = {"fp32": 2e-3, "bf16": 0.1}
-"""Of a probability, between a fit and its restored model. A GPU rounds differently in batches of another size."""
 
 
 def saved_files(
@@ -100,31 +97,18 @@ def _checked_model_file(drawn: DrawnTrial, fit: Fit, learner: Learner, card: sav
     assert curve.model is not None and curve.train is not None
     if data.encoder is None:
         raise InputError(f"{curve.dataset.name} has an encode of its own, which is code and cannot be stored")
-    if fit.weights is None:
-        raise InputError(f"the Fit that {curve.method.name} returned has no weights")
-
-    shape = data.test.inputs.shape[1:]
-    again = learner.restore(fit.weights, shape, data.classes)(data.test.inputs[:_CHECKED_ROWS].copy())
-    networks = len(fit.logits["test"])
-    is_summed = networks < len(again.logits["test"])
-    expected = np.exp(Fit({"test": fit.logits["test"][:, :_CHECKED_ROWS]}).log_probabilities("test"))
-    found = np.exp((again.summed() if is_summed else again).log_probabilities("test"))
-    if found.shape != expected.shape or not np.allclose(found, expected, 0, _TOLERANCE[curve.train.precision]):
-        raise InputError(
-            f"restored from its weights, it does not give the predictions that {curve.method.name} returned"
-        )
-
+    predictor = Predictor.of(fit, learner, data.test.inputs, curve.method.name)
     card = card | {
         "model": curve.model.entry,
         "code": curve.spec["model"].get("_source"),
         "train": curve.train.model_dump(mode="json", exclude_unset=True, exclude={"schedule"}),
-        "shape": shape,
-        "networks": networks,
-        "is_summed": is_summed,
+        "shape": predictor.shape,
+        "networks": len(fit.logits["test"]),
+        "is_summed": predictor.is_summed,
         "encoder": encoder_path(drawn.trial),
     }
     own = {} if scaling is None else {"lnray.scaling": scaling}
-    return saved.model_file({**fit.weights, **own}, card)
+    return saved.model_file({**predictor.weights, **own}, card)
 
 
 def encoder_path(trial: Trial) -> str:

@@ -8,22 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from lnray.components.identity import digest
-from lnray.features.fitted import FittedSource
-from lnray.learners.base import Demand
-from lnray.learners.checkpoints import Checkpoint
-from lnray.methods import METHODS
+from lnray.train.demand import Demand
+from lnray.train.methods import METHODS
 from lnray.trials.data import ArrayKey
-from lnray.trials.jobs import Job, Outcome, Worker
+from lnray.trials.jobs import Job, PackResult, Worker
 from lnray.trials.resources import Resources
+from lnray.trials.trained import Trained
 from lnray.trials.trial import Trial
 
 
-def source_fit_id(source: FittedSource, key: ArrayKey) -> str:
+def source_fit_id(source: Trained, key: ArrayKey) -> str:
     """`key` is that of any array of the dataset's split."""
     return digest("source fit", source.vectors_spec(), key.dataset_id, key.split_seed)
 
 
-def with_source_model(trial: Trial, source: FittedSource) -> Trial:
+def with_source_model(trial: Trial, source: Trained) -> Trial:
     """A stand-in for the trial, whose "data" array is in the form that the source's model takes."""
     return trial._replace(curve=replace(trial.curve, model=source.make_learner().model))
 
@@ -36,9 +35,7 @@ def read_log_probabilities(output: bytes) -> dict[str, np.ndarray]:
 class SourceFit(Job):
     """`stand_in` comes from `with_source_model`. The output is each split's log probabilities."""
 
-    def __init__(
-        self, source: FittedSource, stand_in: Trial, resources: Resources, prerequisites: Sequence[Job]
-    ) -> None:
+    def __init__(self, source: Trained, stand_in: Trial, resources: Resources, prerequisites: Sequence[Job]) -> None:
         self.source = source
         self.data_key = stand_in.array_keys[0]
         self.description = stand_in.curve.description
@@ -58,12 +55,11 @@ class SourceFit(Job):
         return [self.data_key]
 
     @classmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
         (job,) = jobs
         seconds = job.source.make_learner().options.checkpoint_seconds
-        checkpoint = Checkpoint(worker.store, [job.id], seconds, worker.device)
         data = worker.arrays[job.data_key].data
-        found: dict[str, Any] = job.source.log_probabilities(data, worker.workspace(checkpoint))
+        found: dict[str, Any] = job.source.log_probabilities(data, worker.workspace([job.id], seconds))
         content = io.BytesIO()
         np.savez(content, **found)
-        return Outcome(outputs={job.id: content.getvalue()})
+        return PackResult(outputs={job.id: content.getvalue()})

@@ -13,18 +13,18 @@ import torch
 
 from lnray.components.identity import digest
 from lnray.errors import concerns_whole_pack
-from lnray.learners.base import Demand, Learner, NoLearner, check_fits
-from lnray.learners.checkpoints import Checkpoint
-from lnray.learners.fit import Fit
-from lnray.learners.task import History, Task, seeded_for
-from lnray.methods.base import Method, Prerequisite
 from lnray.store.folder import Store
 from lnray.store.saved import Kind
 from lnray.store.schema import METRICS
 from lnray.store.staging import bundle, stage
+from lnray.train.demand import Demand
+from lnray.train.fit import Fit
+from lnray.train.learner import Learner, NoLearner, check_fits
+from lnray.train.method import Method, Prerequisite
+from lnray.train.task import History, Task, seeded_for
 from lnray.trials import saving
 from lnray.trials.data import ArrayKey
-from lnray.trials.jobs import Failure, Job, Metrics, Outcome, Worker
+from lnray.trials.jobs import Failure, Job, Metrics, PackResult, Worker
 from lnray.trials.labels import DrawnTrial, draw_trial
 from lnray.trials.resources import Resources
 from lnray.trials.rows import success_rows
@@ -93,7 +93,7 @@ class TrialJob(_LabelsJob):
         return {name: self.trial.prerequisite_id(name) for name in self.trial.curve.prerequisites}
 
     @classmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
         started = time.perf_counter()
         pack = _Pack(jobs, worker)
         method = jobs[0].trial.curve.method
@@ -126,7 +126,7 @@ class TrialJob(_LabelsJob):
             try:
                 stage(worker.store, content)
             except OSError:
-                pack.outcome.bundles.append(content)
+                pack.result.bundles.append(content)
         return pack.close()
 
     def failure_rows(self, failure: Failure) -> list[dict[str, Any]]:
@@ -190,7 +190,7 @@ class PrerequisiteJob(_LabelsJob):
         return super().make_learner() if self.work.uses_model else NoLearner()
 
     @classmethod
-    def run(cls, jobs: Sequence[Self], worker: Worker) -> Outcome:
+    def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
         pack = _Pack(jobs, worker)
         work, method = jobs[0].work, jobs[0].trial.curve.method
         outputs = pack.work(method, lambda: work.compute(pack.learner, pack.tasks, method))
@@ -203,7 +203,7 @@ class PrerequisiteJob(_LabelsJob):
             try:
                 job.save(content.getvalue(), worker.store)
             except OSError:
-                pack.outcome.outputs[job.id] = content.getvalue()
+                pack.result.outputs[job.id] = content.getvalue()
         return pack.close()
 
 
@@ -213,7 +213,7 @@ class _Pack:
     def __init__(self, jobs: Sequence[_LabelsJob], worker: Worker) -> None:
         self.worker = worker
         self.size = len(jobs)
-        self.outcome = Outcome()
+        self.result = PackResult()
         self._has_encoder = False
         self.jobs: list[_LabelsJob] = []
         self.drawn: list[DrawnTrial] = []
@@ -225,15 +225,14 @@ class _Pack:
 
         options = jobs[0].trial.curve.train
         seconds = options.checkpoint_seconds if options else math.inf
-        self.checkpoint = Checkpoint(worker.store, [job.id for job in jobs], seconds, worker.device)
         self.learner = jobs[0].make_learner()
-        self.learner.workspace = worker.workspace(self.checkpoint)
+        self.learner.workspace = worker.workspace([job.id for job in jobs], seconds)
 
     def _start(self, job: _LabelsJob) -> None:
         needed = job.outputs_needed
         stored = {id: self.worker.store.read_output(id) for id in needed.values()}
         if damaged := [id for id, content in stored.items() if content is None]:
-            self.outcome.lacking[job.id] = damaged
+            self.result.lacking[job.id] = damaged
             return
         outputs = {name: np.load(io.BytesIO(stored[id] or b"")) for name, id in needed.items()}
         try:
@@ -241,7 +240,7 @@ class _Pack:
         except Exception as error:
             if concerns_whole_pack(error):
                 raise
-            self.outcome.failures[job.id] = self.worker.failure(error)
+            self.result.failures[job.id] = self.worker.failure(error)
             return
         self.jobs.append(job)
         self.drawn.append(drawn)
@@ -267,18 +266,18 @@ class _Pack:
         try:
             saving.write_files(self.worker.store, files)
         except OSError:
-            self.outcome.outputs[job.id] = saving.packed_files(files)
+            self.result.outputs[job.id] = saving.packed_files(files)
 
-    def close(self) -> Outcome:
+    def close(self) -> PackResult:
         for job, task in zip(self.jobs, self.tasks, strict=True):
-            self.outcome.notices |= task.notes.notices
+            self.result.notices |= task.notes.notices
             if task.notes.error is not None:
-                self.outcome.failures[job.id] = self.worker.failure(task.notes.error)
-        lone_failure = self.size == 1 and self.outcome.failures
-        unsaved = self.outcome.bundles or self.outcome.outputs
+                self.result.failures[job.id] = self.worker.failure(task.notes.error)
+        lone_failure = self.size == 1 and self.result.failures
+        unsaved = self.result.bundles or self.result.outputs
         if not (lone_failure or unsaved):  # else a later attempt may yet go on from it
-            self.checkpoint.remove()
-        return self.outcome
+            self.learner.workspace.checkpoint.remove()
+        return self.result
 
 
 def _announcing(task: Task, hear: Callable[[Metrics], None]) -> Task:

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 from lnray.components import Component
 from lnray.components.identity import canonical, digest
-from lnray.datasets.base import Dataset
-from lnray.datasets.data import Description
+from lnray.data.base import Dataset
+from lnray.data.samples import Description
 from lnray.features.base import FeatureSource
-from lnray.learners.base import Demand, Learner, NoLearner
-from lnray.learners.options import Schedule, Train
-from lnray.methods.base import Method, Prerequisite
-from lnray.models import MODELS
-from lnray.models.base import Model
 from lnray.noise.base import Noise
+from lnray.train.choices import learner_for
+from lnray.train.demand import Demand
+from lnray.train.learner import Learner, NoLearner
+from lnray.train.method import Method, Prerequisite
+from lnray.train.model import Model
+from lnray.train.models import MODELS
+from lnray.train.options import Schedule, Train
 from lnray.trials.data import ArrayKey
 
 
@@ -104,7 +106,7 @@ class Curve:
     def make_learner(self) -> Learner:
         if self.model is None or self.train is None:
             return NoLearner()
-        return self.model.make_learner(self.train)
+        return learner_for(self.model, self.train)
 
     @cached_property
     def demand(self) -> Demand:

@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from lnray.cli import app
-from lnray.datasets.cifar import Cifar10
-from lnray.datasets.data import Samples
+from lnray.data.cifar import Cifar10
+from lnray.data.samples import Samples
 from lnray_analysis import paper_tables, published_differences, tipping_points
 from support import run_here
 

@@ -53,7 +53,7 @@ def test_every_cell_is_in_the_text_and_the_csv_however_the_table_is_split(curve)
     shapes = [{"noise": "uniform"}, *({"noise": "class", "spread": spread} for spread in (1, 2, 5))]
     levels = [step / 20 for step in range(21)]
     results = pd.concat([curve(jitter=0.01, epsilon=levels, shape=lambda _: 0.5, **shape) for shape in shapes])
-    assert paper_tables(results, format="latex")["toy"].count(r"{\scriptsize$\pm$") == 84
+    assert paper_tables(results, format="latex")["toy"].count(r"{\scriptsize\,$\pm$") == 84
     table = pd.read_csv(io.StringIO(paper_tables(results, format="csv")["toy"])).set_index("noise")
     own = results.query("spread == 5 and epsilon == 0.35")["clean_accuracy"]
     assert table.filter(like="mean").count().sum() == 84

@@ -14,7 +14,7 @@ from cluster.rig import until
 from lnray import InputError
 from lnray.cluster.connection import connected
 from lnray.cluster.private_ray import VERSION
-from lnray.launch.machine import this_machine
+from lnray.sweep.launch.machine import this_machine
 from support import ROOT
 
 # The harder case: Ray is imported before lnray can set any variable, and is started twice.

@@ -71,5 +71,5 @@ def test_an_address_that_is_no_cluster_is_bad_input():
         unused.bind(("127.0.0.1", 0))
         closed = f"127.0.0.1:{unused.getsockname()[1]}"
         for address, problem in {closed: "refused", "head": "HOST:PORT", f"http://{closed}": "ray job submit"}.items():
-            with pytest.raises(InputError, match=problem), connected(address, print):
+            with pytest.raises(InputError, match=problem), connected(address):
                 pass

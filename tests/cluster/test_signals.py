@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from cluster.rig import until
-from lnray.launch.machine import usable_cores
+from lnray.sweep.launch.machine import usable_cores
 from support import run_here
 
 ROUNDS = int(os.environ.get("LNRAY_TEST_SIGNAL_ROUNDS", "0"))

@@ -13,9 +13,9 @@ def test_a_finished_pack_is_not_timed_out_when_another_thread_gets_its_id(monkey
             return sys._getframe()
 
     monkeypatch.setattr(worker.ray, "get_runtime_context", lambda: SimpleNamespace(get_node_id=lambda: "node"))
-    monkeypatch.setattr(worker.ray, "get", lambda order: order)
-    monkeypatch.setattr(worker._Attempt, "_run", lambda self, order: "the outcome")
+    monkeypatch.setattr(worker.ray, "get", lambda inputs: inputs)
+    monkeypatch.setattr(worker._PackRunner, "_run", lambda self, inputs: "the result")
     monkeypatch.setattr(sys, "_current_frames", EveryIdIsTaken)
-    ticket = SimpleNamespace(order=None, token="timeouts", live=False, timeout=60)
-    report = next(worker._Attempt(ticket).results())["report"]
-    assert (report.outcome, report.trouble) == ("the outcome", None)
+    config = SimpleNamespace(inputs=None, token="timeouts", live=False, timeout=60)
+    attempt = next(worker._PackRunner(config).results())["attempt"]
+    assert (attempt.result, attempt.trouble) == ("the result", None)

@@ -11,7 +11,7 @@ from ray import tune
 import lnray
 from cluster.rig import is_alive, until
 from launch.events import read_curves
-from lnray.cluster import dispatch, preflight
+from lnray.cluster import preflight
 from lnray.cluster.private_ray import HEAD_RESOURCE
 from lnray.trials.trial import Trial
 from support import run_here
@@ -39,9 +39,8 @@ def test_a_worker_with_a_cuda_fault_is_replaced_and_later_trials_are_spared(stud
     until(lambda: not is_alive(spoiled), "the spoiled worker to end", patience=30)
 
 
-def test_a_hung_trial_fails_and_the_rest_of_its_pack_finishes(study, monkeypatch):
-    """The hog keeps Python's lock, so its worker cannot report, and the launcher has to kill it."""
-    monkeypatch.setattr(dispatch, "SILENT_ROUNDS", 2)
+def test_a_hung_trial_fails_and_the_rest_of_its_pack_finishes(study):
+    """The hog keeps Python's lock, so its worker cannot report, and has to end itself."""
     one = study.block | {"epsilon": 0.1}
     study.write([one | {"seed": [0, 1]}, one | {"seed": 2, "train": {"lr": 0.1}}], pack=2, timeout=TIMEOUT)
     study.gate.set("hangs-0", "hogs-2")

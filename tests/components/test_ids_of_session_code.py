@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 
 from lnray.components.identity import canonical, digest
-from lnray.methods import METHODS
+from lnray.train.methods import METHODS
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import scipy.stats  # noqa: F401
 import torch._dynamo
 
 from lnray.components.pickling import dumps
-from lnray.methods import METHODS
+from lnray.train.methods import METHODS
 
 PACKAGES = ("torch", "numpy", "scipy")
 OWN = """

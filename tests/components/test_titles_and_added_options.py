@@ -4,11 +4,11 @@ import pytest
 
 import lnray
 from lnray.components import added_option
-from lnray.datasets import DATASETS
+from lnray.data import DATASETS
 from lnray.features import FEATURES
-from lnray.methods import METHODS
-from lnray.models import MODELS
 from lnray.noise import NOISES
+from lnray.train.methods import METHODS
+from lnray.train.models import MODELS
 
 OWN = """
 import lnray

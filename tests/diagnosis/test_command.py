@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from lnray import InputError
 from lnray.cli import app
-from lnray.export.report import write_report
+from lnray.store.report import write_report
 from support import plan_of, run_here
 
 NAMES = np.array(["NA", "=1+1", "<b>bold", "Café"])

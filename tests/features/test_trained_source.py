@@ -6,10 +6,9 @@ import pytest
 import lnray
 from lnray.components.identity import array_digest
 from lnray.errors import InputError
-from lnray.export.labels import noisy_table
-from lnray.features import FEATURES
 from lnray.features.cache import embed_cached
-from lnray.models.trained import Trained
+from lnray.noisy_labels import noisy_table
+from lnray.trials.trained import NOISE_FEATURES, Trained
 from support import plan_of, run_here
 
 DATASET = {"name": "gaussian", "classes": 4, "train_per_class": 30, "test_per_class": 20}
@@ -56,7 +55,7 @@ def test_a_sweep_and_the_noise_command_draw_the_same_labels(tmp_path):
 
 
 def test_the_model_learns_the_clean_labels_and_its_least_likely_classes_do_not_tie():
-    source = FEATURES.resolve(
+    source = NOISE_FEATURES.resolve(
         {"name": "trained", "model": {"name": "mlp", "hidden": []}, "train": {"epochs": 9, "lr": 1}}
     )
     scores = source.scores(lnray.load_dataset("digits"), embed_cached)["test"]

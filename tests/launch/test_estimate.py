@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from lnray.cli import app
-from lnray.launch import dry_run
-from lnray.learners.loop import Trainer
+from lnray.sweep.launch import dry_run
+from lnray.train.learners.trainer import Trainer
 from support import run_here, write_sweep
 
 OWN = """
@@ -39,13 +39,13 @@ def clock(monkeypatch, tmp_path):
     def now():
         return now.seconds
 
-    def train_epoch(trainer, real=Trainer.train_epoch):
-        now.seconds += sum(trainer.run.batch_sizes) * trainer.run.members
-        return real(trainer)
+    def step(trainer, batch, real=Trainer.step):
+        now.seconds += batch.labels.numel()
+        return real(trainer, batch)
 
     now.seconds = 0.0
     monkeypatch.setattr(time, "perf_counter", now)
-    monkeypatch.setattr(Trainer, "train_epoch", train_epoch)
+    monkeypatch.setattr(Trainer, "step", step)
     monkeypatch.setattr(dry_run, "this_machine", lambda: {"CPU": 4, "GPU": 0})
     monkeypatch.setenv("LNRAY_DATA", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
@@ -95,7 +95,7 @@ def test_only_a_few_steps_are_run_and_the_wall_time_counts_the_cores(clock, tmp_
     sweep = sweep_of(model="./own.py:Linear", seed=[0, 1, 2])
     sweep["train"] |= {"epochs": 3600, "eval_every": 2}
     estimate = estimate_of(sweep, tmp_path, "--json")
-    assert clock.seconds < 2 * 240
+    assert clock.seconds <= 3 * 2 * 3 * 60  # three stretches of two epochs, each of three steps
     assert estimate["core_hours"] == pytest.approx(6 * 240)
     assert np.round(estimate["wall_hours"] / 240) == 2  # six trials on four cores
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import lnray
-from lnray.launch.progress import Progress
+from lnray.sweep.launch.progress import Progress
 from support import run_cli, run_here, write_sweep
 
 OWN = """

@@ -16,9 +16,9 @@ from launch.events import read_curves
 from lnray.cli import app
 from lnray.errors import is_gpu_fault, is_out_of_memory
 from lnray.features import pretrained
-from lnray.launch import boards, in_process
-from lnray.learners.base import Learner
 from lnray.sweep.hardware import Hardware, Request
+from lnray.sweep.launch import boards, in_process
+from lnray.train.learner import Learner
 from support import run_here, write_sweep
 
 BLOCK = {"dataset": {"name": "gaussian", "dims": 2, "classes": 3}, "noise": "uniform", "epsilon": 0.1}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import lnray
-from lnray.export.labels import noisy_table
+from lnray.noisy_labels import noisy_table
 from support import plan_of, reference, run_here
 
 ANIMALS = np.repeat(["bird", "cat", "dog", "plane"], 5000)

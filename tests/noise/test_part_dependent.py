@@ -5,7 +5,7 @@ import pytest
 
 import lnray
 from lnray.components.identity import array_digest, stream
-from lnray.datasets.data import Data, Split
+from lnray.data.samples import Data, Split
 from lnray.features import FEATURES
 from lnray.features.scores import ClassScores
 from lnray.noise import NOISES

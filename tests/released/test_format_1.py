@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import lnray
-from lnray.export.report import write_report
 from lnray.store.files import Files
 from lnray.store.folder import Store
 from lnray.store.launches import Status
+from lnray.store.report import write_report
 from lnray.store.staging import Publisher
 from support import run_here
 

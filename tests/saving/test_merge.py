@@ -13,7 +13,7 @@ from lnray.store.files import Files
 from lnray.store.folder import Store
 from lnray.store.launches import Status
 from lnray.store.merging import merge
-from support import ROOT, run_here
+from support import ROOT, command, run_here
 
 SWEEP = {
     "name": "halves",
@@ -132,10 +132,16 @@ def test_a_folder_of_the_first_release_merges_and_stays_as_it_is(single, tmp_pat
     pd.testing.assert_frame_equal(after.loc[before.index, before.columns], before, check_dtype=False)
 
 
-def test_bad_sources_are_refused_before_anything_is_written(single, tmp_path):
+def test_a_bad_source_is_refused_before_anything_is_written(single, tmp_path):
+    with pytest.raises(lnray.InputError, match="not a results folder"):
+        merged(tmp_path / "out", single, tmp_path / "nowhere")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_file_of_a_source_is_named_and_its_rows_come_from_another(single, tmp_path):
     damaged = shutil.copytree(single, tmp_path / "damaged")
     max((damaged / "history").iterdir()).write_bytes(b"cut")
-    for source, message in [(tmp_path / "nowhere", "not a results folder"), (damaged, "history/.* is damaged")]:
-        with pytest.raises(lnray.InputError, match=message):
-            merged(tmp_path / "out", single, source)
-    assert not (tmp_path / "out").exists()
+    code, _, errors = command("merge", damaged, single, "--out", tmp_path / "out")
+    assert code == 0 and "is damaged, and is passed over" in errors
+    found, whole = (lnray.load_results(folder, table="history") for folder in (tmp_path / "out", single))
+    assert len(found) == len(whole)

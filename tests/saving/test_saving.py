@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import lnray
-from lnray.launch.dry_run import dry_run
-from lnray.launch.progress import Display
 from lnray.store.folder import Store
 from lnray.sweep.blocks import Sweep
 from lnray.sweep.document import Document
+from lnray.sweep.launch.dry_run import dry_run
+from lnray.sweep.launch.progress import Display
 from lnray.trials import saving
 from support import ROOT, plan_of, run_here
 

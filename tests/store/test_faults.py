@@ -14,13 +14,13 @@ from typer.testing import CliRunner
 import lnray
 from lnray.cli import app
 from lnray.errors import InputError
-from lnray.learners.checkpoints import Checkpoint
 from lnray.store import files
 from lnray.store.files import Files
-from lnray.store.folder import EMPTY, Store
+from lnray.store.folder import EMPTY, CheckpointFile, Store
 from lnray.store.launches import Status
 from lnray.store.lock import exclusive
 from lnray.store.staging import Publisher, bundle, stage
+from lnray.train.checkpoint import Checkpoint
 from support import run_here
 
 GRID = {"dataset": {"name": "gaussian", "classes": 3, "train_per_class": 20}, "noise": "uniform", "epsilon": 0.2}
@@ -35,7 +35,7 @@ def original(tmp_path_factory):
     """One batch of four trials."""
     folder = tmp_path_factory.mktemp("original") / "out"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lnray.launch.in_process.PUBLISH_SECONDS", 1e9)
+        patch.setattr("lnray.sweep.launch.in_process.PUBLISH_SECONDS", 1e9)
         run_here(SWEEP, folder)
     return folder
 
@@ -250,7 +250,7 @@ def test_mending_can_be_killed_at_any_step(tmp_path, monkeypatch):
 @pytest.mark.parametrize("errors", [2, 100])
 def test_a_read_error_does_not_cost_a_good_checkpoint(out, monkeypatch, errors):
     def attempt():
-        checkpoint = Checkpoint(Store(out), ["job"], seconds=0)
+        checkpoint = Checkpoint(CheckpointFile(Store(out), "job"), ["job"], seconds=0)
         checkpoint.begin_fit([])
         epoch = checkpoint.load().get("epoch", 0) + 1
         if checkpoint.due:
@@ -284,7 +284,7 @@ def test_a_full_disk_holds_up_cleanlab_trials_with_a_word(tmp_path, monkeypatch)
         if "Trials wait" in line:
             threading.Timer(0.1, filler.unlink).start()
 
-    monkeypatch.setattr("lnray.launch.progress.Display.say", hear)
+    monkeypatch.setattr("lnray.sweep.launch.progress.Display.say", hear)
     try:
         assert len(run_here(SWEEP, tmp_path / "out", **{"grid.method": "cl_both"})) == 2
     finally:

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import lnray
-from lnray.methods import METHODS
 from lnray.noise import NOISES
+from lnray.train.methods import METHODS
 
 FILE = Path(__file__).with_name("pinned_numbers.json")
 EXACT = ["trial_id", "labels_id", "told_noise"]

@@ -8,8 +8,8 @@ from sklearn import metrics as sklearn_metrics
 import lnray
 import lnray_analysis
 from lnray.cli import findings
-from lnray.export.report import write_report
-from lnray.learners.fit import Predictions
+from lnray.store.report import write_report
+from lnray.train.fit import Predictions
 from lnray.trials import metrics
 from support import run_here
 

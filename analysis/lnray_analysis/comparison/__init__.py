@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from lnray_analysis import text
 from lnray_analysis.comparison.caption import caption
 from lnray_analysis.comparison.cells import comparison_cells
-from lnray_analysis.comparison.formats import WRITERS
 from lnray_analysis.comparison.layout import panels
 from lnray_analysis.contenders import contenders
-from lnray_analysis.files import Disk, OwnFiles
 from lnray_analysis.frames import ORACLE, SETTING, is_share
+from lnray_analysis.render import text
+from lnray_analysis.render.files import Disk, OwnFiles
+from lnray_analysis.render.table import WRITERS
 from lnray_analysis.tipping import tipping_points
 
 if TYPE_CHECKING:

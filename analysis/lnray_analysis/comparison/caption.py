@@ -16,8 +16,8 @@ from lnray_analysis.frames import (
 from lnray_analysis.labels import TOLD_NOTE
 from lnray_analysis.limits import below_limits, ranking_limits
 from lnray_analysis.naming import shown_name
+from lnray_analysis.render.text import listed
 from lnray_analysis.selection import entrants
-from lnray_analysis.text import listed
 
 
 def caption(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:

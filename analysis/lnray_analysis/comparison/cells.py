@@ -6,8 +6,8 @@ import pandas as pd
 
 from lnray_analysis.contenders import STOPPED_PREFIX
 from lnray_analysis.frames import BASELINE, LABELS, ORACLE, SETTING, direction, groups, is_share
+from lnray_analysis.render.text import counted
 from lnray_analysis.seeds import half_width
-from lnray_analysis.text import counted
 
 _CURVE = ["curve_id", *LABELS, "dataset", "noise", "method", "told_noise"]
 

@@ -5,28 +5,27 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lnray_analysis import text
 from lnray_analysis.comparison import compare_methods, compares_methods
 from lnray_analysis.figures.canvas import image_files
 from lnray_analysis.figures.fonts import MissingFontWarning
-from lnray_analysis.files import Disk, OwnFiles, Storage
 from lnray_analysis.frames import groups, metric_name
 from lnray_analysis.labels import labelled
+from lnray_analysis.render import text
+from lnray_analysis.render.files import Disk, OwnFiles, Storage
+from lnray_analysis.render.page import render
+from lnray_analysis.render.text import counted
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.gallery import sections
 from lnray_analysis.report.gaps import find_gaps
 from lnray_analysis.report.listings import listings
 from lnray_analysis.report.study import Study
 from lnray_analysis.tables import rendered_tables
-from lnray_analysis.text import counted
 
 __all__ = ["write_report"]
 
@@ -72,26 +71,24 @@ def write_report(
     paper_tables = list(_add_paper_tables(study, contents))
     own = OwnFiles(Disk(folder) if isinstance(folder, str | Path) else folder)
     places = own.write(contents)
-    source = files(__name__).joinpath("page.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["counted"] = counted
-    page = environment.from_string(source).render(
-        title=title,
-        metric=metric_name(metric),
-        curves=len(study.tipping),
-        description=description,
-        notes=notes,
-        findings=findings(study),
-        comparison=comparison,
-        sections=drawn,
-        font_notes=font_notes,
-        listings=[block for block, _ in tables],
-        paper_tables=paper_tables,
-        places=places,
-        gaps=gaps,
-        skipped=skipped,
-        rerun=rerun,
-    )
+    values = {
+        "title": title,
+        "metric": metric_name(metric),
+        "curves": len(study.tipping),
+        "description": description,
+        "notes": notes,
+        "findings": findings(study),
+        "comparison": comparison,
+        "sections": drawn,
+        "font_notes": font_notes,
+        "listings": [block for block, _ in tables],
+        "paper_tables": paper_tables,
+        "places": places,
+        "gaps": gaps,
+        "skipped": skipped,
+        "rerun": rerun,
+    }
+    page = render(__name__, "page.html", {"counted": counted}, values)
     places |= own.write({"index.html": page.encode()})
     own.remove_all_but(places.values())
     if own.note:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from lnray_analysis.frames import groups
+from lnray_analysis.render.text import listed
 from lnray_analysis.specs import parsed
-from lnray_analysis.text import listed
 
 _NAMES = ["dataset", "features", "noise", "spread", "method", "model", "variant"]
 

@@ -8,9 +8,9 @@ from lnray_analysis.cautions import has_noisy_validation
 from lnray_analysis.comparison import compares_methods
 from lnray_analysis.frames import BASELINE, EARLY_STOPPED, SETTING, VALIDATION, direction, groups, metric_name
 from lnray_analysis.labels import TOLD_NOTE
+from lnray_analysis.render.text import counted, listed
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import MOST_SENTENCES, Block, difference_text, signed, span_text, tally
-from lnray_analysis.text import counted, listed
 
 _HEADING = "Which method helps"
 _COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "And with", "Over", "Note"]

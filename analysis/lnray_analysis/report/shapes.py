@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from lnray_analysis.frames import groups, metric_name
+from lnray_analysis.render.text import counted, listed
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import MOST_SENTENCES, Block, bracket_text, tally
-from lnray_analysis.text import counted, listed
 from lnray_analysis.tipping import crossing_text, reaches_chance_first
 
 

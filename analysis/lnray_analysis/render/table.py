@@ -1,0 +1,186 @@
+"""A table of numbers as LaTeX, Markdown, HTML or a terminal's text. Every name in it is escaped here."""
+
+import html
+import textwrap
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from lnray_analysis.render import text
+
+# Characters that fit one column of a two-column article, and lines that fit its page beside a caption.
+_COLUMN_WIDTH = 58
+_PAGE_LINES = 44
+_HEAD_LINES = 4
+TERMINAL_WIDTH = 110
+_GAP = "  "
+
+
+class Entry(NamedTuple):
+    """One number as text. `margin` follows a ± if there is one."""
+
+    mean: str = "–"
+    margin: str = ""
+    best: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.mean} ± {self.margin}" if self.margin else self.mean
+
+
+class Column(NamedTuple):
+    """Neighbours of one `group` share that heading. `name` stands below it."""
+
+    group: str
+    name: str
+    entries: list[Entry]
+
+
+class Panel(NamedTuple):
+    """Each row starts with its names, one under each of the `headings`. With two, the first is that of a block."""
+
+    title: str
+    headings: tuple[str, ...]
+    names: list[tuple[str, ...]]
+    columns: list[Column]
+
+    def spans(self) -> list[tuple[str, int]]:
+        """Each group, and how many columns it heads."""
+        return [(group, len(list(same))) for group, same in groupby(column.group for column in self.columns)]
+
+    def blocks(self, escape: Callable[[str], str], entry: Callable[[Entry], str]) -> Iterator[list[list[str]]]:
+        """Each block's rows as finished cells. Only its first row names the block."""
+        for _, rows in groupby(enumerate(self.names), key=lambda row: row[1][:-1]):
+            block: list[list[str]] = []
+            for place, names in rows:
+                shown = [""] * (len(names) - 1) + [names[-1]] if block else names
+                block.append([*map(escape, shown), *(entry(column.entries[place]) for column in self.columns)])
+            yield block
+
+    def head(self) -> list[list[tuple[str, int]]]:
+        """The rows of headings, each with the number of columns that it spans."""
+        headings = [(heading, 1) for heading in self.headings]
+        if not any(column.name for column in self.columns):
+            return [headings + self.spans()]
+        names = [(column.name, 1) for column in self.columns]
+        return [[(self.title, len(headings)), *self.spans()], headings + names]
+
+    def width(self) -> int:
+        """About how many characters wide it is."""
+        total = max(len(_GAP.join(names)) for names in self.names)
+        for group, same in groupby(self.columns, key=lambda column: column.group):
+            widths = [max(len(column.name), *(len(str(entry)) for entry in column.entries)) for column in same]
+            total += max(sum(widths) + len(_GAP) * (len(widths) - 1), len(group)) + len(_GAP)
+        return total
+
+
+def latex(panels: list[Panel], caption: str) -> str:
+    """One float, across both columns if it must be. What doesn't fit one page goes on in further floats."""
+    pages: list[list[Panel]] = [[]]
+    for panel in panels:
+        height = sum(len(each.names) + _HEAD_LINES for each in [*pages[-1], panel])
+        if pages[-1] and height > _PAGE_LINES:
+            pages.append([])
+        pages[-1].append(panel)
+    kind = "table" if max(panel.width() for panel in panels) <= _COLUMN_WIDTH else "table*"
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for number, page in enumerate(pages):
+        lines += [
+            rf"\begin{{{kind}}}[tp]",
+            r"\centering\setlength{\belowcaptionskip}{4pt}",
+            rf"\caption{{{'The previous table, continued.' if number else text.latex(caption)}}}",
+            r"\small\setlength{\tabcolsep}{4pt}",
+            "\n\\par\\medskip\n".join(map(_tabular, page)),
+            rf"\end{{{kind}}}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(panel: Panel) -> str:
+    def row(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    *upper, lower = panel.head()
+    head = [row([text.latex(heading) for heading, _ in lower])]
+    if upper:
+        groups, rules, first = [], [], len(panel.headings) + 1
+        for group, span in panel.spans():
+            groups.append(rf"\multicolumn{{{span}}}{{c}}{{{text.latex(group)}}}")
+            rules.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
+            first += span
+        title = rf"\textit{{{text.latex(panel.title)}}}" if panel.title else ""
+        head = [row([title, *[""] * (len(panel.headings) - 1), *groups]), " ".join(rules), *head]
+    lines = [
+        # Shrinks the table only if it would run over.
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{@{{}}{'l' * len(panel.headings)}{'c' * len(panel.columns)}@{{}}}}",
+        r"\toprule",
+        *head,
+        *(line for block in panel.blocks(text.latex, _latex_entry) for line in (r"\midrule", *map(row, block))),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    return "\n".join(lines)
+
+
+def _latex_entry(entry: Entry) -> str:
+    mean = rf"\textbf{{{text.latex(entry.mean)}}}" if entry.best else text.latex(entry.mean)
+    return mean + (rf"{{\scriptsize\,$\pm${entry.margin}}}" if entry.margin else "")
+
+
+def markdown(panels: list[Panel], caption: str) -> str:
+    tables = []
+    for panel in panels:
+        columns = [", ".join(filter(None, column[:2])) for column in panel.columns]
+        head = [panel.title or panel.headings[0], *panel.headings[1:], *columns]
+        rows = [list(map(text.markdown, head)), ["---"] * len(panel.headings) + ["--:"] * len(columns)]
+        for block in panel.blocks(text.markdown, lambda entry: f"**{entry}**" if entry.best else str(entry)):
+            rows += block
+        tables.append("".join(f"| {' | '.join(row)} |\n" for row in rows))
+    return "\n".join([text.markdown(caption) + "\n", *tables])
+
+
+def hypertext(panels: list[Panel], caption: str) -> str:
+    tables = []
+    for panel in panels:
+        head = body = ""
+        for row in panel.head():
+            head += "<tr>" + "".join(f'<th colspan="{span}">{html.escape(heading)}' for heading, span in row)
+        for block in panel.blocks(html.escape, _hypertext_entry):
+            body += "<tbody>" + "".join("<tr><td>" + "<td>".join(row) for row in block)
+        tables.append(f'<table class="numbers"><thead>{head}</thead>{body}</tbody></table>')
+    return "\n".join([f'<p class="aside">{html.escape(caption)}</p>', *tables]) + "\n"
+
+
+def _hypertext_entry(entry: Entry) -> str:
+    return f"<b>{entry}</b>" if entry.best else str(entry)
+
+
+def plain(panels: list[Panel], caption: str) -> str:
+    """For a terminal, where a star stands for bold."""
+    caption = caption.replace("best mean in bold", "best mean starred")
+    caption = textwrap.fill(caption, TERMINAL_WIDTH, break_on_hyphens=False)
+    return "\n\n".join([caption, *map(_plain_panel, panels)]) + "\n"
+
+
+def _plain_panel(panel: Panel) -> str:
+    rows = [[*map(str.lower, panel.headings), *(column.name for column in panel.columns)]]
+    for block in panel.blocks(str, lambda entry: f"{entry}{'*' if entry.best else ''}"):
+        rows += block
+    widths = [max(map(text.screen_width, column)) for column in zip(*rows, strict=True)]
+
+    groups, first = [], 0
+    for group, span in [(panel.title, len(panel.headings)), *panel.spans()]:
+        room = sum(widths[first : first + span]) + len(_GAP) * (span - 1)
+        widths[first + span - 1] += max(text.screen_width(group) - room, 0)
+        groups.append(text.padded(group, room))
+        first += span
+    lines = [groups, *(map(text.padded, row, widths) for row in rows)]
+    return "\n".join(_GAP.join(line).rstrip() for line in lines)
+
+
+WRITERS: dict[str, Callable[[list[Panel], str], str]] = {
+    "latex": latex,
+    "markdown": markdown,
+    "html": hypertext,
+    "text": plain,
+}

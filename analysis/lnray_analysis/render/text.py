@@ -1,0 +1,111 @@
+"""Text for readers: counts, lists, and users' names made safe for each format so that they stay text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: "{" + sign + "}" for sign in "[]*`"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r'\texttt{"}',
+    "†": r"\dag{}",
+    "±": r"$\pm$",
+    "ε": r"$\varepsilon$",
+    "−": "$-$",
+    "–": "--",
+    "…": r"\ldots{}",
+    "·": r"$\cdot$",
+    "ß": r"\ss{}",
+}
+# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: the accents of LaTeX's default font encoding.
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+# Control characters, which a terminal obeys, and those that reverse the direction of the text after them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# What a spreadsheet would work out, also behind apostrophes, so that adding one can be undone. -1 and + are safe.
+_FORMULA = re.compile(r"'*(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)\s*[-+=@].", re.DOTALL)
+
+
+def printable(text: str) -> str:
+    r"""`text` with its control characters spelled out: the escape character becomes the four characters \x1b."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.expandtabs().split("\n")))
+
+
+def shortened(text: str, longest: int) -> str:
+    """At most `longest` characters of `text`: its start and its end."""
+    end = longest // 3
+    return text if len(text) <= longest else f"{text[: longest - end - 1]}…{text[-end:]}"
+
+
+def screen_width(text: str) -> int:
+    """How many columns of a terminal `text` takes: two for a Chinese character, none for an accent."""
+    spacing = [character for character in text if not unicodedata.combining(character)]
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in spacing)
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - screen_width(text))
+
+
+def latex(text: str) -> str:
+    """Text that pdflatex sets without any package. A character that it can't set appears as its code point."""
+    return "".join(_latex_character(character) for character in unicodedata.normalize("NFC", _one_line(text)))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$~#&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+def escaped(cell: Any) -> Any:
+    """Put an apostrophe before text such as =1+1, which makes a spreadsheet show it and not compute it."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def unescaped(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def csv(table: "pd.DataFrame", float_format: str | None = "%.10g") -> str:
+    safe = table.apply(lambda column: column.astype(object).map(escaped) if column.dtype.kind == "O" else column)
+    header = [escaped(name) for name in table]
+    return safe.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")
+
+
+def file_stem(text: str) -> str:
+    """A short name that every file system takes. Different texts may share one."""
+    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "-", ascii_text.lower())[:70].strip("-")
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or " " <= character <= "~":
+        return _LATEX.get(character, character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"

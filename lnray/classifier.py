@@ -1,0 +1,141 @@
+"""lnray's training as a scikit-learn classifier."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from lnray.data.conversion import as_array, as_labels
+from lnray.data.samples import MAX_CLASSES, Description, check_size
+from lnray.data.sheets import SheetOptions
+from lnray.data.tables import kinds
+from lnray.data.tables.encoding import TableEncoder
+from lnray.data.tables.layout import Layout
+from lnray.errors import InputError, listing, within
+from lnray.train import training
+from lnray.train.fit import Fit
+from lnray.train.method import Method
+from lnray.train.methods import METHODS
+from lnray.train.model import Model
+from lnray.train.models import MODELS
+from lnray.train.models.defaults import suited
+from lnray.train.models.estimator import Estimator
+from lnray.train.options import Train, layered
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A model that is trained by a method for noisy labels: `Classifier(method="elr").fit(X, y).predict(X_new)`.
+
+    `method`, `model` and `train` are written as in a sweep file. A method may also be a function, a class or an
+    instance, and a model a class, an instance or a scikit-learn classifier. Without one, the model suits the data.
+    """
+
+    def __init__(
+        self, method: Any = "ce", model: Any = None, train: Mapping[str, Any] | None = None, seed: int = 0
+    ) -> None:
+        self.method = method
+        self.model = model
+        self.train = train
+        self.seed = seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, checked: Mapping[int, Any] | pd.Series | None = None) -> Self:
+        """`X` is numbers, a DataFrame or uint8 images. `checked` maps positions to labels that a person confirmed."""
+        if isinstance(self.seed, bool) or not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed: expected a whole number from 0, not {self.seed!r}")
+        table = _table_encoder(X) if isinstance(X, pd.DataFrame) else None
+        inputs = self._inputs(X, table, reset=True)
+        classes, labels = _classes_and_labels(y, {} if checked is None else dict(checked.items()))
+        check_consistent_length(inputs, labels)
+        check_size(len(inputs), inputs[0].size, classes=len(classes), images=inputs.dtype == np.uint8)
+
+        method, own_train = self._method()
+        model, recipe = self._model(Description.of(inputs, labels))
+        with within("train"):
+            options = Train.parse(layered(model.recipe, recipe, self.train or {}, own_train))
+        self._fitted = training.fit(method, model, options, inputs, labels, int(self.seed))
+        self._table, self._shape, self.classes_ = table, inputs.shape[1:], classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """[sample, class], in the order of `classes_`. A method with two networks gives their mean."""
+        fit = self._predict(X)
+        return fit.probabilities("test").astype(fit.logits["test"].dtype)
+
+    def predict(self, X: Any) -> np.ndarray:
+        fit = self._predict(X)
+        chosen = fit.probabilities("test").argmax(axis=1) if fit.predicted is None else fit.predicted["test"]
+        return self.classes_[chosen]
+
+    def _predict(self, X: Any) -> Fit:
+        check_is_fitted(self, "classes_")
+        inputs = self._inputs(X, self._table, reset=False)
+        if inputs.shape[1:] != self._shape:
+            raise InputError(f"expected samples of shape {self._shape}, as in training, not {inputs.shape[1:]}")
+        return self._fitted(inputs)
+
+    def _inputs(self, X: Any, table: TableEncoder | None, *, reset: bool) -> np.ndarray:
+        if table is None:
+            return as_array(validate_data(self, X, reset=reset, accept_sparse="csr", allow_nd=True), "X")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return table.encode(table.layout.cells_of(X))
+
+    def _method(self) -> tuple[Method, Mapping[str, Any]]:
+        """With the `train` that its entry may have."""
+        entry = dict(self.method) if isinstance(self.method, Mapping) else self.method
+        train = entry.pop("train", None) if isinstance(entry, dict) else None
+        with within("method"):
+            return METHODS.accept(entry), train or {}
+
+    def _model(self, data: Description) -> tuple[Model, Mapping[str, Any]]:
+        """With the training that the data asks for."""
+        if isinstance(self.model, BaseEstimator):
+            return Estimator.around(self.model), {}
+        with within("model"):
+            model: Any = None if self.model is None else MODELS.accept(self.model)
+        return suited(model, data) or (model, {})
+
+
+def _table_encoder(frame: pd.DataFrame) -> TableEncoder:
+    """Categories and gaps are encoded as those of a sweep's table are."""
+    if frame.empty:
+        raise InputError(f"X must have rows and columns, not shape {frame.shape}")
+    named = frame.rename(columns=lambda name: str(name).strip())
+    try:
+        columns = tuple(kinds.guess(values, SheetOptions()) for _, values in named.items())
+    except InputError as error:
+        finding = str(error).partition(". List")[0].partition(". Remove")[0]
+        raise InputError(f"{finding}. Encode it in a Pipeline, give it the dtype category, or drop it") from None
+    layout = Layout(columns=columns, options={}, text_encoder="tfidf", text_size=0)
+    return TableEncoder.fit(layout.cells_of(frame), len(frame))
+
+
+def _classes_and_labels(y: Any, checked: dict[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The classes in order, and each label's position among them."""
+    if y is None:
+        raise InputError("Classifier requires y to be passed, but the target y is None")
+    given = as_labels(y) if isinstance(y, list) and np.ndim(y) == 1 else column_or_1d(y, warn=True)
+    if strangers := [key for key in checked if not (isinstance(key, Integral) and 0 <= int(key) < len(given))]:
+        raise InputError(f"checked: {listing(strangers, 5)} not among the positions from 0 to {len(given) - 1:,}")
+    values = pd.Series([checked.get(row, label) for row, label in enumerate(given)] if checked else given)
+    if values.isna().any():
+        raise InputError(f"y is NaN or missing in {values.isna().sum():,} rows, first at {values.isna().argmax():,}")
+    values = values.infer_objects()
+    if values.dtype.kind == "f":
+        check_classification_targets(values)
+    classes = np.asarray(values.unique())
+    with suppress(TypeError):  # labels of several types stay in the order in which they come
+        classes = np.sort(classes)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} class{'es' * (len(classes) != 1)}; it needs 2 to {MAX_CLASSES:,}")
+    return classes, pd.Index(classes).get_indexer(values).astype(np.int64)

@@ -1,0 +1,50 @@
+"""Write a table that a spreadsheet shows as it is, and never leave half a file."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from lnray.errors import InfrastructureError, InputError
+from lnray_analysis.render.files import write_whole
+from lnray_analysis.render.text import csv, escaped, unescaped
+
+
+def check_sheet_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet", ".xlsx"):
+        raise InputError(f"{path.name} must end in .csv, .parquet or .xlsx")
+
+
+def write_sheet(table: pd.DataFrame, path: Path) -> None:
+    """Write CSV, Parquet or Excel, by the name. An older file stays as it is until the new one is whole."""
+    check_sheet_name(path)
+    writer = {".csv": csv_file, ".xlsx": _workbook, ".parquet": _parquet}[path.suffix.lower()]
+    try:
+        write_whole(path.resolve(), writer(table))
+    except OSError as error:
+        raise InfrastructureError(f"{path} could not be written: {error.strerror or error}") from None
+
+
+def csv_file(table: pd.DataFrame, encoding: str = "utf-8") -> bytes:
+    return csv(table, float_format=None).encode(encoding)
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    return table.to_parquet(index=False)
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    try:
+        with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
+            table.to_excel(writer, index=False)
+            for row in writer.book.active.iter_rows():
+                for cell in row:
+                    if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error
+                        cell.data_type = "s"
+                    elif unescaped(cell.value) != cell.value:  # reading takes an apostrophe off
+                        cell.value = escaped(cell.value)
+    except (IllegalCharacterError, ValueError) as error:
+        raise InputError(f"a workbook cannot hold this table ({error!r:.200}). Write .csv or .parquet") from None
+    return content.getvalue()

@@ -1,0 +1,82 @@
+"""What a table's encoders learn from the training split: medians, categories and words."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from lnray.data.samples import check_size
+from lnray.data.saved import Array, Saved
+from lnray.data.tables.layout import Cells, Layout
+from lnray.data.tables.text import Pretrained, TfIdf, fit_text
+from lnray.errors import within
+
+MAX_CATEGORIES = 100
+
+
+class OneHot(Saved):
+    """A column for each category. With `has_rest`, rare and new ones share a last column; otherwise they get zeros."""
+
+    categories: list[str]
+    has_rest: bool
+
+    @classmethod
+    def fit(cls, words: np.ndarray) -> Self:
+        counts = pd.Series(words).value_counts().sort_index()
+        if len(counts) < MAX_CATEGORIES:
+            return cls(categories=list(counts.index), has_rest=False)
+        commonest = counts.sort_values(kind="stable").index[1 - MAX_CATEGORIES :]
+        return cls(categories=sorted(commonest), has_rest=True)
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) + self.has_rest
+
+    def encode(self, words: np.ndarray) -> np.ndarray:
+        positions = pd.Index(self.categories).get_indexer(words)
+        positions[positions < 0] = len(self.categories)
+        return positions[:, None] == np.arange(self.width)
+
+
+class TableEncoder(Saved):
+    """Numbers come first, with the median for a gap, and then the columns of categories and text in their order."""
+
+    layout: Layout
+    medians: Array
+    words: dict[str, OneHot | TfIdf | Pretrained]
+
+    @classmethod
+    def fit(cls, train: Cells, rows: int) -> Self:
+        layout = train.layout
+        words: dict[str, OneHot | TfIdf | Pretrained] = {}
+        for name in layout.names("categorical"):
+            words[name] = OneHot.fit(train.words[name])
+        width = train.numbers.shape[1] + sum(encoder.width for encoder in words.values())
+        check_size(rows, width + layout.text_size * len(layout.names("text")))
+        for name in layout.names("text"):
+            with within(f'column "{name}"'):
+                words[name] = fit_text(train.words[name], layout.text_encoder, layout.text_size)
+        with warnings.catch_warnings(action="ignore"):  # a column without a value in this split gets 0
+            medians = np.nan_to_num([np.nanmedian(column) for column in train.numbers.T])
+        encoder = cls(layout=layout, medians=medians, words={name: words[name] for name in train.words})
+        check_size(rows, encoder.width)
+        return encoder
+
+    @property
+    def width(self) -> int:
+        return len(self.medians) + sum(encoder.width for encoder in self.words.values())
+
+    def encode(self, cells: Cells) -> np.ndarray:
+        check_size(len(cells), self.width)
+        gaps = np.isnan(cells.numbers)
+        if not self.words and not gaps.any():
+            return cells.numbers
+        inputs = np.empty((len(cells), self.width), order="F")
+        start = len(self.medians)
+        inputs[:, :start] = cells.numbers
+        np.copyto(inputs[:, :start], self.medians, where=gaps)
+        for name, encoder in self.words.items():
+            inputs[:, start : start + encoder.width] = encoder.encode(cells.words[name])
+            start += encoder.width
+        return inputs

@@ -1,0 +1,112 @@
+"""Free text as vectors: TF-IDF with SVD, or a pretrained sentence encoder."""
+
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+from threadpoolctl import threadpool_limits
+
+from lnray.components.fingerprint import folder_digest
+from lnray.data.cache import VectorCache, content_keys
+from lnray.data.saved import Array, Saved
+from lnray.errors import InputError
+
+MAX_WORDS = 20_000
+# Chinese and Japanese have no spaces, so each character is a word. \w leaves out the vowel signs of Indic scripts.
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|(?:[^\W\u3040-\u30ff\u3400-\u9fff]|[\u0900-\u0963\u0966-\u0dff]){2,}"
+
+
+def _vectoriser(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(token_pattern=_WORD, sublinear_tf=True, **options)
+
+
+class TfIdf(Saved):
+    """Latent semantic analysis: weighted word counts, projected on their main `directions` [width, words]."""
+
+    vocabulary: list[str]
+    weights: Array
+    directions: Array
+
+    @classmethod
+    def fit(cls, texts: np.ndarray, size: int) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
+        vectoriser = _vectoriser(max_features=MAX_WORDS)
+        try:
+            counts = vectoriser.fit_transform(texts)
+        except ValueError:
+            raise InputError("it holds no words in the training split. List it under categorical or ignore") from None
+        with threadpool_limits(1):  # so that the machine's cores do not change the rounding
+            _, strengths, directions = randomized_svd(counts, min(size, *counts.shape), n_iter=4, random_state=0)
+        # A direction that no text has holds only rounding errors, which standardising would blow up.
+        directions = directions[strengths > 1e-6 * strengths[0]].astype(np.float32)
+        vocabulary = vectoriser.get_feature_names_out().tolist()
+        return cls(vocabulary=vocabulary, weights=vectoriser.idf_, directions=directions)
+
+    @property
+    def width(self) -> int:
+        return len(self.directions)
+
+    def encode(self, texts: np.ndarray) -> np.ndarray:
+        vectoriser = _vectoriser(vocabulary=self.vocabulary)
+        vectoriser.idf_ = self.weights
+        return vectoriser.transform(texts) @ self.directions.T
+
+
+def encoder_identity(model: str) -> str:
+    """A published model is known by its name, and one in a folder by its content."""
+    return folder_digest(Path(model)) if Path(model).is_dir() else model
+
+
+@lru_cache(maxsize=1)
+def _network(model: str, identity: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise InputError(f'text_encoder: {model} needs an extra: pip install "lnray[text]"') from None
+    try:
+        return SentenceTransformer(model)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"text_encoder: {model} could not be loaded ({error}). Use tfidf, or a sentence-transformers model's name. "
+            "Offline, copy the model from another machine's Hugging Face cache (HF_HOME)"
+        ) from None
+
+
+def _embed(model: str, texts: np.ndarray) -> np.ndarray:
+    """The network is loaded only if some text is not in the cache."""
+
+    identity = encoder_identity(model)
+
+    def compute(rows: np.ndarray) -> np.ndarray:
+        return _network(model, identity).encode(texts[rows].tolist(), show_progress_bar=False)
+
+    def watch(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
+        is_quiet = len(batches) < 2 or not sys.stderr.isatty()
+        return track(batches, "Embedding text", console=Console(stderr=True), transient=True, disable=is_quiet)
+
+    keys = content_keys(text.encode(errors="replace") for text in texts)
+    return VectorCache(("sentences", identity), batch_size=256).vectors(keys, compute, watch)
+
+
+class Pretrained(Saved):
+    """A sentence-transformers model, by name. It learns nothing from the data."""
+
+    model: str
+    width: int
+
+    def encode(self, texts: np.ndarray) -> np.ndarray:
+        return _embed(self.model, texts)
+
+
+def fit_text(texts: np.ndarray, encoder: str, size: int) -> TfIdf | Pretrained:
+    if encoder == "tfidf":
+        return TfIdf.fit(texts, size)
+    return Pretrained(model=encoder, width=_embed(encoder, texts[:1]).shape[1])

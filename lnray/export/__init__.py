@@ -1,1 +1,0 @@
-"""What leaves lnray for use elsewhere, such as noisy labels and reports."""

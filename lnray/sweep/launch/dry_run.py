@@ -1,0 +1,65 @@
+"""What a launch would do."""
+
+from collections import Counter
+from typing import Any
+
+from lnray.store.folder import Store
+from lnray.store.launches import Status
+from lnray.store.staging import finished_trials
+from lnray.sweep.blocks import Sweep
+from lnray.sweep.changes import reasons_to_run_again
+from lnray.sweep.graph import JobGraph
+from lnray.sweep.hardware import Hardware, Request
+from lnray.sweep.jobs import JobMaker
+from lnray.sweep.launch.estimate import estimate
+from lnray.sweep.launch.machine import this_machine
+from lnray.sweep.launch.progress import Display
+from lnray.sweep.packing import Pack, make_packs
+from lnray.sweep.plan import Plan
+from lnray.sweep.saving import saved_size, to_train_again
+
+
+def dry_run(
+    sweep: Sweep, store: Store, display: Display, *, timed: bool = False, in_process: bool = False
+) -> dict[str, Any]:
+    """Packs are sized for this machine. Writes nothing to the store and starts no Ray. `timed` adds the cost."""
+    plan = Plan(sweep, display.say)
+    done = finished_trials(store, sweep.metric) if store.exists() else {}
+    plan.search(done)
+    missing = [trial for trial in plan.trials.values() if trial.id not in done]
+    already_read = [trial for trial in missing if trial.curve.dataset.describe() is None]
+    for line in plan.arrays.check(already_read) + plan.warnings:
+        display.say(line)
+
+    for line in reasons_to_run_again(plan, missing, store, done):
+        display.say(line)
+    graph = JobGraph(store.output_ids())
+    graph.add(JobMaker(plan, features=False).jobs(missing, to_train_again(plan, store, done)))
+    hardware = Hardware([this_machine()], one_at_a_time=in_process)
+    for problem in plan.too_large(missing, hardware):
+        display.say(f"Warning: {problem}")
+    prerequisites = make_packs([job for job in graph.open.values() if not job.is_trial], hardware)
+    trials = make_packs([job for job in graph.open.values() if job.is_trial], hardware)
+    requests = dict.fromkeys(pack.request for pack in trials + prerequisites)
+    counts = Status.of(store, sweep.name, list(plan.trials), plan.skipped).counts() | {
+        "by_method": Counter(trial.curve.method.name for trial in plan.trials.values()),
+        "packs": len(prerequisites) + len(trials),
+        "resources": [_counts(request, trials, prerequisites) for request in requests],
+        "search": bool(plan.searches),
+    }
+    if sweep.save:
+        counts["save"] = saved_size(plan, store, done)
+    if timed:
+        counts["estimate"] = estimate(sweep, store, done, hardware, display.say)
+    return counts
+
+
+def _counts(request: Request, trials: list[Pack], prerequisites: list[Pack]) -> dict[str, Any]:
+    own = [pack for pack in trials if pack.request == request]
+    before = Counter(pack.jobs[0].plural for pack in prerequisites if pack.request == request)
+    return vars(request) | {
+        "request": str(request),
+        "trials": sum(len(pack.jobs) for pack in own),
+        "packs": len(own),
+        "prerequisite_packs": before,
+    }

@@ -1,0 +1,38 @@
+"""The protocol of an executor, which runs packs and knows nothing of what is inside them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from lnray.store.folder import Store
+from lnray.sweep.hardware import Hardware
+from lnray.sweep.launch.boards import Boards
+from lnray.sweep.launch.interrupts import Interrupts
+from lnray.sweep.queue import JobQueue
+from lnray.trials.jobs import Worker
+
+PUBLISH_SECONDS = 2
+
+
+class Executor(ABC):
+    shares_terminal = False
+    """Whether jobs print to the launcher's terminal, which then cannot hold a live progress bar."""
+    boards: Boards | None = None
+    """Where trials' metrics go as they train, if anywhere."""
+
+    def known_hardware(self) -> Hardware | None:
+        """What it will run on, if that is known before it starts."""
+        return None
+
+    @abstractmethod
+    def started(
+        self, store: Store, interrupts: Interrupts, say: Callable[[str], None]
+    ) -> AbstractContextManager[Hardware]:
+        """Get hold of the machines, check that they can do the work, and yield what they have."""
+
+    @abstractmethod
+    def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:
+        """Run packs until the queue is finished. Every few seconds, call `queue.publish` and then `show`.
+
+        `worker` has what is the same for every pack of the launch.
+        """

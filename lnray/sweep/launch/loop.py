@@ -1,0 +1,156 @@
+"""A launch: plan the sweep, see what the folder lacks, and have an executor run that."""
+
+import re
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from lnray.errors import InputError, listing
+from lnray.store.folder import Store, retrying
+from lnray.store.launches import Launch, Status
+from lnray.store.lock import exclusive
+from lnray.store.staging import Publisher
+from lnray.sweep.blocks import Sweep
+from lnray.sweep.changes import reasons_to_run_again
+from lnray.sweep.hardware import Hardware, check_fit
+from lnray.sweep.launch.executor import Executor
+from lnray.sweep.launch.interrupts import Interrupts, holding
+from lnray.sweep.launch.progress import Display, Progress
+from lnray.sweep.plan import Plan
+from lnray.sweep.projects import is_job_copy
+from lnray.sweep.queue import JobQueue
+from lnray.sweep.saving import to_train_again
+from lnray.trials.jobs import Worker
+from lnray.trials.trial import Trial
+
+
+def default_folder(sweep: Sweep) -> str:
+    return "runs/" + (re.sub(r"[/\\\0]", "_", sweep.name).lstrip(".") or "sweep")
+
+
+def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> Status:
+    """Run the trials that the store lacks. An interruption publishes what is finished, and raises KeyboardInterrupt."""
+    plan = Plan(sweep, display.say)
+    _check_before_writing(plan, store, executor)
+    store.create()
+    with holding() as interrupts, ExitStack() as stack:
+        with interrupts.allowed():
+            confirm = stack.enter_context(exclusive(store, display.say))
+            publisher = Publisher(store, sweep.metric, display.say, confirm)
+            plan.search(publisher.done)
+            missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
+            repeats = list(to_train_again(plan, store, publisher.done))
+            for line in plan.arrays.check(missing + repeats) + plan.warnings:
+                display.say(line)
+        if again := sum(trial.id in publisher.survey.incomplete for trial in missing):
+            display.say(f"{again:,} finished trials train again, since their rows in another table are lost.")
+        for line in reasons_to_run_again(plan, missing, store, publisher.done):
+            display.say(line)
+        record = _record(plan, store)
+        display.say(f"{sweep.name}: {len(missing):,} of {len(plan.trials):,} trials to run, into {store}")
+        try:
+            if missing or repeats:
+                _execute(plan, missing + repeats, publisher, record, executor, display, interrupts)
+        except KeyboardInterrupt:
+            publisher.publish()
+            display.say("Interrupted. Finished trials are kept, and the same command goes on from here.")
+            raise
+        _remove_spent_checkpoints(store, publisher)
+    status = Status.of(store, sweep.name, list(plan.trials), plan.skipped)
+    return replace(status, unsaved=len(to_train_again(plan, store, publisher.done)))
+
+
+def _check_before_writing(plan: Plan, store: Store, executor: Executor) -> None:
+    """Bad input should leave no folder behind."""
+    if not plan.trials:
+        raise InputError(f"{plan.sweep.document.origin}: every cell is impossible: {listing(plan.skipped)}")
+    if store.files.on_disk and is_job_copy(store.files.root):
+        raise InputError(
+            f"{store} is in this Ray job's copy of the working directory, which Ray deletes. Give --out an absolute "
+            "path that all nodes share, or an s3:// URI"
+        )
+    if store.exists():
+        return
+    if hardware := executor.known_hardware():
+        _check_memory(plan, list(plan.trials.values()), hardware)
+    plan.arrays.check(plan.trials.values())
+
+
+def _check_memory(plan: Plan, trials: list[Trial], hardware: Hardware) -> None:
+    if problems := plan.too_large(trials, hardware):
+        raise InputError(problems[0])
+
+
+def _record(plan: Plan, store: Store) -> Launch:
+    sweep = plan.sweep
+    content = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record(store.path)}
+    content["skipped_trials"] = plan.skipped_trials
+    content["curves"] = {trial.curve.id: trial.curve.spec for trial in plan.trials.values()}
+    return Launch.begin(store, content, [trial.columns() for trial in plan.trials.values()])
+
+
+def _execute(
+    plan: Plan,
+    missing: list[Trial],
+    publisher: Publisher,
+    record: Launch,
+    executor: Executor,
+    display: Display,
+    interrupts: Interrupts,
+) -> None:
+    def add_to_record(trials: list[Trial]) -> None:
+        retrying(record.add, [trial.columns() for trial in trials])
+
+    done_before = len(publisher.done)
+    try:
+        interrupts.check()
+        with executor.started(publisher.store, interrupts, display.say) as hardware:
+            with interrupts.allowed():
+                _check_resources(plan, missing, hardware)
+                queue = JobQueue(plan, publisher, hardware, record.number, add_to_record)
+            first_seed = min(trial.seed for trial in plan.trials.values())
+            lost = frozenset(publisher.survey.lacking["points"])
+            worker = Worker(publisher.store, launch=record.number, points_seed=first_seed, lost_points=lost)
+            _run(queue, worker, executor, display, interrupts)
+    except InputError:
+        with suppress(InputError):
+            publisher.publish()
+        if len(publisher.done) == done_before and not publisher.has_work_in_hand:
+            record.retract()  # a refused launch must not displace the sweep that `resume` and `report` mean
+        raise
+
+
+def _check_resources(plan: Plan, missing: list[Trial], hardware: Hardware) -> None:
+    _check_memory(plan, missing, hardware)
+    for curve in dict.fromkeys(trial.curve for trial in missing):
+        given = plan.resources[curve.id]
+        if hardware.one_at_a_time or not given.wait:
+            check_fit(hardware.request(curve.demand, given), hardware)
+
+
+def _run(queue: JobQueue, worker: Worker, executor: Executor, display: Display, interrupts: Interrupts) -> None:
+    for plural, count in queue.graph.planned.items():
+        display.say(f"{plural[0].upper()}{plural[1:]} to run as well: {count:,}.")
+    with display.counting(_progress(queue), live=not executor.shares_terminal) as update:
+        executor.run(queue, worker, interrupts, lambda: update(_progress(queue)))
+        with interrupts.allowed():
+            queue.publisher.settle()
+        update(_progress(queue))
+
+
+def _progress(queue: JobQueue) -> Progress:
+    planned, graph = queue.plan.trials.keys(), queue.graph
+    return Progress(
+        total=len(planned),
+        done=len(planned & queue.publisher.done.keys()),
+        failed=len(planned & queue.publisher.failed),
+        work=graph.seconds_ended / graph.seconds_planned if graph.seconds_planned else 0.0,
+        others={plural: (graph.ended[plural], count) for plural, count in graph.planned.items()},
+    )
+
+
+def _remove_spent_checkpoints(store: Store, publisher: Publisher) -> None:
+    """Those of workers that died between staging a result and tidying up."""
+    with suppress(OSError):
+        if names := store.files.names("checkpoints"):
+            for name in set(names) & {*publisher.done, *store.output_ids()}:
+                store.files.remove(f"checkpoints/{name}")

@@ -1,0 +1,44 @@
+"""Which learner a model gets, and which methods, models and options go together."""
+
+from typing import Any
+
+from lnray.data.samples import Description
+from lnray.errors import InputError
+from lnray.train.fused.learner import FusedLearner
+from lnray.train.learner import Learner
+from lnray.train.learners.estimators import EstimatorLearner
+from lnray.train.learners.networks import NetworkLearner, StackLearner
+from lnray.train.model import Model
+from lnray.train.models.estimator import Estimator
+from lnray.train.models.mlp import Mlp, Probe
+from lnray.train.options import Train
+
+_KINDS = {"gaussian": "Gaussian data", "vectors": "tables", "images": "images"}
+
+
+def learner_for(model: Model, options: Train) -> Learner:
+    if own := model.make_learner(options):
+        return own
+    if isinstance(model, Estimator):
+        return EstimatorLearner(model, options)
+    if type(model) in (Mlp, Probe) and options.backend != "torch":
+        return FusedLearner(model, options)
+    if isinstance(model, Mlp) and model.stacks:
+        return StackLearner(model, options)
+    return NetworkLearner(model, options)
+
+
+def input_obstacle(data: Description, *components: Any) -> str | None:
+    """Why one of these models and feature sources cannot take the data. Any of them may be None."""
+    for component in filter(None, components):
+        if data.kind not in component.accepts:
+            return f"{component.name} takes only {' or '.join(_KINDS[kind] for kind in component.accepts)}"
+    return None
+
+
+def check_options(model: Model, options: Train, data: Description) -> None:
+    takes_pixels = data.kind == "images" and not model.flattens_inputs
+    if options.augment == "crop" and model.heeds("augment") and not takes_pixels:
+        raise InputError(f"train: augment: crop is for image networks, not {model.name} on this data")
+    if isinstance(weights := options.class_weights, tuple) and len(weights) != data.classes:
+        raise InputError(f"train: class_weights: {len(weights)} are given for {data.classes} classes")

@@ -1,0 +1,84 @@
+"""The learners that train torch networks: many small MLPs as one stack, and any other network alone."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from lnray.data.samples import Description
+from lnray.train.checkpoint import Checkpoint
+from lnray.train.demand import Demand
+from lnray.train.fit import Fit, Weights
+from lnray.train.learner import Learner, Predict
+from lnray.train.learners.batches import DeviceInputs
+from lnray.train.learners.driver import drive
+from lnray.train.learners.trainer import Trainer
+from lnray.train.learners.weights import module_bytes, restored
+from lnray.train.method import Method
+from lnray.train.options import Train
+from lnray.train.task import Task
+
+
+class NetworkLearner(Learner):
+    """Trains any `nn.Module`, one task at a time."""
+
+    def __init__(self, model: Any, options: Train) -> None:
+        super().__init__(model, options)
+        self._placed: tuple[Mapping[str, np.ndarray], DeviceInputs] | None = None
+
+    def obstacle(self, method: Method) -> str | None:
+        if self.options.backend == "fused":
+            return f"the fused backend does not have the model {self.model.name}"
+        return None
+
+    def demand(self, data: Description, method: Method) -> Demand:
+        samples_seen = self.options.length(data.rows) * data.rows
+        return Demand(gpu=1, cores=4, seconds=samples_seen * (1e-5 + 1e-6 * data.width))
+
+    def train(self, tasks: Sequence[Task], method: Method) -> list[Fit]:
+        trainer = self.trainer(tasks, method)
+        if not trainer.shares_parameters:
+            return drive(trainer, tasks, self.workspace)
+        workspace = replace(self.workspace, checkpoint=Checkpoint())  # a checkpoint is for all tasks of a fit
+        return [fit for task in tasks for fit in drive(self.trainer([task], method), [task], workspace)]
+
+    def restore(self, weights: Weights, shape: tuple[int, ...], classes: int) -> Predict:
+        return restored(self.model, weights, shape, classes, self.options.precision, self.workspace.device)
+
+    def weight_bytes(self, data: Description) -> int | None:
+        return module_bytes(self.model, data)
+
+    def trainer(self, tasks: Sequence[Task], method: Method) -> Trainer:
+        if self._placed is None or self._placed[0] is not tasks[0].inputs:
+            device = torch.device(self.workspace.device)
+            self._placed = tasks[0].inputs, DeviceInputs(tasks[0].inputs, device, self.model.channels())
+        trainer = Trainer(self._placed[1], tasks, self.model, method, self.options, alone=not self.stacks)
+        trainer.each = self.workspace.each
+        return trainer
+
+
+class StackLearner(NetworkLearner):
+    """Trains many MLPs of one shape as one computation."""
+
+    stacks = True
+
+    def demand(self, data: Description, method: Method) -> Demand:
+        widths = self.model.widths(data)
+        weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths))
+        batch = min(self.options.batch_size, data.rows)
+        activations = (12 * batch + 2_000) * sum(widths)
+        predictions = data.rows * (120 + 16 * data.classes)
+        steps = self.options.length(data.rows) * math.ceil(data.rows / batch)
+        return Demand(
+            gpu=0.25,
+            pack_bytes=24 * weights + activations + predictions,
+            least_bytes=20 * weights,
+            seconds=steps * batch * (2e-7 + 2e-10 * weights),
+        )
+
+    def weight_bytes(self, data: Description) -> int:
+        return 4 * sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.model.widths(data)))

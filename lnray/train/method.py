@@ -1,0 +1,116 @@
+"""The protocol of a method, and of the work that methods share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lnray.components import Component, Options
+from lnray.components.fingerprint import uses_argument
+from lnray.components.usercode import class_fingerprint
+from lnray.data.samples import Description
+from lnray.train.batch import Batch, Run, State
+from lnray.train.demand import Demand
+from lnray.train.fit import Fit
+from lnray.train.task import Task
+
+
+class Fitter(Protocol):
+    """All that a method knows of its `Learner`."""
+
+    def fit(self, tasks: Sequence[Task], method: "Method") -> list[Fit]: ...
+
+
+class Prerequisite(Options):
+    """Work on a trial's noisy labels that is done once, before training, for all methods that ask for the same."""
+
+    plural: ClassVar[str] = "prerequisites"
+    """What the run calls these jobs."""
+    uses_model: ClassVar[bool] = True
+    """If not, trials with different models share it too, and its learner cannot fit."""
+
+    @abstractmethod
+    def compute(self, learner: Fitter, tasks: Sequence[Task], method: "Method") -> list[np.ndarray]:
+        """An array for each task. `method` is one of those that asked."""
+
+    @property
+    def fits(self) -> int:
+        """How many models it fits for each task."""
+        return 1
+
+    def demand(self, data: Description) -> Demand:
+        """What it asks of a machine, if it does not use the model."""
+        return Demand()
+
+    def encoder(self, data: Description) -> dict[str, Any] | None:
+        """A feature source to look at, as a sweep file has it, where the model's inputs are the raw ones."""
+        return None
+
+    def spec(self, method: "Method") -> Any:
+        """Everything but the data and the model that can change the output.
+
+        `compute` may read any option of its `method`, and trains with that method's loss. So methods share its output
+        only if it never touches that argument.
+        """
+        options = self.model_dump(mode="json")
+        own = [type(self).__qualname__, options, method.revision, class_fingerprint(type(self), options)]
+        return [*own, method.spec()] if uses_argument(type(self).compute, 3) else own
+
+
+class Method(Component):
+    """A way to learn from noisy labels. A subclass defines `loss`, or `fit_tasks`, or both."""
+
+    networks: ClassVar[int] = 1
+    """Networks for each trial. They have different weights and the same batches. Their scores are averaged."""
+    sums_logits: ClassVar[bool] = False
+    """Whether a trial's networks are scored as one classifier, whose logits are the sum of theirs."""
+    told_noise: ClassVar[bool] = False
+    """Whether it uses facts about the noise that a practitioner would not have. Reading them says so too."""
+    trains_model: ClassVar[bool] = True
+    """If not, the model and the training options don't matter to its trials."""
+
+    @classmethod
+    def undefined(cls) -> list[str]:
+        does_nothing = cls.loss is Method.loss and cls.fit_tasks is Method.fit_tasks
+        return ["loss"] * does_nothing + super().undefined()
+
+    @property
+    def needs_gradients(self) -> bool:
+        """False if each of its fits is an ordinary one, which any classifier can do in its own way."""
+        hooks = ("loss", "start", "begin_epoch")
+        return self.networks > 1 or any(getattr(type(self), hook) is not getattr(Method, hook) for hook in hooks)
+
+    @property
+    def may_draw_globally(self) -> bool:
+        """Whether its code may call the likes of `torch.randn`. lnray's own methods take theirs from the seed."""
+        return not type(self).__module__.startswith("lnray.")
+
+    def data_obstacle(self, data: Description, *, synthetic: bool) -> str | None:
+        """Why it cannot run on this data, if it cannot. `synthetic` noise has a known rule."""
+        return None
+
+    def prerequisites(self) -> Mapping[str, Prerequisite]:
+        """What must be ready before it starts. `task.prerequisites` has the outputs, under the same names."""
+        return {}
+
+    def fit_tasks(self, learner: Fitter, tasks: Sequence[Task]) -> list[Fit]:
+        """From noisy labels to predictions, for each trial of a pack. By default, one fit with `loss`."""
+        return learner.fit(tasks, self)
+
+    def start(self, run: Run) -> State:
+        """The tensors that the method keeps between steps. Checkpoints hold them, and an `nn.Parameter` is trained."""
+        return {}
+
+    def parameter_optimizer(self, parameters: Mapping[str, nn.Parameter]) -> torch.optim.Optimizer | None:
+        """An optimiser for parameters of the state. Those that it leaves out are trained with the networks."""
+        return None
+
+    def begin_epoch(self, run: Run, epoch: int, state: State) -> None:
+        """The place to draw an epoch's random numbers."""
+
+    def loss(self, batch: Batch, state: State) -> Tensor:
+        """[member, sample]; by default cross-entropy. No member's loss may depend on another trial's."""
+        return -batch.log_p

@@ -1,0 +1,30 @@
+"""Methods of learning from noisy labels, each written once over a leading member axis."""
+
+from lnray.components import Registry
+from lnray.train.method import Method
+from lnray.train.methods.function import LossFunction
+
+METHODS = Registry(
+    Method,
+    {
+        "ce": "lnray.train.methods.losses:CrossEntropy",
+        "mixup": "lnray.train.methods.mixup:MixUp",
+        "sce": "lnray.train.methods.losses:Symmetric",
+        "coteaching": "lnray.train.methods.coteaching:CoTeaching",
+        "cl_conf_joint": "lnray.train.methods.confident:ConfidentLearning",
+        "cl_argmax": "lnray.train.methods.confident:Argmax",
+        "cl_pbc": "lnray.train.methods.confident:PruneByClass",
+        "cl_pbnr": "lnray.train.methods.confident:PruneByNoiseRate",
+        "cl_both": "lnray.train.methods.confident:Both",
+        "gce": "lnray.train.methods.losses:Generalised",
+        "nce_rce": "lnray.train.methods.losses:NormalisedPlusReverse",
+        "elr": "lnray.train.methods.elr:EarlyLearning",
+        "forward": "lnray.train.methods.losses:Forward",
+        "dividemix": "lnray.train.methods.dividemix:DivideMix",
+        "sop": "lnray.train.methods.sop:SparseOverParameterisation",
+        "jocor": "lnray.train.methods.jocor:JoCoR",
+        "anl_ce": "lnray.train.methods.anl:ActiveNegative",
+        "bayes": "lnray.train.methods.bayes:Bayes",
+    },
+    adapt=LossFunction.around,
+)

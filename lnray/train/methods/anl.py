@@ -1,0 +1,26 @@
+"""Active negative loss (Ye et al. 2023)."""
+
+import math
+
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from lnray.train.batch import Batch, State
+from lnray.train.method import Method
+
+_A = -math.log(1e-7)
+
+
+class ActiveNegative(Method):
+    """α·NCE + β·NNCE + δ·‖weights‖₁: normalised cross-entropy, its normalised negative, and an L1 penalty."""
+
+    alpha: NonNegativeFloat = 5.0
+    beta: NonNegativeFloat = 5.0
+    delta: NonNegativeFloat = 5e-5
+
+    def loss(self, batch: Batch, state: State) -> Tensor:
+        normalised = batch.log_p / batch.log_probabilities.sum(dim=1)
+        above_floor = (_A + batch.log_probabilities).relu()  # A + log p, with p floored at 1e-7
+        negative = 1 - (_A + batch.log_p).relu() / above_floor.sum(dim=1)
+        penalty = batch.run.weights().abs().sum(dim=1, keepdim=True)
+        return self.alpha * normalised + self.beta * negative + self.delta * penalty

@@ -1,0 +1,58 @@
+"""The noise as a practitioner can know it: estimated from the noisy training labels and the inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lnray.data.samples import Description
+from lnray.features import encoder_for
+from lnray.train.batch import Run
+from lnray.train.demand import Demand
+from lnray.train.method import Fitter, Method, Prerequisite
+from lnray.train.task import Task
+
+_NAME = "noise"
+
+
+class EstimateNoise(Prerequisite):
+    """The diagnosis of `lnray diagnose`. Its output is the transition matrix, row by row, and then the rate."""
+
+    plural = "estimates of the noise"
+    uses_model = False
+
+    def demand(self, data: Description) -> Demand:
+        return Demand(pack_bytes=64 * data.rows, seconds=0.5 + 2e-7 * data.rows * data.width)
+
+    def encoder(self, data: Description) -> dict[str, Any] | None:
+        return encoder_for(data)
+
+    def spec(self, method: Method) -> Any:
+        """The same whichever method asks."""
+        return ["estimate of the noise", 1]
+
+    def compute(self, learner: Fitter, tasks: Sequence[Task], method: Method) -> list[np.ndarray]:
+        return [self._estimate(task) for task in tasks]
+
+    @staticmethod
+    def _estimate(task: Task) -> np.ndarray:
+        from lnray.diagnosis.estimate import estimate_noise
+
+        with task.alone():
+            estimate = estimate_noise(task.labels, task.inputs["train"], task.classes, task.seed)
+            return np.append(estimate.matrix, estimate.rate)
+        return np.empty(0)
+
+
+def estimate_if(wanted: bool) -> dict[str, Prerequisite]:
+    """A method's `prerequisites`."""
+    return {_NAME: EstimateNoise()} if wanted else {}
+
+
+def estimated_noise(run: Run) -> tuple[Tensor, Tensor]:
+    """The rate [member], which is also recorded, and the matrix [member, true class, given class]."""
+    output = run.prerequisite(_NAME)
+    rate, matrix = output[:, -1], output[:, :-1].unflatten(1, (run.classes, run.classes))
+    run.record("estimated_epsilon", rate)
+    return rate, matrix

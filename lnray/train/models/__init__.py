@@ -1,0 +1,15 @@
+"""Models, and the two ways to train many at once: as one stacked computation or as a list of modules."""
+
+from lnray.components import Registry
+from lnray.train.model import Model
+
+MODELS = Registry(
+    Model,
+    {
+        "mlp": "lnray.train.models.mlp:Mlp",
+        "probe": "lnray.train.models.mlp:Probe",
+        "resnet32": "lnray.train.models.resnet:ResNet32",
+        "sklearn": "lnray.train.models.estimator:Estimator",
+        "timm": "lnray.train.models.zoo:TimmClassifier",
+    },
+)
