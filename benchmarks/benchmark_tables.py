@@ -25,7 +25,7 @@ def trials_of(folder: str) -> pd.DataFrame:
     results["shape"] = [options(spec, "noise").get("column") for spec in results["spec"]]
     results["shape"] = results["shape"].fillna(results["noise"]).mask(results["epsilon"] == 0, "no noise")
     results["epsilon"] = results["epsilon"].fillna(0)
-    knowledge = np.select([results["told_noise"], results["variant"].str.contains("estimated")], [" †", " ‡"], "")
+    knowledge = np.where(results["told_noise"], " †", "")
     results["name"] = "`" + results["method"] + "`" + knowledge
 
     stopped = select_epoch(results[results["method"] == "ce"], lnray.load_results(folder, table="history"))

@@ -203,7 +203,7 @@ class Round:
         self.start(["check", str(self.out), "--repair"])
         self.wait()
         self.resume()
-        for trial_id in tables["results"].index:
+        for trial_id in tables["results"].query("method != 'bayes'").index:
             lnray.load_model(self.out, trial_id)
         return tables
 

@@ -36,7 +36,12 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def write_tables(page: Path, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Replace the table that follows each comment `<!-- name -->`."""
+    """A table goes after the page's comment `<!-- name -->`. Without one, it goes to tables/PAGE/name.csv."""
     text = page.read_text(encoding="utf-8")
     text = re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda found: found[1] + markdown(tables[found[2]]), text)
     page.write_text(text, encoding="utf-8")
+    for name, table in tables.items():
+        if f"<!-- {name} -->" not in text:
+            path = page.parent / "tables" / page.stem / f"{name.lower().replace(' ', '_')}.csv"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(re.sub("[*`]", "", table.to_csv()), encoding="utf-8")

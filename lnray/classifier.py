@@ -36,6 +36,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     instance, and a model a class, an instance or a scikit-learn classifier. Without one, the model suits the data.
     """
 
+    classes_: np.ndarray
+    _table: TableEncoder | None
+    _shape: tuple[int, ...]
+    _fitted: training.Fitted
+
     def __init__(
         self, method: Any = "ce", model: Any = None, train: Mapping[str, Any] | None = None, seed: int = 0
     ) -> None:

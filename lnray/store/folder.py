@@ -146,9 +146,13 @@ class Store:
         return version if isinstance(version, int) and version > 0 else None
 
     def _format_of_results(self) -> int | None:
-        for name in self.files.own_names("results", _OWN_NAME) if self.files.exists("results") else ():
-            if (rows := self.stored(f"results/{name}")) is not None:
-                return FORMAT_VERSION if rows.schema.equals(TABLES["results"]) else 1
+        names = self.files.own_names("results", _OWN_NAME) if self.files.exists("results") else []
+        paths = [f"results/{name}" for name in names]
+        if set(names) <= {EMPTY} and self.files.exists(f"failures/{EMPTY}"):  # before the first result
+            paths.append(f"failures/{EMPTY}")
+        for path in paths:
+            if (rows := self.stored(path)) is not None:
+                return FORMAT_VERSION if rows.schema.equals(TABLES[path.partition("/")[0]]) else 1
         return None
 
     def write_marker(self) -> None:

@@ -77,18 +77,24 @@ def _new_rows(own: Tables, contents: Sequence[Tables]) -> tuple[Tables, dict[str
     known = _accuracies(own["results"])
     origins: dict[str, int] = {}
     gaps: dict[str, float] = {}
-    parts = []
     for position, tables in enumerate(contents):
         found = _accuracies(tables["results"])
         for id in found.keys() & known.keys():
             gaps[id] = max(gaps.get(id, 0), abs(found[id] - known[id]))
         ids = list(found.keys() - known.keys())
-        parts.append({table: rows.filter(among(rows, ids)) for table, rows in tables.items()})
         origins |= dict.fromkeys(ids, position)
         known = found | known
-    new = {table: _joined(parts, table) for table in ("results", *SIDE_TABLES)}
-    lacking = {table: pc.invert(among(rows, own[table]["trial_id"].unique())) for table, rows in new.items()}
-    return {table: rows.filter(lacking[table]) for table, rows in new.items()}, origins, gaps
+    return {table: _lacking(own[table], contents, table) for table in ("results", *SIDE_TABLES)}, origins, gaps
+
+
+def _lacking(own: pa.Table, contents: Sequence[Tables], table: str) -> pa.Table:
+    """The rows of each finished trial that `own` lacks, from the first source that has them."""
+    present, parts = ids_of(own), []
+    for tables in contents:
+        ids = (ids_of(tables[table]) & ids_of(tables["results"])) - present
+        parts.append(tables[table].filter(among(tables[table], list(ids))))
+        present |= ids
+    return pa.concat_tables(parts)
 
 
 def _first_seeds(points: pa.Table, own_points: pa.Table, results: pa.Table) -> pa.Table:

@@ -59,7 +59,7 @@ def curves_of(block: Block, arrays: Arrays) -> Iterator[Curve]:
 
 
 def _suited(model: Choice[Model] | None, data: Description) -> Any:
-    found = suited(model and model.component, data)
+    found = suited(model.component if model else None, data)
     return Choice(*found, is_default=True) if found else model
 
 

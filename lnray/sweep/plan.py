@@ -1,6 +1,7 @@
 """Expand a sweep into trials, leaving out the cells that cannot exist."""
 
 import itertools
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 
 from lnray.errors import InputError, within
 from lnray.noise.base import Noise
+from lnray.store.folder import Store
+from lnray.store.launches import Launch
 from lnray.store.staging import Done
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.axes import Search, exact
@@ -106,6 +109,18 @@ class Plan:
                 self.trials[trial.id] = trial
                 added.append(trial)
         return added
+
+    def go_on_from(self, store: Store, done: Done) -> None:
+        """Bring the searches up to date. If this sweep was launched last, they keep every ε that they had then."""
+        self.search(done)
+        if not (self.searches and store.exists() and (launches := Launch.all(store))):
+            return
+        then, now = launches[-1].record_or_blank(), json.loads(json.dumps(self.sweep.document.record(None)))
+        if any(then.get(part) != now[part] for part in ("sweep", "set")) or (planned := launches[-1].plan()) is None:
+            return
+        rates = planned.to_pandas().groupby("curve_id")["epsilon"].unique()
+        for curve, _, seeds in self.searches:
+            self._add(curve, sorted(map(float, rates.get(curve.id, []))), seeds)
 
     def search(self, done: Done) -> list[Trial]:
         """Add each search's next round, and whatever it can use of the finished trials. Returns the new trials."""

@@ -189,7 +189,7 @@ class JobQueue:
         except OSError as error:
             if not self._refused:
                 plural = next(iter(self._unsaved)).plural
-                self.publisher.say(f"The store refuses writes ({error}). Trials wait until their {plural} are saved.")
+                self.publisher.say(f"The store refuses writes ({error}). The {plural} are kept until it takes them.")
             self._refused = True
 
     def _insist_on_saving(self) -> None:

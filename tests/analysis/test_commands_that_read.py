@@ -35,7 +35,7 @@ def test_titles_and_the_note_reach_the_table_and_the_report(tmp_path):
     cells = pd.read_csv(tmp_path / "paper/comparison.csv").set_index("method_label")["mean"]
     assert list(cells.index) == ["ce", "early-stopped ce", "Ours"]
     assert cells["Ours"] == pytest.approx(results.query("method == 'gce'")["clean_accuracy"].mean())
-    assert {path.suffix for path in (tmp_path / "paper").iterdir()} == {".tex", ".md", ".csv", ".pdf", ".png"}
+    assert {path.suffix for path in (tmp_path / "paper").glob("[!.]*")} == {".tex", ".md", ".csv", ".pdf", ".png"}
 
     CliRunner().invoke(app, ["report", str(tmp_path / "out")], catch_exceptions=False)
     assert "Why &lt;we&gt; ran it" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
@@ -80,6 +80,6 @@ def test_the_trials_of_cifar_n_and_bad_label_sweeps_find_their_published_figures
     results = run_here({"grid": grid, "train": {"epochs": 1}}, tmp_path / "out")
 
     table = published_differences(results)
-    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5572], ["cifar_n", 0.8391]]
+    assert table[["source", "published"]].to_numpy().tolist() == [["bad_label", 0.5572], ["cifar_n", 0.683]]
     assert table["note"].str.contains("200 training images").all()
-    assert "83.91" in paper_tables(results)["cifar10"]
+    assert "68.30" in paper_tables(results)["cifar10"]

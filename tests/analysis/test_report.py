@@ -55,7 +55,7 @@ def test_the_page_stands_alone_and_its_links_lead_to_files(written):
     assert {source[:22] for source in re.findall(r'src="([^"]*)', page)} == {"data:image/png;base64,"}
     linked = set(re.findall(r'<a href="([^"#][^"]*)', page))
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")}
-    assert linked == files - {"index.html"}
+    assert linked == files - {"index.html", ".lnray-written.json"}
     assert all(re.fullmatch(r"[a-z0-9_/.-]+", name) for name in files)
     assert {name[:-4] for name in files if ".png" in name} == {name[:-4] for name in files if ".pdf" in name}
     assert {"tables/chosen_options.csv", "tables/chosen_epochs.csv", "tables/ranks.csv"} <= files

@@ -50,3 +50,8 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_classifiers_example_runs(capsys):
+    exec(blocks("docs/models.md", "python")[0], {})
+    assert float(capsys.readouterr().out) > 0.8

@@ -39,8 +39,9 @@ def test_on_cifar_most_of_a_classs_flips_go_to_one_class_only_with_pixels():
         drawn = [draw(noise, scores, Setting(1, 1, seed, "train")).labels for seed in range(5)]
         return np.mean([np.bincount(noisy[clean == k]).max() / 300 for noisy in drawn for k in range(10)])
 
+    on_features = NOISES.resolve({"name": "part_dependent", "pixels": False})
     assert largest_share(FAITHFUL.bind(data)) == pytest.approx(2 / 3, abs=0.07)
-    assert largest_share(NOISES.resolve("part_dependent")) == pytest.approx(1 / 4, abs=0.05)
+    assert largest_share(on_features) == pytest.approx(1 / 4, abs=0.05)
 
 
 def test_a_sweep_and_add_noise_give_the_same_labels_from_pixels(tmp_path):

@@ -281,7 +281,7 @@ def test_a_full_disk_holds_up_cleanlab_trials_with_a_word(tmp_path, monkeypatch)
         if "to run as well" in line:
             with pytest.raises(OSError, match="No space"):
                 filler.write_bytes(bytes(2**21))
-        if "Trials wait" in line:
+        if "are kept until" in line:
             threading.Timer(0.1, filler.unlink).start()
 
     monkeypatch.setattr("lnray.sweep.launch.progress.Display.say", hear)
@@ -290,3 +290,11 @@ def test_a_full_disk_holds_up_cleanlab_trials_with_a_word(tmp_path, monkeypatch)
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
     assert any("No space" in line and "until their cross-validations are saved" in line for line in said)
+
+
+def test_a_folder_without_results_outlives_the_loss_of_its_marker_and_of_their_empty_file(tmp_path):
+    Store(tmp_path).create()
+    for name in ("lnray.json", "results/000000-schema.parquet"):
+        (tmp_path / name).write_bytes(b"")
+    grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": 0.1, "method": "bayes"}
+    assert len(run_here({"grid": grid}, tmp_path)) == 1

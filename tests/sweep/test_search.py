@@ -1,6 +1,8 @@
 """A search finds what the full grid finds."""
 
 import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import lnray
@@ -11,6 +13,7 @@ from lnray.noise.drawing import noisy_posterior
 from lnray.sweep.axes import Search
 from lnray.sweep.search import next_epsilons
 from lnray_analysis.curves import crossing
+from support import run_here
 
 FRACTIONS = {"tipping_point": 0.5, "tolerance": 0.95}
 
@@ -79,3 +82,14 @@ def test_the_search_ends_wherever_the_impossible_rates_lie(possible, bracket):
 
 def test_without_obstacles_the_first_round_is_that_of_the_first_release():
     assert next_epsilons(Search(search="tipping_point"), {}) == [0, 0.24, 0.5, 0.76, 1]
+
+
+def test_a_search_runs_again_what_it_has_lost_even_if_it_could_now_do_without(tmp_path):
+    epsilon = {"search": "tipping_point", "within": 0.02}
+    sweep = {"grid": {"dataset": "gaussian", "noise": "class", "method": "bayes", "epsilon": epsilon, "seed": [0, 1]}}
+    whole = run_here(sweep, tmp_path)
+    first_refinement = whole.trial_id[10]
+    for path in (tmp_path / "matrices").iterdir():
+        rows = pq.read_table(path)
+        pq.write_table(rows.filter(pc.not_equal(rows["trial_id"], first_refinement)), path)
+    assert set(run_here(sweep, tmp_path).trial_id) == set(whole.trial_id)

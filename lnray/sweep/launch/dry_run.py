@@ -25,7 +25,7 @@ def dry_run(
     """Packs are sized for this machine. Writes nothing to the store and starts no Ray. `timed` adds the cost."""
     plan = Plan(sweep, display.say)
     done = finished_trials(store, sweep.metric) if store.exists() else {}
-    plan.search(done)
+    plan.go_on_from(store, done)
     missing = [trial for trial in plan.trials.values() if trial.id not in done]
     already_read = [trial for trial in missing if trial.curve.dataset.describe() is None]
     for line in plan.arrays.check(already_read) + plan.warnings:

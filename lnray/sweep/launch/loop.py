@@ -36,7 +36,7 @@ def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> 
         with interrupts.allowed():
             confirm = stack.enter_context(exclusive(store, display.say))
             publisher = Publisher(store, sweep.metric, display.say, confirm)
-            plan.search(publisher.done)
+            plan.go_on_from(store, publisher.done)
             missing = [trial for trial in plan.trials.values() if trial.id not in publisher.done]
             repeats = list(to_train_again(plan, store, publisher.done))
             for line in plan.arrays.check(missing + repeats) + plan.warnings:

@@ -40,6 +40,7 @@ def images(tmp_path):
         "dataset": {"name": "arrays", "path": tmp_path / "tints.npz", "test_size": 23},
         "noise": "uniform",
         "epsilon": 0.2,
+        "model": "resnet32",
     }
 
 
@@ -48,7 +49,7 @@ def test_every_method_trains_resnet32(tmp_path, images):
     methods = [
         {"name": name, "folds": 2} if name.startswith("cl_") else name for name in METHODS.entries if name != "bayes"
     ]
-    methods += [{"name": "forward", "matrix": "estimated"}, {"name": "coteaching", "forget_rate": "estimated"}]
+    methods += [{"name": "forward", "matrix": "realized"}, {"name": "coteaching", "forget_rate": "true_rate"}]
     sweep = {"grid": images | {"method": methods}, "train": {"epochs": 2, "batch_size": 32, "lr": 0.01, "clip_norm": 5}}
     results = run_here(sweep, tmp_path / "out")
     assert len(results) == len(methods), lnray.load_results(tmp_path / "out", table="failures").cause.tolist()
