@@ -58,17 +58,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """`X` is numbers, a DataFrame or uint8 images. `checked` maps positions to labels that a person confirmed."""
         if isinstance(self.seed, bool) or not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"seed: expected a whole number from 0, not {self.seed!r}")
+        if not isinstance(self.train, Mapping | None):
+            raise InputError(f"train: expected a dict of options, not {self.train!r:.80}")
         table = _table_encoder(X) if isinstance(X, pd.DataFrame) else None
         inputs = self._inputs(X, table, reset=True)
-        classes, labels = _classes_and_labels(y, {} if checked is None else dict(checked.items()))
+        classes, labels = _classes_and_labels(y)
+        if checked is not None:
+            with within("checked"):
+                _confirm(labels, classes, dict(checked.items()))
         check_consistent_length(inputs, labels)
         check_size(len(inputs), inputs[0].size, classes=len(classes), images=inputs.dtype == np.uint8)
 
+        data = Description.of(inputs, len(classes))
         method, own_train = self._method()
-        model, recipe = self._model(Description.of(inputs, labels))
+        model, recipe = self._model(data)
         with within("train"):
             options = Train.parse(layered(model.recipe, recipe, self.train or {}, own_train))
-        self._fitted = training.fit(method, model, options, inputs, labels, int(self.seed))
+        self._fitted = training.fit(method, model, options, inputs, labels, len(classes), int(self.seed))
         self._table, self._shape, self.classes_ = table, inputs.shape[1:], classes
         return self
 
@@ -125,14 +131,12 @@ def _table_encoder(frame: pd.DataFrame) -> TableEncoder:
     return TableEncoder.fit(layout.cells_of(frame), len(frame))
 
 
-def _classes_and_labels(y: Any, checked: dict[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _classes_and_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The classes in order, and each label's position among them."""
     if y is None:
         raise InputError("Classifier requires y to be passed, but the target y is None")
     given = as_labels(y) if isinstance(y, list) and np.ndim(y) == 1 else column_or_1d(y, warn=True)
-    if strangers := [key for key in checked if not (isinstance(key, Integral) and 0 <= int(key) < len(given))]:
-        raise InputError(f"checked: {listing(strangers, 5)} not among the positions from 0 to {len(given) - 1:,}")
-    values = pd.Series([checked.get(row, label) for row, label in enumerate(given)] if checked else given)
+    values = pd.Series(given)
     if values.isna().any():
         raise InputError(f"y is NaN or missing in {values.isna().sum():,} rows, first at {values.isna().argmax():,}")
     values = values.infer_objects()
@@ -144,3 +148,13 @@ def _classes_and_labels(y: Any, checked: dict[Any, Any]) -> tuple[np.ndarray, np
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} class{'es' * (len(classes) != 1)}; it needs 2 to {MAX_CLASSES:,}")
     return classes, pd.Index(classes).get_indexer(values).astype(np.int64)
+
+
+def _confirm(labels: np.ndarray, classes: np.ndarray, checked: dict[Any, Any]) -> None:
+    """Put the checked labels in the place of the given ones."""
+    if strangers := [row for row in checked if not (isinstance(row, Integral) and 0 <= int(row) < len(labels))]:
+        raise InputError(f"{listing(strangers, 5)} not among the positions from 0 to {len(labels) - 1:,}")
+    found = pd.Index(classes).get_indexer(list(checked.values()))
+    if (found < 0).any():
+        raise InputError(f"{list(checked.values())[found.argmin()]!r} is not among y's classes: {listing(classes)}")
+    labels[list(checked)] = found

@@ -122,9 +122,8 @@ class Description:
     usual_model: str | None = None
 
     @classmethod
-    def of(cls, inputs: np.ndarray, labels: np.ndarray) -> Self:
-        """`labels` number the classes from 0."""
-        return cls("images" if is_images(inputs) else "vectors", int(labels.max()) + 1, len(labels), inputs[0].size)
+    def of(cls, inputs: np.ndarray, classes: int) -> Self:
+        return cls("images" if is_images(inputs) else "vectors", classes, len(inputs), inputs[0].size)
 
 
 def chunks(array: np.ndarray, values: int = 4_000_000) -> list[slice]:

@@ -106,7 +106,7 @@ def read_source(dataset: Any, features: Any, embed: Embed) -> Source:
 
 
 def _by_default(rows: Rows, embed: Embed) -> Source:
-    encoder = encoder_for(Description.of(rows.inputs, rows.labels))
+    encoder = encoder_for(Description.of(rows.inputs, len(rows.class_names)))
     if encoder is None:
         return _plain(rows)
     try:

@@ -26,16 +26,17 @@ from lnray.train.task import Task, seeded_for
 
 
 def fit(
-    method: Method, model: Model, options: Train, inputs: np.ndarray, labels: np.ndarray, seed: int = 0
+    method: Method, model: Model, options: Train, inputs: np.ndarray, labels: np.ndarray, classes: int, seed: int = 0
 ) -> "Fitted":
     """`inputs` are unscaled numbers [n, ...] or uint8 images, and `labels` [n] number the classes from 0."""
-    description, learner = Description.of(inputs, labels), _learner(model, options)
+    description, learner = Description.of(inputs, classes), _learner(model, options)
     _check(method, learner, description)
-    rows, first_rows = (Split(inputs[:end], labels[:end], np.arange(len(labels))[:end]) for end in (None, CHECKED_ROWS))
-    data = Data(rows, first_rows, None, tuple(map(str, range(description.classes))), labels)
+    rows = Split(inputs, labels, np.arange(len(labels)))
+    first_rows = Split(inputs[:CHECKED_ROWS], labels[:CHECKED_ROWS], rows.index[:CHECKED_ROWS])
+    data = Data(rows, first_rows, None, tuple(map(str, range(classes))), labels)
     prepared, scaling = inputs_and_scaling(model, data, embed_uncached)
-    weights = options.weights_for(labels, data.classes)
-    task = Task(prepared, data.classes, labels.copy(), seed, class_weights=weights)
+    weights = options.weights_for(labels, classes)
+    task = Task(prepared, classes, labels.copy(), seed, class_weights=weights)
 
     outputs = {}
     for name, prerequisite in method.prerequisites().items():
@@ -51,7 +52,7 @@ def fit(
         warnings.warn(notice, stacklevel=3)
     with suppress(InputError):
         predictor = Predictor.of(result, learner, prepared["test"], method.name)
-        return Fitted(model, options, scaling, _Restore(predictor.weights, data.classes, predictor.is_summed))
+        return Fitted(model, options, scaling, _Restore(predictor.weights, classes, predictor.is_summed))
     return Fitted(model, options, scaling, _Refit(method, task))
 
 

@@ -289,7 +289,7 @@ def test_a_full_disk_holds_up_cleanlab_trials_with_a_word(tmp_path, monkeypatch)
         assert len(run_here(SWEEP, tmp_path / "out", **{"grid.method": "cl_both"})) == 2
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
-    assert any("No space" in line and "until their cross-validations are saved" in line for line in said)
+    assert any("No space" in line and "The cross-validations are kept" in line for line in said)
 
 
 def test_a_folder_without_results_outlives_the_loss_of_its_marker_and_of_their_empty_file(tmp_path):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -55,11 +55,14 @@ def test_it_predicts_as_the_trial_with_the_same_labels_and_seed(tmp_path, method
     np.testing.assert_allclose(classifier.predict_proba(data.test.inputs), expected, atol=1e-4)
 
 
-def test_elr_resists_noise_that_plain_training_learns():
-    inputs, true = load_digits(return_X_y=True)
-    labels = lnray.add_noise(true[::2], "uniform", 0.4)
-    ce, elr = (Classifier(name).fit(inputs[::2], labels).score(inputs[1::2], true[1::2]) for name in ("ce", "elr"))
-    assert elr > ce + 0.15
+@pytest.mark.parametrize(
+    ("model", "gain"), [(None, 0.08), ({"name": "mlp", "hidden": [64]}, 0.15)], ids=["default", "one that memorises"]
+)
+def test_elr_resists_noise_that_plain_training_learns(model, gain):
+    train, test = lnray.load_dataset("digits").splits.values()
+    labels = lnray.add_noise(train.labels, "uniform", 0.4)
+    ce, elr = (Classifier(name, model).fit(train.inputs, labels) for name in ("ce", "elr"))
+    assert elr.score(test.inputs, test.labels) > ce.score(test.inputs, test.labels) + gain
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS.entries if name != "bayes"])
@@ -98,10 +101,11 @@ def test_a_dataframe_may_have_categories_and_gaps():
 
 
 def test_checked_labels_take_the_place_of_the_given_ones():
-    wrong = np.where(Y == 2, 0, Y)
-    checked = dict.fromkeys(np.flatnonzero(Y == 2), 2)
+    wrong = np.where(np.arange(len(Y)) < 100, Y % 2, Y)
+    checked = dict.fromkeys(np.flatnonzero(wrong != Y), 2)
+    assert Classifier(train=QUICK).fit(X, wrong).score(X, Y) < 0.8
     assert Classifier(train=QUICK).fit(X, wrong, checked=checked).score(X, Y) == 1
-    assert 2 not in wrong
+    assert (wrong != Y).sum() == len(checked)
 
 
 def focal(logits, labels, gamma=2.0):
@@ -158,6 +162,7 @@ def test_it_writes_nothing_and_is_unpickled_without_the_users_file_or_ray(tmp_pa
         ({"train": {"epoch": 3}}, {}, 'Did you mean "epochs"'),
         ({"seed": None}, {}, "seed: expected a whole number"),
         ({}, {"checked": {120: 0}}, "checked: 120 not among the positions"),
+        ({}, {"checked": {0: "2"}}, "checked: '2' is not among y's classes"),
         ({}, {"y": [None, *Y[1:]]}, "missing in 1 rows"),
         (
             {},
@@ -165,7 +170,7 @@ def test_it_writes_nothing_and_is_unpickled_without_the_users_file_or_ray(tmp_pa
             '"day" .* in a Pipeline',
         ),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_is_named(options, arguments, message):
     with pytest.raises(lnray.InputError, match=message):
