@@ -84,7 +84,7 @@ def _launch(sweep: "Sweep", out: str, executor: "Executor", as_json: bool) -> No
     from lnray.sweep.launch.loop import launch
     from lnray.sweep.launch.progress import Display
 
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():  # Ray prints its news there, and so do trials
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():  # trials in this process print there
         found = launch(sweep, Store(out), executor, Display())
     if as_json:
         print(json.dumps(found.counts()))

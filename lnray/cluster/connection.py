@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
@@ -29,13 +29,15 @@ _LONGEST_TEMP = 35
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Kind]:
+def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Kind]:
     """Yields how Ray was come by. One that the caller has started is borrowed, and left running."""
     with environment(_ALWAYS | (_LOCAL if address == "local" else {})), ExitStack() as stack:
         _check_version()
         import ray
 
         kind: Kind = "borrowed" if ray.is_initialized() else "local" if address == "local" else "joined"
+        if kind != "borrowed":
+            stack.enter_context(private_ray.relaying_messages(lambda line: say(f"Ray: {textwrap.shorten(line, 240)}")))
         try:
             with keeping_handlers():
                 if kind == "local":

@@ -30,7 +30,7 @@ class OnRay(Executor):
 
     @contextmanager
     def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
-        with connected(self.address) as self.kind:
+        with connected(self.address, say) as self.kind:
             from lnray.cluster import preflight
 
             with interrupts.allowed():

@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -12,6 +12,16 @@ VERSION = "2.61"
 """The Ray that these names are known to fit, and the first that asks for a token by default. As in pyproject.toml."""
 
 HEAD_RESOURCE = "node:__internal_head__"
+
+
+def relaying_messages(relay: Callable[[str], None]) -> AbstractContextManager[Any]:
+    """Ray would print pages about each lost node, and has no setting against it. Pass on each message's start."""
+    from ray._private import worker
+
+    def first_line(message: dict[str, Any], **_: Any) -> None:
+        relay(message["lines"][0].partition("\n")[0])
+
+    return replaced(worker, "print_to_stdstream", first_line)
 
 
 @contextmanager

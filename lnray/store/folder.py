@@ -147,13 +147,11 @@ class Store:
 
     def _format_of_results(self) -> int | None:
         names = self.files.own_names("results", _OWN_NAME) if self.files.exists("results") else []
-        paths = [f"results/{name}" for name in names]
-        if set(names) <= {EMPTY} and self.files.exists(f"failures/{EMPTY}"):  # before the first result
-            paths.append(f"failures/{EMPTY}")
-        for path in paths:
-            if (rows := self.stored(path)) is not None:
-                return FORMAT_VERSION if rows.schema.equals(TABLES[path.partition("/")[0]]) else 1
-        return None
+        for name in names:
+            if (rows := self.stored(f"results/{name}")) is not None:
+                return FORMAT_VERSION if rows.schema.equals(TABLES["results"]) else 1
+        is_unused = set(names) <= {EMPTY} and any(self.files.exists(f"{table}/{EMPTY}") for table in TABLES)
+        return FORMAT_VERSION if is_unused else None
 
     def write_marker(self) -> None:
         self.files.write(MARKER, marker())

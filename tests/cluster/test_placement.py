@@ -15,7 +15,12 @@ def test_each_kind_of_trial_gets_its_hardware_and_none_blocks_another(study, clu
         [
             one | {"noise": "gap_min", "resources": {"accelerator": "H100", "wait": True}},
             one | {"seed": [0, 1, 2, 3, 4], "resources": {"accelerator": "A100"}},
-            one | {"dataset": {"name": "arrays", "path": "images.npz"}, "resources": {"accelerator": "A100"}},
+            one
+            | {
+                "dataset": {"name": "arrays", "path": "images.npz"},
+                "model": "resnet32",
+                "resources": {"accelerator": "A100"},
+            },
             one | {"method": "ce", "noise": "gap_max", "features": "./gated.py:Doubled", "resources": {"gpu": 0}},
         ],
         pack=1,
