@@ -23,6 +23,7 @@ from lnray.train.learner import Workspace
 from lnray.train.model import Model
 from lnray.train.models import MODELS
 from lnray.train.options import Train
+from lnray.train.predictor import Predictor
 
 
 def load_model(out: str | os.PathLike[str], trial_id: str, *, trusted: Iterable[str] = ()) -> "TrainedModel":
@@ -85,13 +86,12 @@ class TrainedModel:
     ) -> None:
         self.classes_ = decode(np.arange(len(card["class_names"])), card["class_names"])
         self.networks: int = card["networks"]
-        self._is_summed = card["is_summed"]
         self._encoder = encoder
         self._scaling = arrays.pop("lnray.scaling", None)
         self._model = model
         learner = learner_for(model, Train.parse(card["train"]))
         learner.workspace = Workspace(trusted=trusted)
-        self._predict = learner.restore(arrays, tuple(card["shape"]), len(self.classes_))
+        self._predict = Predictor(learner, arrays, tuple(card["shape"]), len(self.classes_), card["is_summed"])
         _warn_of_edits(self._model, card)
 
     def predict(self, inputs: Any, *, network: int = 0) -> np.ndarray:
@@ -105,8 +105,7 @@ class TrainedModel:
     def _fit(self, inputs: Any, network: int) -> Fit:
         if network not in range(self.networks):
             raise InputError(f"network: {unknown(network, map(str, range(self.networks)))}")
-        fit = self._predict(new_inputs(self._model, self._encoder(inputs), self._scaling, embed_cached))
-        return fit.summed() if self._is_summed else fit
+        return self._predict(new_inputs(self._model, self._encoder(inputs), self._scaling, embed_cached))
 
     def __repr__(self) -> str:
         return f"TrainedModel({self._model.name}, {len(self.classes_)} classes)"

@@ -1,14 +1,13 @@
 """A fit's weights as something that predicts."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from lnray.errors import InputError
 from lnray.train.fit import Fit, Weights
-from lnray.train.learner import Learner, Predict
+from lnray.train.learner import Learner
 
 CHECKED_ROWS = 256
 _TOLERANCE = {"fp32": 2e-3, "bf16": 0.1}
@@ -34,17 +33,16 @@ class Predictor:
         expected = Fit({"test": fit.logits["test"][:, :CHECKED_ROWS]})
         predictor = cls(learner, fit.weights, test_inputs.shape[1:], expected.logits["test"].shape[2])
         again = predictor(test_inputs[:CHECKED_ROWS].copy())
-        is_summed = len(expected.logits["test"]) < len(again.logits["test"])
+        predictor.is_summed = len(expected.logits["test"]) < len(again.logits["test"])
         given = np.exp(expected.log_probabilities("test"))
-        found = np.exp((again.summed() if is_summed else again).log_probabilities("test"))
+        found = np.exp((again.summed() if predictor.is_summed else again).log_probabilities("test"))
         if found.shape != given.shape or not np.allclose(found, given, 0, _TOLERANCE[learner.options.precision]):
             raise InputError(f"restored from its weights, it does not give the predictions that {method} returned")
-        return replace(predictor, is_summed=is_summed)
+        return predictor
 
-    @cached_property
-    def restored(self) -> Predict:
-        return self.learner.restore(self.weights, self.shape, self.classes)
+    def __post_init__(self) -> None:
+        self._restored = self.learner.restore(self.weights, self.shape, self.classes)
 
     def __call__(self, inputs: np.ndarray) -> Fit:
-        fit = self.restored(inputs)
+        fit = self._restored(inputs)
         return fit.summed() if self.is_summed else fit

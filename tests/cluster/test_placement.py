@@ -11,16 +11,12 @@ def test_each_kind_of_trial_gets_its_hardware_and_none_blocks_another(study, clu
     images = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
     np.savez(study.folder / "images.npz", x=images, y=np.arange(20) % 2)
     one = study.block | {"epsilon": 0.1}
+    resnet = {"dataset": {"name": "arrays", "path": "images.npz"}, "model": "resnet32"}
     study.write(
         [
             one | {"noise": "gap_min", "resources": {"accelerator": "H100", "wait": True}},
             one | {"seed": [0, 1, 2, 3, 4], "resources": {"accelerator": "A100"}},
-            one
-            | {
-                "dataset": {"name": "arrays", "path": "images.npz"},
-                "model": "resnet32",
-                "resources": {"accelerator": "A100"},
-            },
+            one | resnet | {"resources": {"accelerator": "A100"}},
             one | {"method": "ce", "noise": "gap_max", "features": "./gated.py:Doubled", "resources": {"gpu": 0}},
         ],
         pack=1,

@@ -55,3 +55,9 @@ def test_links_lead_somewhere(page):
 def test_the_classifiers_example_runs(capsys):
     exec(blocks("docs/models.md", "python")[0], {})
     assert float(capsys.readouterr().out) > 0.8
+
+
+def test_the_diagnosis_example_runs(capsys):
+    exec(blocks("docs/diagnosis.md", "python")[0], {})
+    _, low, high = map(float, capsys.readouterr().out.split()[-3:])
+    assert 0.2 < low < high < 0.4

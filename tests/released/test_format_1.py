@@ -1,4 +1,4 @@
-"""A results folder that the first release wrote opens whole, and grows."""
+"""A results folder of format 1 opens whole, and grows."""
 
 import itertools
 import json
