@@ -51,7 +51,8 @@ class Choice(Generic[C]):
 
     component: C
     train: dict[str, Any] | None = None
-    is_default: bool = False
+    written: dict[str, Any] | None = None
+    """The options that the sweep gave, if the data has decided the others."""
 
     @cached_property
     def spec(self) -> dict[str, Any]:
@@ -59,7 +60,7 @@ class Choice(Generic[C]):
 
     @cached_property
     def changes(self) -> dict[str, Any]:
-        return {} if self.is_default else self.component.changes()
+        return self.component.changes() if self.written is None else self.written
 
 
 def _choices(registry: Registry[C], axis: Any, base: Path) -> list[Choice[C]]:

@@ -60,7 +60,8 @@ def curves_of(block: Block, arrays: Arrays) -> Iterator[Curve]:
 
 def _suited(model: Choice[Model] | None, data: Description) -> Any:
     found = suited(model.component if model else None, data)
-    return Choice(*found, is_default=True) if found else model
+    written = model.component.model_dump(exclude_unset=True) if model and found else {}
+    return Choice(*found, written=written) if found else model
 
 
 def _with_prerequisite_inputs(curve: Curve) -> Curve:

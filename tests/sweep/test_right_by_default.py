@@ -128,6 +128,16 @@ def test_the_default_model_keeps_up_with_a_tuned_logistic_regression(tmp_path, p
     assert run_here({"grid": grid}, tmp_path / "out").clean_accuracy.item() > max(scores) - 0.05
 
 
+def test_an_mlp_whose_layers_are_not_given_suits_the_data_whatever_its_other_options():
+    models = ["mlp", {"name": "mlp", "activation": "tanh"}, {"name": "mlp", "hidden": [10, 10]}]
+    found = curves({"grid": {"dataset": "digits", "noise": "uniform", "epsilon": 0, "model": models}})
+    assert [(curve.model.hidden, curve.model.activation, curve.variant) for curve in found] == [
+        ((128,), "relu", ""),
+        ((128,), "tanh", "activation=tanh"),
+        ((10, 10), "tanh", ""),
+    ]
+
+
 def test_a_block_of_embeddings_keeps_its_proportions_beside_columns_of_other_units(tmp_path):
     vectors, labels = principal_components()
     weight = np.random.default_rng(1).normal(5000, 900, len(labels))

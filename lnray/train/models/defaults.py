@@ -18,11 +18,12 @@ Entry = dict[str, Any]
 
 
 def suited(model: Model | None, data: Description) -> tuple[Model, dict[str, Any]] | None:
-    """The model and its training, if the data decides them: for no model, and for an `mlp` without options.
+    """The model and its training, if the data decides them: for no model, and for an `mlp` without `hidden`.
 
     The paper's data gets the paper's models, and other data a small network. Photographs pass through an encoder.
     """
-    if model and not (model.entry and model.entry[0] == {"name": "mlp"}):
+    given = model.entry[0] if model and model.entry else {}
+    if model and (given.get("name") != "mlp" or "hidden" in given):
         return None
     if not model and data.usual_model:
         return MODELS.resolve(data.usual_model), {}
@@ -30,7 +31,7 @@ def suited(model: Model | None, data: Description) -> tuple[Model, dict[str, Any
         layers, recipe = _suited(data.rows, ENCODER_WIDTH, data.classes)
         return MODELS.resolve({"name": "probe", "features": encoder, **layers}), recipe
     layers, recipe = ({}, {}) if data.kind == "gaussian" else _suited(data.rows, data.width, data.classes)
-    return MODELS.resolve({"name": "mlp", "title": model and model.given_title, **layers}), recipe
+    return MODELS.resolve({"name": "mlp", "title": model and model.given_title} | layers | given), recipe
 
 
 def _suited(rows: int, width: int, classes: int) -> tuple[Entry, dict[str, Any]]:
