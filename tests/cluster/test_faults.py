@@ -57,7 +57,7 @@ def test_a_sweep_outlives_its_workers_nodes_store_and_launcher(study, cluster, l
     damaged = max(study.out.glob("results/*"))
     damaged.write_bytes(damaged.read_bytes()[:-100])
     assert status_of(study.out)["damaged"] == [f"results/{damaged.name}"]
-    assert damaged.name in lnray("report", study.out).finish(2)
+    assert damaged.name in lnray("report", study.out).finish()
     run_here(study.sweep, study.out)
     study.assert_undisturbed()
 

@@ -115,6 +115,7 @@ def test_python_runs_an_image_sweep_with_features_from_the_cluster(tmp_path, mon
         (["noise", "digits", "--noise", "uniform", "--epsilon", "1.5", "--out", "a.csv"], "outside 0 to 1"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_exits_with_2_and_leaves_nothing(tmp_path, arguments, message):
     result = run_cli(*arguments, cwd=tmp_path)
     assert (result.returncode, message in result.stderr, "Traceback" in result.stderr) == (2, True, False), (
@@ -143,6 +144,7 @@ def test_commands_that_only_read_load_neither_torch_nor_ray(tmp_path):
         assert (result.returncode, "typer" in imported, imported & {"torch", "ray"}) == (0, True, set())
 
 
+@pytest.mark.slow
 def test_list_shows_every_component_with_its_options():
     listed = run_cli("list").stdout
     for name in ("quickstart", "cifar100", "whash", "part_dependent", "cl_pbnr", "probe", "alpha=0.1", "balance=null"):
@@ -150,6 +152,7 @@ def test_list_shows_every_component_with_its_options():
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.slow
 def test_exported_labels_are_the_trials(tmp_path, suffix):
     shutil.copy(ROOT / "data/example/wine.csv", tmp_path)
     dataset = {"name": "table", "path": str(tmp_path / "wine.csv"), "label": "cultivar", "resplit": True}

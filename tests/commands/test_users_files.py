@@ -95,6 +95,7 @@ def test_they_outlive_commands_that_are_killed(monkeypatch):
     assert_unchanged(mine)
 
 
+@pytest.mark.slow
 def test_a_report_keeps_what_was_saved_or_edited_in_it_and_links_to_its_own_files():
     command(*LAUNCHING[0])
     command("report", "out")

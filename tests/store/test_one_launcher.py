@@ -14,6 +14,7 @@ from lnray.store.lock import LEASE, exclusive
 from lnray.store.staging import Publisher, bundle, stage
 
 
+@pytest.mark.slow
 def test_a_second_launcher_is_refused_until_the_first_has_left(store, monkeypatch):
     monkeypatch.setattr(lock, "RENEW_SECONDS", 0.1)
     with exclusive(store, print) as confirm:
@@ -82,6 +83,7 @@ def shared_disk(request, tmp_path, monkeypatch):
     return store
 
 
+@pytest.mark.slow
 def test_one_of_many_launchers_gets_a_disk_without_flock(shared_disk):
     start, outcomes = threading.Barrier(6), []
 

@@ -134,6 +134,7 @@ def test_it_is_tuned_in_a_pipeline():
     assert not hasattr(clone(search.best_estimator_)[-1], "classes_")
 
 
+@pytest.mark.slow
 def test_it_writes_nothing_and_is_unpickled_without_the_users_file_or_ray(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LNRAY_DATA", raising=False)

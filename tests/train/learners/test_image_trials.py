@@ -107,6 +107,7 @@ class Killed(BaseException):
         ("anl_ce", "mlp", 5, 9),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_trial_goes_on_from_its_checkpoint_to_the_same_numbers(
     tmp_path, images, monkeypatch, method, model, killed_after, total
 ):
