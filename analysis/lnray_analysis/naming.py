@@ -92,6 +92,8 @@ def _add_differences(curves: list[Curve], label: str, part: str, namesakes: list
         all_options = [options(curve["spec"], part) for curve in group]
         tuned = [name for own in all_options for name, value in own.items() if value == TUNED]
         names = list(dict.fromkeys([*differing(all_options), *tuned]))
+        if part == "features" and "calibrate" in names and not _one_noise_differs_in_calibration(group):
+            names.remove("calibrate")
         pieces = {name: [_piece(part, name, own) for own in all_options] for name in names}
         shown = _enough(pieces)
         for place, curve in enumerate(group):
@@ -100,6 +102,12 @@ def _add_differences(curves: list[Curve], label: str, part: str, namesakes: list
             curve[label] += [_piece(part, name, all_options[place]) for name in dict.fromkeys([*shown, *always])]
             if any(pieces[name][place] for name in names if name not in (*shown, *always)):
                 curve[label].append(_OMITTED)
+
+
+def _one_noise_differs_in_calibration(curves: list[Curve]) -> bool:
+    """Two noises may differ in it by default, since one that reads no probabilities is never calibrated."""
+    kinds = {(curve["noise"], options(curve["spec"], "features").get("calibrate")) for curve in curves}
+    return len(kinds) > len({noise for noise, _ in kinds})
 
 
 def _piece(part: str, name: str, own: Options) -> str:

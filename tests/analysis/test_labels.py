@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from lnray_analysis import label_curves, summary
+from support import run_here
 
 LABELS = ["dataset_label", "noise_label", "method_label"]
 
@@ -132,3 +133,12 @@ def test_escape_codes_are_spelled_out(curve):
 def test_a_title_shows_the_spread_only_to_tell_curves_apart(curve, spreads, expected):
     results = pd.concat(curve(noise="class", spread=spread, titles='{"noise": "Near"}') for spread in spreads)
     assert list(label_curves(results)["noise_label"].unique()) == expected
+
+
+def test_calibration_is_named_only_where_one_noise_has_it_both_ways(tmp_path):
+    grid = {"dataset": "digits", "noise": ["class", "gap_max"], "epsilon": 0, "train": {"epochs": 1}}
+    assert list(label_curves(run_here({"grid": grid}, tmp_path)).noise_label) == ["class s=1", "gap_max"]
+    grid["features"] = ["raw", {"name": "raw", "calibrate": False}]
+    found = label_curves(run_here({"grid": grid}, tmp_path))
+    is_calibrated = dict(zip(found.noise_label, found.spec.str.contains("calibrate"), strict=True))
+    assert is_calibrated == {"class s=1": False, "gap_max, calibrate": True, "gap_max": False}
