@@ -56,8 +56,10 @@ def trial_seconds(method: Any, seeds: int, pack: int | str, steps: int = 2000) -
 
 def stacking() -> pd.DataFrame:
     """The processor time for a trial of the paper's MLP: all of `lnray.run`, for 2 lone trials and for 100 stacked."""
-    trial_seconds(LATER, 1, 1, steps=10)  # imports
-    rows = {str(method): (trial_seconds(method, 1, 1), trial_seconds(method, 50, "auto")) for method in LATER}
+    told_jocor = {"name": "jocor", "forget_rate": "true_rate"}  # the last row alone includes an estimate of the noise
+    methods = [told_jocor if method == "jocor" else method for method in LATER]
+    trial_seconds(methods, 1, 1, steps=10)  # imports
+    rows = {str(method): (trial_seconds(method, 1, 1), trial_seconds(method, 50, "auto")) for method in methods}
     seconds = pd.DataFrame(rows, index=["pack: 1", "stacked"]).T
     return seconds.assign(ratio=seconds["pack: 1"] / seconds["stacked"])
 

@@ -19,6 +19,11 @@ import plain
 
 CLEANLAB = ["cl_conf_joint", "cl_argmax", "cl_pbc", "cl_pbnr", "cl_both"]
 METHODS = ["ce", "mixup", "sce", "gce", "nce_rce", "elr", "forward", "coteaching", "cleanlab"]
+TOLD = {
+    "forward": {"name": "forward", "matrix": "realized"},
+    "coteaching": {"name": "coteaching", "forget_rate": "true_rate"},
+}
+"""So that their training is timed, and not the estimate of the noise."""
 CELLS_A_SEED = 20
 
 
@@ -42,7 +47,7 @@ def run_seconds(grid: dict[str, Any], **train: Any) -> float:
 
 def cell_seconds(method: str, seeds: int, backend: str) -> float:
     """For one noise, rate and seed. "cleanlab" stands for the five variants together."""
-    grid = paper_grid(seeds) | {"method": CLEANLAB if method == "cleanlab" else method}
+    grid = paper_grid(seeds) | {"method": CLEANLAB if method == "cleanlab" else TOLD.get(method, method)}
     run_seconds(grid | {"seed": 0, "epsilon": 0.1}, epochs=2, backend=backend)  # imports and compiles
     return run_seconds(grid, backend=backend) / (seeds * CELLS_A_SEED)
 
