@@ -2,6 +2,7 @@ from .api import run as run
 from .classifier import Classifier as Classifier
 from .components import File as File
 from .data.base import Dataset as Dataset
+from .data.loading import load_dataset as load_dataset
 from .data.samples import Samples as Samples
 from .diagnosis.result import diagnose as diagnose
 from .errors import InfrastructureError as InfrastructureError
@@ -12,7 +13,6 @@ from .noise.base import FlipRule as FlipRule
 from .noise.base import Noise as Noise
 from .noise.base import Setting as Setting
 from .noisy_labels import add_noise as add_noise
-from .noisy_labels import load_dataset as load_dataset
 from .saved_model import load_model as load_model
 from .store.results import load_results as load_results
 from .train.batch import Batch as Batch

@@ -1,5 +1,6 @@
 """lnray's training as a scikit-learn classifier."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral
@@ -17,6 +18,7 @@ from lnray.data.sheets import SheetOptions
 from lnray.data.tables import kinds
 from lnray.data.tables.encoding import TableEncoder
 from lnray.data.tables.layout import Layout
+from lnray.data.tables.text import TEXT_SIZE
 from lnray.errors import InputError, listing, within
 from lnray.train import training
 from lnray.train.fit import Fit
@@ -118,16 +120,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 def _table_encoder(frame: pd.DataFrame) -> TableEncoder:
-    """Categories and gaps are encoded as those of a sweep's table are."""
+    """Categories, text, dates and gaps are encoded as those of a sweep's table are."""
     if frame.empty:
         raise InputError(f"X must have rows and columns, not shape {frame.shape}")
     named = frame.rename(columns=lambda name: str(name).strip())
     try:
         columns = tuple(kinds.guess(values, SheetOptions()) for _, values in named.items())
     except InputError as error:
-        finding = str(error).partition(". List")[0].partition(". Remove")[0]
+        finding = re.split(r"\. (List|Remove|Set|Write) ", str(error))[0]
         raise InputError(f"{finding}. Encode it in a Pipeline, give it the dtype category, or drop it") from None
-    layout = Layout(columns=columns, options={}, text_encoder="tfidf", text_size=0)
+    layout = Layout(columns=columns, options={}, text_encoder="tfidf", text_size=TEXT_SIZE)
     return TableEncoder.fit(layout.cells_of(frame), len(frame))
 
 

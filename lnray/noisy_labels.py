@@ -1,4 +1,4 @@
-"""Datasets and noisy labels for use outside a sweep."""
+"""Noisy labels for use outside a sweep."""
 
 import os
 import warnings
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray.data import DATASETS
 from lnray.data.conversion import as_array, as_numbers
 from lnray.data.labels import decode, encode
-from lnray.data.samples import Data, Samples, Split, check_size
+from lnray.data.loading import Entry, load_and_split
+from lnray.data.samples import Data, Split, check_size
 from lnray.data.scaling import standardise
 from lnray.data.sheets import check_sheet_name
 from lnray.errors import InputError, blaming, within
@@ -26,28 +26,6 @@ from lnray.noise.checks import saturation_warning
 from lnray.noise.drawing import NoisyLabels, draw
 from lnray.sweep import axes
 from lnray.trials.trained import NOISE_FEATURES
-
-Entry = str | Mapping[str, Any]
-
-
-def _entry(entry: Entry, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {**(entry if isinstance(entry, Mapping) else {"name": entry}), **options}
-
-
-def load_dataset(dataset: Entry, *, trial_seed: int = 0, **options: Any) -> Data:
-    """The splits that a trial gets, before scaling: `data.train.inputs`, `data.train.labels`, `data.class_names`, ...
-
-    `dataset` is written as in a sweep file; options may also be keywords. `trial_seed` matters under `resplit` only.
-    """
-    return _load(_entry(dataset, options), trial_seed)[1]
-
-
-def _load(dataset: Entry, trial_seed: int) -> tuple[Samples, Data]:
-    with within("dataset"):
-        component = DATASETS.resolve(dataset)
-    with blaming(f"dataset: {component.name}"):
-        samples = component.load()
-        return samples, component.split(samples, trial_seed)
 
 
 def _setting(noise: Noise, classes: int, epsilon: float | None, spread: int, seed: int) -> Setting:
@@ -149,7 +127,7 @@ def noisy_table(
         model = NOISES.resolve(noise)
     with within("features"):
         source = None if features is None else NOISE_FEATURES.resolve(features)
-    samples, data = _load(dataset, max(seed, 0))
+    samples, data = load_and_split(dataset, max(seed, 0))
     for note in samples.notes:
         if note.startswith("Warning"):
             warn(note)

@@ -1,10 +1,16 @@
 """A user's NumPy arrays."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from lnray.components import File
 from lnray.data.array_files import pick, read_arrays
 from lnray.data.base import Dataset
+from lnray.data.conversion import as_labels
+from lnray.data.encoder import Encoder
+from lnray.data.leaks import restating
 from lnray.data.samples import Samples
 from lnray.errors import InputError, listing, within
 
@@ -31,5 +37,19 @@ class Arrays(Dataset):
                 raise InputError(f"groups must hold one value for each label, not shape {groups.shape}")
         used = ("x", "x_train", "y", "y_train", "x_test", "y_test", "groups")
         unused = [key for key in arrays if key.casefold() not in used]
-        notes = (f"not used: {listing(unused)}",) if unused else ()
-        return Samples(inputs, labels, test_inputs, test_labels, groups, notes=notes)
+        samples = Samples(inputs, labels, test_inputs, test_labels, groups)
+        if left_out := _restating(np.asarray(inputs), as_labels(labels)):
+            encoder = Encoder(left_out=left_out, shape=(np.asarray(inputs).shape[1] - len(left_out),))
+            kept = [part if part is None else encoder.without_left_out(part) for part in (inputs, test_inputs)]
+            samples = replace(samples, inputs=kept[0], test_inputs=kept[1], encoder=encoder)
+            unused += [f"column {column} of x (restates the label)" for column in left_out]
+        return replace(samples, notes=(f"not used: {listing(unused)}",) if unused else ())
+
+
+def _restating(inputs: np.ndarray, labels: np.ndarray) -> tuple[int, ...]:
+    if inputs.ndim != 2 or inputs.dtype.kind not in "biuf" or len(inputs) != len(labels):
+        return ()
+    found = tuple(sorted(restating(pd.DataFrame(inputs, copy=False), labels)))
+    if found and len(found) == inputs.shape[1]:
+        raise InputError("x only restates the labels, so nothing is left to learn from")
+    return found

@@ -11,8 +11,9 @@ from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 from lnray.components import Component, added_option
 from lnray.components.identity import stream
 from lnray.data.conversion import as_labels, as_numbers
+from lnray.data.copies import find_copies, joined
 from lnray.data.encoder import Encoder
-from lnray.data.labels import encode, match_classes, recode
+from lnray.data.labels import encode, match_classes, recode, spellings
 from lnray.data.samples import Data, Description, Samples, Split, check_size, is_images
 from lnray.data.splitting import count, divide
 from lnray.data.tables.layout import Cells
@@ -47,7 +48,11 @@ class Dataset(Component):
     """Draw them again for each seed of a curve."""
     first_rows: int | None = added_option(None, ge=2)
     """Use only this many rows of the source, from the top, as if it ended there."""
+    merge_spellings: bool | None = added_option(None)
+    """Whether labels such as "Oak" and "oak" are one class. Needed when both are common."""
 
+    keeps_copies: ClassVar[bool] = False
+    """A published benchmark is split as everyone splits it."""
     in_title: ClassVar[tuple[str, ...]] = ()
     """The options that `title` already shows."""
 
@@ -84,7 +89,7 @@ class Dataset(Component):
         counts = np.bincount(samples.labels, minlength=len(names))
         if rare := [f'"{name}"' for name, size in zip(names, counts, strict=True) if size < 2]:
             raise InputError(f"a class has only one sample, or none: {listing(rare)}. Remove or merge such classes")
-        return samples
+        return samples if self.keeps_copies else _with_copies(samples)
 
     def load_any(self) -> Samples:
         """Like `load`, for samples that will not be split, so that a class may be of any size."""
@@ -94,7 +99,10 @@ class Dataset(Component):
         if self.first_rows:
             samples = _first_rows(samples, self.first_rows)
         if samples.class_names is None:
-            codes, names = encode(samples.labels)
+            codes, names = encode(samples.labels, self.merge_spellings)
+            samples = replace(
+                samples, notes=(*samples.notes, *_merged(spellings(samples.labels, self.merge_spellings)))
+            )
         else:
             names = tuple(samples.class_names)
             codes = match_classes(samples.labels, names)
@@ -121,7 +129,8 @@ class Dataset(Component):
     def split(self, samples: Samples, seed: int = 0) -> Data:
         """Split loaded samples. `seed` is the trial's, and matters only under `resplit`."""
         labels, names = samples.labels, samples.class_names or ()
-        groups = None if samples.groups is None else np.asarray(samples.groups)
+        copies = None if samples.copies is None else samples.copies[: len(labels)]
+        groups = joined(None if samples.groups is None else np.asarray(samples.groups), copies)
         separate = samples.test_inputs is not None
 
         def cut(option: str, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray | None) -> Any:
@@ -133,14 +142,21 @@ class Dataset(Component):
         if not separate:
             rows["test"], rows["train"] = cut("test_size", rows["train"], labels, groups)
         else:
-            rows["test"] = np.arange(len(samples.test_labels))
+            rows["test"] = np.flatnonzero(~_repeats(samples))
             if self.test_size:
                 rows["test"], _ = cut("test_size", rows["test"], samples.test_labels, None)
         if self.train_size:
             rows["train"], _ = cut("train_size", rows["train"], labels, None)
         if self.validation_size:
             rows["validation"], rows["train"] = cut("validation_size", rows["train"], labels, groups)
-        if lost := [f'"{names[k]}"' for k in np.setdiff1d(np.arange(len(names)), labels[rows["train"]])]:
+        if copies is not None:  # copies in different groups may have been parted
+            for name in {"validation"} & rows.keys() if separate else rows.keys() - {"train"}:
+                rows[name] = rows[name][~np.isin(copies[rows[name]], copies[rows["train"]])]
+                if not len(rows[name]):
+                    raise InputError(f"every {name} row is a copy of a training row, in another group")
+        if lost := [
+            f'"{names[k]}"' for k in np.flatnonzero(np.bincount(labels[rows["train"]], minlength=len(names)) == 0)
+        ]:
             raise InputError(f"the split leaves no training sample of {listing(lost)}. Change the sizes or split_seed")
         sources = dict.fromkeys(rows, (samples.inputs, labels))
         if separate:
@@ -150,6 +166,33 @@ class Dataset(Component):
         test_rows = len(samples.test_labels) if separate else None
         data = Data(splits["train"], splits["test"], splits.get("validation"), names, labels, test_rows)
         return replace(data, row_names=samples.row_names, encoder=encoder)
+
+
+def _merged(classes: dict[str, str]) -> list[str]:
+    changed = [f'"{written}" as {name}' for written, name in classes.items() if written != name]
+    return [f"labels read {listing(changed, 6)}"] if changed else []
+
+
+def _with_copies(samples: Samples) -> Samples:
+    copies = find_copies(*(part for part in (samples.inputs, samples.test_inputs) if part is not None))
+    if copies is None or copies.max() < len(samples.class_names or ()):  # a value for each class is a category
+        return samples
+    samples, rows, said = replace(samples, copies=copies), len(samples.labels), []
+    if spare := rows - len(np.unique(copies[:rows])):
+        said.append(f"{spare:,} rows are copies of others, and stay on the same side of each split")
+    if (repeats := _repeats(samples)).any():
+        said.append(f"{repeats.sum():,} of the {len(repeats):,} test rows repeat training rows, and are left out")
+        if repeats.all():
+            raise InputError("every test row repeats a training row. Give other test rows, or none to set some aside")
+    return replace(samples, notes=(*samples.notes, "; ".join(said))) if said else samples
+
+
+def _repeats(samples: Samples) -> np.ndarray:
+    """Which of the separate test rows are copies of a main row."""
+    if samples.copies is None:
+        return np.zeros(len(samples.test_labels), bool)
+    main, test = np.split(samples.copies, [len(samples.labels)])
+    return np.isin(test, main)
 
 
 def _take(inputs: Any, rows: np.ndarray) -> Any:
@@ -173,4 +216,6 @@ def _first_rows(samples: Samples, rows: int) -> Samples:
         raise InputError(f"first_rows: {rows:,} are asked for, but there are only {len(labels):,}")
     inputs = _checked(samples.inputs, labels, 2)
     groups, names = (None if part is None else np.asarray(part)[:rows] for part in (samples.groups, samples.row_names))
-    return replace(samples, inputs=_take(inputs, np.arange(rows)), labels=labels[:rows], groups=groups, row_names=names)
+    votes = None if samples.votes is None else samples.votes[samples.votes.row < rows]
+    inputs = _take(inputs, np.arange(rows))
+    return replace(samples, inputs=inputs, labels=labels[:rows], groups=groups, row_names=names, votes=votes)

@@ -22,6 +22,7 @@ class Gaussian(Dataset):
     extent: PositiveFloat | None = None
     """Means are uniform in [-extent, extent] on each axis. Default: 10 up to two dimensions, 5 above."""
 
+    keeps_copies = True
     in_title = ("dims", "classes")
 
     @model_validator(mode="after")
@@ -59,6 +60,8 @@ class Gaussian(Dataset):
 
 class Digits(Dataset):
     """scikit-learn's 1,797 handwritten digits of 8 × 8 pixels."""
+
+    keeps_copies = True
 
     def read(self) -> Samples:
         from sklearn.datasets import load_digits

@@ -14,6 +14,7 @@ from lnray.errors import InputError
 class Cifar10(Dataset):
     """CIFAR-10 (Krizhevsky 2009), downloaded once into the data folder."""
 
+    keeps_copies = True
     classes: ClassVar[int] = 10
     checksum: ClassVar[str] = "c58f30108f718f92721af3b95e74349a"
 

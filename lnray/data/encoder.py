@@ -31,6 +31,8 @@ class Encoder(Saved):
     """Of one sample's inputs, before any scaling."""
     table: TableEncoder | None = None
     images: Decoding | None = None
+    left_out: tuple[int, ...] = ()
+    """The columns of an array that are no inputs."""
 
     def fitted(self, train: Cells | np.ndarray, rows: int) -> Self:
         """A copy that has learnt from the training inputs, as the reader gave them. `rows` will be encoded in all."""
@@ -46,6 +48,11 @@ class Encoder(Saved):
             return inputs
         assert self.table is not None
         return self.table.encode(inputs)
+
+    def without_left_out(self, array: np.ndarray) -> np.ndarray:
+        """An array that lacks them already stays as it is."""
+        has_them = self.left_out and array.ndim == 2 and array.shape[1:] != self.shape
+        return array[:, np.setdiff1d(np.arange(array.shape[1]), self.left_out)] if has_them else array
 
     def __call__(self, raw: Any) -> np.ndarray:
         if isinstance(raw, str | os.PathLike):
@@ -64,7 +71,7 @@ class Encoder(Saved):
         if self.table is not None:
             return self.table.encode(self.table.layout.cells_of(raw))
         if self.images is None:
-            return as_numbers(raw, "inputs")
+            return self.without_left_out(as_numbers(raw, "inputs"))
         if isinstance(raw, pd.DataFrame) or hasattr(raw, "getpixel"):
             raise InputError("expected a list of images: files, Pillow images or uint8 arrays")
         sources = list(raw)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lnray.data.image_metadata import Metadata
 from lnray.data.pixels import image_files
 from lnray.data.split_names import Role, role_of
 from lnray.errors import InputError, listing
@@ -22,16 +23,18 @@ class Layout:
     class_depth: int = 0
     unused: list[str] = field(default_factory=list)
     """The parts that are neither."""
+    metadata: Metadata | None = None
+    """With it, folders give no classes."""
 
 
-def find_layout(root: Path, *, with_test: bool = True) -> Layout:
+def find_layout(root: Path, metadata: Metadata | None, *, with_test: bool = True) -> Layout:
     """Without `with_test`, the test images lie elsewhere, so any here are not used."""
     if root.is_file():
-        return find_one_part(root)
-    files = _files(root)
-    parts, class_depth = _parts(files)
+        return find_one_part(root, None)
+    files = _files(root, metadata)
+    parts, class_depth = (_listed_parts(metadata), 0) if metadata else _parts(files)
     if not parts:
-        return Layout(root, files)
+        return Layout(root, files, metadata=metadata)
     train = _choose(parts, "train")
     if train is None:
         raise InputError(f"{listing(parts)} look like splits, but none is for training. {_CHOOSE}")
@@ -39,26 +42,28 @@ def find_layout(root: Path, *, with_test: bool = True) -> Layout:
     if _is_parquet(files[0]) and len(subsets := {_above_split(file) for file in parts[train]}) > 1:
         raise InputError(f"it holds several training sets, in {listing(sorted(subsets))}. Give one folder as path")
     chosen = (parts[train], parts[test] if test else [])
-    return Layout(root, *chosen, class_depth, [name for name in parts if name not in (train, test)])
+    return Layout(root, *chosen, class_depth, [name for name in parts if name not in (train, test)], metadata)
 
 
-def find_one_part(root: Path) -> Layout:
+def find_one_part(root: Path, metadata: Metadata | None) -> Layout:
     """For a `test_path`, all of which is used."""
     if root.is_file() and image_files(root):
         return Layout(root.parent, [Path(root.name)])
-    files = _files(root)
-    parts, _ = _parts(files)
+    files = _files(root, metadata)
+    parts = _listed_parts(metadata) if metadata else _parts(files)[0]
     if any(role_of(name) == "train" for name in parts):
         raise InputError(f"{listing(parts)} look like splits. {_CHOOSE}")
-    return Layout(root, files)
+    return Layout(root, files, metadata=metadata)
 
 
 def _is_parquet(file: Path) -> bool:
     return file.suffix.lower() == ".parquet"
 
 
-def _files(root: Path) -> list[Path]:
+def _files(root: Path, metadata: Metadata | None) -> list[Path]:
     """Where there are Parquet files, pictures beside them are stray."""
+    if metadata:
+        return metadata.rows.file.tolist()
     files = image_files(root)
     if not files:
         raise InputError(f"found no images or Parquet files in {root}")
@@ -81,6 +86,14 @@ def _parts(files: list[Path]) -> tuple[dict[str, list[Path]], int]:
     parts = _grouped(nested, [file.parts[1].lower() for file in nested])  # cat/train/ and cat/test/
     roles = {role_of(name) for name in parts}
     return (parts if "train" in roles and roles & {"test", "validation"} else {}), 0
+
+
+def _listed_parts(metadata: Metadata) -> dict[str, list[Path]]:
+    """The splits that a column "split" names, or else the folders."""
+    files, column = metadata.rows.file.tolist(), metadata.rows.split
+    by_folder = [next(filter(role_of, file.parent.parts), "other files") for file in files]
+    parts = _grouped(files, [str(name).lower() for name in (column if column.notna().all() else by_folder)])
+    return parts if "train" in map(role_of, parts) else {}
 
 
 def _grouped(files: list[Path], names: list[str]) -> dict[str, list[Path]]:

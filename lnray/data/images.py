@@ -1,4 +1,4 @@
-"""A user's images, in class folders or in Hugging Face's Parquet layout."""
+"""A user's images, in class folders or in one of Hugging Face's layouts."""
 
 import json
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from lnray.components.identity import digest, file_digest
 from lnray.data.base import Dataset
 from lnray.data.encoder import Encoder
 from lnray.data.image_layout import Layout, find_layout, find_one_part
+from lnray.data.image_metadata import Metadata, metadata_files, read_metadata
 from lnray.data.pixels import Decoding, bits_used, image_files, images_in
 from lnray.data.samples import Samples
 from lnray.data.split_names import role_of
@@ -24,7 +25,8 @@ from lnray.errors import InputError, listing, reading, unknown, within
 
 
 def _content(path: Path) -> str:
-    return digest([(file.relative_to(path).as_posix(), file_digest(file)) for file in image_files(path)])
+    files = [*image_files(path), *metadata_files(path)]
+    return digest([(file.relative_to(path).as_posix(), file_digest(file)) for file in files])
 
 
 Collection = Annotated[Path, AfterValidator(locate), PlainSerializer(_content)]
@@ -39,10 +41,11 @@ class _Listed:
     labels: Any
     hints: set[str]
     order: list[str] | None = None
+    votes: pd.DataFrame | None = None
 
 
 class Images(Dataset):
-    """Class folders or Parquet files of images. A "train" and a "test" part are used as such."""
+    """Images in class folders, in Parquet files, or with a table of labels. A "test" part is used as such."""
 
     path: Collection
     test_path: Collection | None = None
@@ -50,8 +53,8 @@ class Images(Dataset):
     size: int | None = Field(None, ge=8, le=1024)
     """Resize every image to this many pixels a side. Needed when their sizes differ."""
     label: str = "label"
-    """The Parquet column of classes."""
-    revision: int = 2
+    """The column of classes, in a Parquet file or a table of metadata."""
+    revision: int = 3
 
     in_title = ("path",)
 
@@ -77,6 +80,7 @@ class Images(Dataset):
             notes=tuple(_notes(layout, train, bits)),
             row_names=np.array(train.names, object),
             encoder=Encoder(images=decoding),
+            votes=train.votes,
         )
 
     def originals(self, samples: Samples) -> pd.DataFrame:
@@ -85,14 +89,20 @@ class Images(Dataset):
 
     def _list(self) -> tuple[Layout, _Listed, _Listed | None]:
         """The layout, the training images and any test images."""
-        layout = find_layout(self.path, with_test=self.test_path is None)
+        layout = find_layout(self.path, self._metadata(self.path), with_test=self.test_path is None)
         train = self._listed(layout, layout.train)
         if self.test_path:
-            elsewhere = find_one_part(self.test_path)
+            elsewhere = find_one_part(self.test_path, self._metadata(self.test_path))
             return layout, train, self._listed(elsewhere, elsewhere.train)
         return layout, train, self._listed(layout, layout.test) if layout.test else None
 
+    def _metadata(self, root: Path) -> Metadata | None:
+        pictures = [file.relative_to(root) for file in image_files(root)] if metadata_files(root) else []
+        return read_metadata(root, pictures, self.label, self.merge_spellings) if pictures else None
+
     def _listed(self, layout: Layout, files: list[Path]) -> _Listed:
+        if layout.metadata:
+            return _from_metadata(files, layout.root, layout.metadata)
         if files[0].suffix.lower() == ".parquet":
             return self._from_parquet([layout.root / file for file in files])
         return _from_folders(files, layout.root, layout.class_depth)
@@ -132,6 +142,14 @@ def _class_names(schema: pa.Schema, column: str) -> list[str] | None:
     return info.get("features", {}).get(column, {}).get("names")
 
 
+def _from_metadata(files: list[Path], root: Path, metadata: Metadata) -> _Listed:
+    labels, votes = metadata.rows.set_index("file").label[files].to_numpy(), metadata.votes
+    if votes is not None:
+        votes = votes.assign(row=pd.Index(files).get_indexer(votes.file)).query("row >= 0").drop(columns="file")
+    names = [file.as_posix() for file in files]
+    return _Listed(names, [root / file for file in files], labels, {file.stem for file in files}, votes=votes)
+
+
 def _from_folders(files: list[Path], root: Path, depth: int) -> _Listed:
     """A picture's class is its folder `depth` levels below the root. Pictures outside any class folder are stray."""
     files = [file for file in files if len(file.parts) > depth + 1]
@@ -145,7 +163,7 @@ def _from_folders(files: list[Path], root: Path, depth: int) -> _Listed:
 
 
 def _notes(layout: Layout, train: _Listed, bits: int) -> list[str]:
-    notes = []
+    notes = list(layout.metadata.notes) if layout.metadata else []
     if layout.unused:
         notes.append(f"not used: {listing(layout.unused)}")
     if bits < 16:

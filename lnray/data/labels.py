@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from lnray.data.conversion import as_labels
 from lnray.data.samples import MAX_CLASSES
 from lnray.errors import InputError, listing
 
+RARE_SPELLING = 0.2
+"""Up to this share of a class's rows, other spellings are taken for slips of the keyboard."""
+_NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d+)?", re.ASCII)
 # A number that was saved as a float. 1.000 is left alone, as it may be a thousand.
 _SAVED_AS_FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0{1,2}|\.0{4,}|\.\d{6,}e\+0\d)", re.ASCII)
 
@@ -29,9 +33,16 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
+def loose(label: Any) -> str:
+    """What "Oak", " OAK" and "oak." share. A single letter keeps its case, since a and A are often two classes."""
+    name = _spelling(class_name(label))
+    return name if len(name) == 1 else name.casefold().replace(" ", "").removesuffix(".")
+
+
 def _distinct(labels: Any) -> tuple[np.ndarray, list[str]]:
+    is_coded = isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
     try:
-        codes, values = pd.factorize(pd.Series(as_labels(labels)))
+        codes, values = pd.factorize(labels if is_coded else pd.Series(as_labels(labels)))
     except TypeError:
         raise InputError("labels must be one value for each sample, not lists or records") from None
     names = [class_name(value) for value in values]
@@ -44,9 +55,36 @@ def _distinct(labels: Any) -> tuple[np.ndarray, list[str]]:
     return codes, names
 
 
-def encode(labels: Any) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Class numbers, and the class names in order: by value if all are numbers, otherwise by text."""
+def spellings(labels: Any, merge: bool | None = None) -> dict[str, str]:
+    """Each way in which a label is written, with the name of its class: {"oak": "oak", "Oak ": "oak"}."""
     codes, names = _distinct(labels)
+    return _class_of_each(names, np.bincount(codes), merge)
+
+
+def _class_of_each(names: list[str], sizes: np.ndarray, merge: bool | None) -> dict[str, str]:
+    """Spellings that look the same are one class. So are `loose` ones, if all but the commonest are rare."""
+    alike: dict[object, Counter[str]] = defaultdict(Counter)
+    for name, size in zip(names, sizes.tolist(), strict=True):
+        key = _spelling(name) if merge is False else loose(name).casefold() if merge else loose(name)
+        alike[float(key.replace(",", ".")) if merge is not False and _NUMBER.fullmatch(key) else key][name] += size
+    classes: dict[str, str] = {}
+    for counts in alike.values():
+        usual = counts.most_common(1)[0][0]
+        others = [name for name in counts if _spelling(name) != _spelling(usual)]
+        if merge is None and sum(counts[name] for name in others) > max(1, RARE_SPELLING * counts.total()):
+            raise InputError(
+                f'the labels "{usual}" and "{others[0]}" differ only by case, spaces or how they are written, and both '
+                "are common. Set merge_spellings: true if they are one class, or false if they are two"
+            )
+        classes |= dict.fromkeys(counts, class_name(unicodedata.normalize("NFC", usual.strip())))
+    return classes
+
+
+def encode(labels: Any, merge: bool | None = None) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Class numbers, and the class names in order: by value if all are numbers, otherwise by text."""
+    codes, written = _distinct(labels)
+    classes = _class_of_each(written, np.bincount(codes), merge)
+    names = [classes[name] for name in written]
     distinct = sorted(set(names))
     numbers = pd.to_numeric(pd.Series(distinct, dtype=object).str.replace(",", "."), errors="coerce").to_numpy(float)
     numeric = not np.isnan(numbers).any()
@@ -58,15 +96,11 @@ def encode(labels: Any) -> tuple[np.ndarray, tuple[str, ...]]:
         )
     if len(distinct) > MAX_CLASSES:
         raise InputError(f"the labels hold {len(distinct):,} classes; the limit is {MAX_CLASSES:,} classes")
-    seen: dict[object, str] = {}
-    for name, number in zip(distinct, numbers, strict=True):
-        other = seen.setdefault(number if numeric else tidy(name).casefold().replace(" ", ""), name)
-        if other != name:
-            cause = "how the number is written" if numeric else "case or spaces, or by how a letter is encoded"
-            raise InputError(f'the labels "{other}" and "{name}" differ only by {cause}. Spell each class one way')
     if len(distinct) < 2:
         raise InputError(f"at least two classes are needed, but the labels hold only {distinct}")
-    class_names = tuple(distinct[position] for position in np.argsort(numbers)) if numeric else tuple(distinct)
+    class_names = (
+        tuple(distinct[position] for position in np.argsort(numbers, kind="stable")) if numeric else tuple(distinct)
+    )
     return np.array([class_names.index(name) for name in names], np.int64)[codes], class_names
 
 
@@ -79,9 +113,10 @@ def _spelling(name: str) -> str:
 def recode(labels: Any, class_names: Sequence[str]) -> np.ndarray:
     """The class numbers of labels that must be among known classes."""
     codes, names = _distinct(labels)
-    position = {_spelling(name): number for number, name in enumerate(class_names)}
-    position |= {name: number for number, name in enumerate(class_names)}
-    found = [position.get(name, position.get(_spelling(name))) for name in names]
+    position = {key(name): number for key in (_spelling, str) for number, name in enumerate(class_names)}
+    claims = Counter(map(loose, class_names))
+    loosely = {loose(name): number for number, name in enumerate(class_names) if claims[loose(name)] == 1}
+    found = [position.get(name, position.get(_spelling(name), loosely.get(loose(name)))) for name in names]
     if strangers := [f'"{name}"' for name, number in zip(names, found, strict=True) if number is None]:
         raise InputError(f"{listing(strangers, 5)} not among the training data's classes: {listing(class_names)}")
     return np.array(found, np.int64)[codes]

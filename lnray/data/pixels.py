@@ -25,7 +25,8 @@ _CAMERA_DEPTHS = (8, 10, 12, 14, 16)
 def image_files(path: Path) -> list[Path]:
     """The pictures and Parquet files under a folder, in order. Hidden and stray files are left out."""
     if path.is_file():
-        return [path] if path.suffix.lower() in {*_PICTURES, ".heic", ".parquet"} else []
+        is_wanted = path.suffix.lower() in {*_PICTURES, ".heic", ".parquet"} and path.name != "metadata.parquet"
+        return [path] if is_wanted else []
     children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "__MACOSX")))
     return [file for child in children for file in image_files(child)]
 

@@ -61,6 +61,10 @@ class Samples:
     row_names: Any = None
     encoder: Any = None
     """An `Encoder`: how the reader turned its files into these inputs, where new inputs need the same."""
+    votes: Any = None
+    """From a labelling tool: a DataFrame with a `row` of the main file, an `annotator` and a `label` for each vote."""
+    copies: np.ndarray | None = None
+    """`Dataset.load` fills it in: for the main rows and then any test rows, a number that copies share."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Stratified splits of row numbers."""
 
-import warnings
-from fractions import Fraction
-
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from lnray.errors import InputError
+
+MOST_DRAWS = 30
 
 
 def count(size: float, available: int) -> int:
@@ -17,24 +18,72 @@ def divide(
     rows: np.ndarray, size: float, labels: np.ndarray, random: np.random.Generator, groups: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take `size` of `rows` in the proportions of their classes. Returns those taken and the rest, both in order."""
-    from sklearn.model_selection import StratifiedGroupKFold, train_test_split
-
-    wanted, seed = count(size, len(rows)), int(random.integers(2**32))
+    wanted = count(size, len(rows))
     if wanted > len(rows):
         raise InputError(f"{wanted:,} samples are asked for, but only {len(rows):,} are available")
     if wanted == len(rows):
         return rows, rows[:0]
     try:
         if groups is None:
-            rest, taken = train_test_split(rows, test_size=wanted, stratify=labels[rows], random_state=seed)
-            return np.sort(taken), np.sort(rest)
-        share = Fraction(wanted, len(rows))
-        available = len(np.unique(groups[rows]))
-        share = share.limit_denominator(max(2, min(available, max(10, round(1 / share)))))
-        folds = StratifiedGroupKFold(max(2, share.denominator), shuffle=True, random_state=seed)
-        with warnings.catch_warnings(action="ignore"):  # the caller reports classes that a side lacks
-            parts = [part for _, part in folds.split(rows, labels[rows], groups[rows])]
+            is_taken = _take_rows(wanted, labels[rows], random)
+        else:
+            is_taken = _take_groups(wanted / len(rows), labels[rows], pd.factorize(groups[rows])[0], random)
     except ValueError as error:
         raise InputError(f"{wanted:,} of {len(rows):,} samples cannot be split off by class: {error}") from None
-    taken = np.sort(rows[np.concatenate(parts[: max(1, share.numerator)])])
-    return taken, np.setdiff1d(rows, taken)
+    return rows[is_taken], rows[~is_taken]
+
+
+def _take_rows(wanted: int, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The rows that scikit-learn's stratified split takes, in a fifth of its time."""
+    state = np.random.RandomState(random.integers(2**32))
+    sizes = np.bincount(labels)
+    sizes = sizes[sizes > 0]
+    if min(wanted, len(labels) - wanted) < len(sizes) or sizes.min() < 2:
+        raise ValueError(f"each side needs a sample of each of the {len(sizes):,} classes")
+    left = _apportion(len(labels) - wanted, sizes, state)
+    taken = _apportion(wanted, sizes - left, state)
+    by_class = np.split(np.argsort(labels.astype(np.int16), kind="stable"), np.cumsum(sizes)[:-1])
+    is_taken = np.zeros(len(labels), bool)
+    for rows, start, size in zip(by_class, left, taken, strict=True):
+        is_taken[rows[state.permutation(len(rows))[start : start + size]]] = True
+    return is_taken
+
+
+def _apportion(total: int, sizes: np.ndarray, state: np.random.RandomState) -> np.ndarray:
+    """Whole numbers in the proportions of `sizes`, by the largest remainders. Ties are drawn."""
+    exact = sizes / sizes.sum() * total
+    whole, remainders = exact.astype(int), exact % 1
+    for remainder in np.unique(remainders)[::-1]:
+        if (lacking := total - whole.sum()) <= 0:
+            break
+        tied = np.flatnonzero(remainders == remainder)
+        whole[state.choice(tied, min(len(tied), lacking), replace=False)] += 1
+    return whole
+
+
+def _take_groups(share: float, labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each class gives up whole groups, at random, until it has given its share. The evenest of a few draws wins."""
+    counts = csr_array((np.ones(len(labels)), (groups, labels)))  # [group, class]
+    sizes, class_sizes = np.bincount(groups), np.bincount(labels)
+    owner = np.empty(len(sizes), np.int16)  # a group of several classes belongs to that of its last row
+    owner[groups] = labels
+    owned = np.bincount(owner, sizes)
+
+    def draw(number: int) -> np.ndarray:
+        order = random.permutation(len(sizes))
+        order = order[np.argsort(owner[order], kind="stable")]
+        before = np.cumsum(sizes[order]) - sizes[order] - (np.cumsum(owned) - owned)[owner[order]]
+        rounding = random.random(len(owned))[owner[order]] if number % 2 else 0.5
+        is_taken = np.empty(len(sizes), bool)
+        is_taken[order] = before + rounding * sizes[order] < share * owned[owner[order]]
+        return is_taken
+
+    def faults(is_taken: np.ndarray) -> tuple[Any, ...]:
+        taken, whole = (counts.T @ is_taken)[class_sizes > 0], class_sizes[class_sizes > 0]
+        unevenness = ((taken - share * whole) ** 2 / whole).sum()
+        return is_taken.all() or not is_taken.any(), (taken == whole).sum(), (taken == 0).sum(), unevenness
+
+    best = min(map(draw, range(np.clip(20_000 // len(sizes), 2, MOST_DRAWS))), key=faults)
+    if faults(best)[0]:
+        raise ValueError(f"the groups, or sets of copies, are too few ({len(sizes)})")
+    return best[groups]

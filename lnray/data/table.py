@@ -11,13 +11,15 @@ from pydantic import model_validator
 from lnray.components import OneOrMore, added_option
 from lnray.data.base import Dataset
 from lnray.data.conversion import as_labels
+from lnray.data.leaks import follows_classes, restating
 from lnray.data.samples import Samples
-from lnray.data.sheets import Sheet, SheetOptions, SheetPath, cells, read_sheet
+from lnray.data.sheets import Sheet, SheetOptions, SheetPath, cells
 from lnray.data.sheets.label_columns import read_labels
-from lnray.data.tables import dates, kinds
+from lnray.data.tables import kinds
 from lnray.data.tables.layout import Column, Layout, as_words
 from lnray.data.tables.notes import describe_columns
-from lnray.data.tables.text import encoder_identity
+from lnray.data.tables.text import TEXT_SIZE, encoder_identity
+from lnray.data.votes import read_labelled
 from lnray.errors import InputError, listing, within
 
 Names = Annotated[tuple[str, ...], OneOrMore]
@@ -28,12 +30,14 @@ class _Part:
     """The training file, or the test file."""
 
     sheet: Sheet
-    labels: np.ndarray
-    groups: np.ndarray | None
+    labels: Any
+    groups: pd.Categorical | None
+    votes: pd.DataFrame | None
+    notes: tuple[str, ...]
 
 
 class Table(Dataset, SheetOptions):
-    """A CSV, Parquet, Excel, JSON Lines or ARFF file with one row for each sample."""
+    """A CSV, Parquet, Excel, JSON or ARFF file with one row for each sample, or the export of a labelling tool."""
 
     path: SheetPath
     label: str | tuple[str, ...] = "label"
@@ -43,20 +47,20 @@ class Table(Dataset, SheetOptions):
     ignore: Names = ()
     """Columns that are not inputs, such as ids."""
     categorical: Names = ()
-    """Columns to treat as categories although they look like numbers."""
+    """Columns to treat as categories, whatever they look like."""
     group: str | None = None
     """A column, such as a patient, whose rows stay on one side of each split."""
     text: Names = added_option(())
-    """Columns of free text."""
+    """Columns to treat as free text."""
     text_encoder: str = added_option("tfidf")
     """tfidf, or the name of a sentence-transformers model."""
-    text_size: int = added_option(256, ge=1, le=2_000)
+    text_size: int = added_option(TEXT_SIZE, ge=1, le=2_000)
     """How many numbers tfidf gives for each column of text."""
     dates: Names = added_option(())
-    """Columns of dates, with or without a time."""
+    """Columns to treat as dates, with or without a time."""
     date_format: str | None = added_option(None)
     """Such as "%d/%m/%Y". Needed when the dates can be read in two ways."""
-    revision: int = 2
+    revision: int = 3
 
     in_title = ("path",)
 
@@ -93,55 +97,57 @@ class Table(Dataset, SheetOptions):
 
     def read(self) -> Samples:
         with within(self.path.name):
-            main = self._read(self.path, self._named)
-            dropped = self._dropped(main.sheet)
-            layout = self._layout(main.sheet.frame, dropped)
-            inputs = layout.cells(main.sheet.frame)
-        samples = Samples(inputs, main.labels)
+            main = self._read(self.path, self, self._named)
+            dropped = self._dropped(main)
+            layout = self._layout(main.sheet, dropped)
+            inputs = layout.cells(main.sheet.frame, main.sheet.options)
+        notes = [*main.notes, *describe_columns(inputs, dropped), *self._marks_as_classes(main.labels)]
+        samples = Samples(inputs, main.labels, votes=main.votes)
         if self.test_path:
             with within(self.test_path.name):
                 test = self._read_test(self.test_path, main, layout)
-                samples = replace(samples, test_inputs=layout.cells(test.sheet.frame), test_labels=test.labels)
+                test_inputs = layout.cells(test.sheet.frame, test.sheet.options)
+            samples = replace(samples, test_inputs=test_inputs, test_labels=test.labels)
+            notes += [f"{self.test_path.name}: {note}" for note in test.notes]
         row_names = main.sheet.row_names
         return replace(
             samples,
-            groups=None if main.groups is None else pd.factorize(main.groups)[0],
+            groups=None if main.groups is None else main.groups.codes.astype(np.int64),
             row_names=None if row_names is None else row_names.to_numpy(copy=True),
-            notes=(*describe_columns(inputs, dropped), *self._marks_as_classes(main.labels)),
+            notes=tuple(notes),
         )
 
     def originals(self, samples: Samples) -> pd.DataFrame:
-        frames = [self._read(self.path, self._named).sheet.frame[: len(samples.labels)]]
+        frames = [self._read(self.path, self, self._named).sheet.frame[: len(samples.labels)]]
         if self.test_path:
-            named = {name: option for name, option in self._named.items() if option not in ("ignore", "group")}
-            frames.append(self._read(self.test_path, named, samples.class_names).sheet.frame)
+            frames.append(self._test_part(self.test_path, samples.inputs.layout, samples.class_names).sheet.frame)
         return pd.concat(frames, ignore_index=True)
 
-    def _read(self, path: Path, named: dict[str, str], classes: Any = None) -> _Part:
-        sheet = read_sheet(path, self, named, labels=self._label_columns)
-        if cells.is_data_row(sheet.frame, self):
+    def _read(self, path: Path, options: SheetOptions, named: dict[str, str], classes: Any = None) -> _Part:
+        found = read_labelled(path, options, named, self._label_columns, self.merge_spellings)
+        sheet = found.sheet
+        # An export's own columns are gone, so there is no need to ignore them.
+        sheet.require({name: option for name, option in named.items() if option != "ignore" or found.votes is None})
+        if cells.is_data_row(sheet.frame, sheet.options):
             raise InputError(
                 f"the header looks like a row of data: {listing(sheet.frame.columns, 5)}. If it is one, set "
                 "header: false, and give columns by position, from 0. If not, set header: true"
             )
-        labels = [read_labels(sheet, name, self, classes) for name in self._label_columns]
+        labels = [read_labels(sheet, name, classes) for name in self._label_columns]
         # A row of nothing but missing marks is a blank row.
-        if labels[0].ndim == 1 and (unlabelled := pd.isna(labels[0])).any():
-            others = sheet.frame.drop(columns=list(self._label_columns))
-            kept = ~(unlabelled & others.isna().to_numpy().all(axis=1))
+        if labels[0].ndim == 1 and (unlabelled := labels[0].isna().to_numpy()).any():
+            kept = ~(unlabelled & cells.blank_rows(sheet.frame.drop(columns=list(self._label_columns)), options))
             sheet = replace(sheet, frame=sheet.frame[kept].reset_index(drop=True))
-            labels = [column[kept] for column in labels]
-        return _Part(sheet, self._joined(labels), self._groups(sheet.frame))
+            labels = [column[kept].reset_index(drop=True) for column in labels]
+        return _Part(sheet, self._joined(labels, sheet), self._groups(sheet.frame), found.votes, found.notes)
 
-    def _joined(self, labels: list[np.ndarray]) -> np.ndarray:
+    def _joined(self, labels: list[Any], sheet: Sheet) -> Any:
         if len(labels) == 1:
-            return as_labels(labels[0])
-        truths = {"True": 1, "TRUE": 1, "true": 1, "False": 0, "FALSE": 0, "false": 0}
-        columns = [cells.mapped(pd.Series(column), lambda cell: truths.get(cell, cell)) for column in labels]
-        one_hot = [cells.as_numbers(column, self) for column in columns]
+            return labels[0] if labels[0].ndim == 1 else as_labels(labels[0])
+        one_hot = [cells.as_numbers(pd.Series(column), sheet.options) for column in labels]
         return as_labels(pd.DataFrame(dict(zip(self._label_columns, one_hot, strict=True))))
 
-    def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
+    def _groups(self, frame: pd.DataFrame) -> pd.Categorical | None:
         if self.group not in frame:
             return None
         groups = as_words(frame[self.group])
@@ -149,42 +155,55 @@ class Table(Dataset, SheetOptions):
             raise InputError(f'the group column "{self.group}" has missing values')
         return groups
 
-    def _read_test(self, path: Path, main: _Part, layout: Layout) -> _Part:
+    def _test_part(self, path: Path, layout: Layout, classes: Any) -> _Part:
         named = dict.fromkeys(self._label_columns, "label") | layout.written("test_path")
-        test = self._read(path, named, classes=pd.unique(main.labels))
+        return self._read(path, SheetOptions.parse(layout.options), named, classes)
+
+    def _read_test(self, path: Path, main: _Part, layout: Layout) -> _Part:
+        test = self._test_part(path, layout, pd.unique(main.labels))
         if main.groups is not None and test.groups is not None and (both := set(main.groups) & set(test.groups)):
             raise InputError(f'"{self.group}" has values that are also in training: {listing(sorted(both), 5)}')
         return test
 
-    def _dropped(self, sheet: Sheet) -> dict[str, str]:
+    def _dropped(self, main: _Part) -> dict[str, str]:
         """The columns that are neither labels nor inputs, each with the reason."""
-        named = self._named
-        dropped = {name: "saved index" for name in sheet.index_columns if name not in named}
-        dropped |= {name: option for name, option in named.items() if option in ("ignore", "group")}
-        for name, is_empty in sheet.frame.isna().all().items():
-            if is_empty:
-                dropped.setdefault(name, "empty")
-        return dropped
-
-    def _layout(self, frame: pd.DataFrame, dropped: dict[str, str]) -> Layout:
-        named = self._named
-        columns = []
+        named, frame = self._named, main.sheet.frame
+        dropped = {name: "saved index" for name in main.sheet.index_columns if name not in named}
+        dropped |= {name: option for name, option in named.items() if option in ("ignore", "group") and name in frame}
+        is_by_class = follows_classes(main.labels)
         for name, values in frame.items():
             if name in dropped or named.get(name) == "label":
                 continue
+            if values[:100].isna().all() and not values.count():
+                dropped[name] = "empty"
+            elif name not in named and (reason := kinds.identifies(values, is_by_class)):
+                dropped[name] = reason
+        return dropped | restating(frame.drop(columns=[*dropped, *named], errors="ignore"), main.labels)
+
+    def _layout(self, sheet: Sheet, dropped: dict[str, str]) -> Layout:
+        named = self._named
+        columns = []
+        for name, values in sheet.frame.items():
+            if name in dropped or named.get(name) == "label":
+                continue
             if name not in named:
-                columns.append(kinds.guess(values, self))
+                columns.append(kinds.guess(values, sheet.options, self.date_format))
             elif named[name] == "dates":
-                date_format = self.date_format or dates.find_format(values)
-                width = dates.width(dates.parse(values, date_format))
-                columns.append(Column(name=name, kind="date", width=width, date_format=date_format))
+                columns.append(kinds.date_column(values, self.date_format))
             else:
                 columns.append(Column(name=name, kind="text" if named[name] == "text" else "categorical", width=0))
         if not columns:
-            raise InputError("no column is left to learn from")
-        options = {name: getattr(self, name) for name in SheetOptions.model_fields}
+            reasons = listing(f"{name} ({reason})" for name, reason in dropped.items())
+            hint = ". For the dataset images, save this table in their folder as metadata.csv or metadata.json"
+            raise InputError(
+                f"no column is left to learn from. Not used: {reasons or 'none'}. To keep one, list it under "
+                f"categorical or text{hint * ('names files' in dropped.values())}"
+            )
+        # Other files show their own marks, but only the training file can tell that 1.234 is over a thousand.
+        shown = sheet.options if sheet.options.thousands else self
+        options = {name: getattr(shown, name) for name in SheetOptions.model_fields}
         return Layout(columns=tuple(columns), options=options, text_encoder=self.text_encoder, text_size=self.text_size)
 
-    def _marks_as_classes(self, labels: np.ndarray) -> list[str]:
+    def _marks_as_classes(self, labels: Any) -> list[str]:
         marks = [label for label in pd.unique(labels) if isinstance(label, str) and label in self.missing]
         return [f'Warning: "{mark}" is read as a class. If it marks a missing label, remove its rows' for mark in marks]

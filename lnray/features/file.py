@@ -13,7 +13,7 @@ from lnray.data.conversion import as_numbers
 from lnray.data.labels import class_name, class_order
 from lnray.data.samples import Data, check_numbers
 from lnray.data.sheets import Sheet, SheetPath, cells, read_sheet
-from lnray.data.sheets.columns import TITLE_HINT
+from lnray.data.sheets.header import TITLE_HINT
 from lnray.data.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, within
 from lnray.features.base import Embed, clean_labels
@@ -93,20 +93,20 @@ class FromFile(Raw, AlignedSheetOptions):
         is_by_class |= self.kind == "probabilities" and len(names) == len(class_names)
         if self.header is not False and is_by_class:
             frame = frame.iloc[:, class_order(names, class_names, "columns")]
-        vectors = np.column_stack([self._numbers(column) for _, column in frame.items()])
+        vectors = np.column_stack([self._numbers(column, sheet) for _, column in frame.items()])
         found = aligned_rows(sheet, rows, row_names, self.align) if len(vectors) == rows else None
         return vectors if found is None else vectors[np.argsort(found)]
 
-    def _numbers(self, column: pd.Series) -> np.ndarray:
+    def _numbers(self, column: pd.Series, sheet: Sheet) -> np.ndarray:
         if cells.holds_lists(column):
             return cells.as_lists(column)
         if column.name == "id" or cells.holds_records(column):
             raise InputError(f'it must hold a header and features only, as numbers; not "{column.name}"')
-        numbers = cells.as_numbers(column, self)
+        numbers = cells.as_numbers(column, sheet.options)
         if not cells.is_numbers(column, numbers):
             raise InputError(
                 f'it must hold a header and features only, but "{column.name}" has '
-                f'{cells.first_odd_cell(column, numbers)}. For decimal commas, set decimal: ",". {TITLE_HINT}'
+                f"{cells.first_odd_cell(column, numbers)}. {TITLE_HINT}"
             )
         return numbers.to_numpy()
 

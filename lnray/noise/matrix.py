@@ -11,7 +11,8 @@ from lnray.data.array_files import ARRAY_SUFFIXES, read_arrays
 from lnray.data.labels import class_name, class_order, match_classes
 from lnray.data.samples import Data
 from lnray.data.sheets import SheetOptions, SheetPath, cells, read_sheet
-from lnray.data.sheets.columns import TITLE_HINT
+from lnray.data.sheets.header import TITLE_HINT
+from lnray.data.sheets.numbers import with_number_marks
 from lnray.errors import InputError, listing, reading, within
 from lnray.features.scores import ClassScores
 from lnray.noise.base import FlipRule, Noise, Setting
@@ -117,7 +118,9 @@ def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...])
     if sheet.has_nulls:  # such formats keep the columns' names apart from the cells
         table = read_sheet(path, options, labels=None).frame
     else:
-        table = sheet.frame.dropna(axis=1, how="all")
+        table = sheet.frame.astype(object)
+        is_title = (table.count(axis=1) < table.count(axis=1).iloc[-1] - 1).cummin()
+        table = table[~is_title].dropna(axis=1, how="all")
         if options.header or (options.header is None and len(table) == classes + 1):
             table = table[1:].set_axis(table.iloc[0], axis=1)
         else:
@@ -127,6 +130,7 @@ def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...])
     else:
         table = table.reset_index(drop=True)
     numbers = table.copy()
+    options = with_number_marks(options, {"matrix": table.to_numpy().ravel()[:5_000]})
     for position in range(table.shape[1]):
         column = table.iloc[:, position]
         numbers.isetitem(position, parsed := cells.as_numbers(column, options))
@@ -134,7 +138,7 @@ def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...])
             raise InputError(
                 f"expected nothing but {classes} × {classes} numbers, with or without the classes' names above them "
                 f"and to their left, but found {cells.first_odd_cell(column.fillna(''), parsed)}. Remove any totals or "
-                f'remarks. For decimal commas, set decimal: ",". {TITLE_HINT}'
+                f"remarks. {TITLE_HINT}"
             )
     return _in_class_order(numbers, class_names)
 

@@ -12,7 +12,7 @@ from lnray.data.array_files import ARRAY_SUFFIXES, read_arrays
 from lnray.data.labels import match_classes
 from lnray.data.samples import Data
 from lnray.data.sheets import Sheet, SheetPath, cells, read_sheet
-from lnray.data.sheets.columns import TITLE_HINT
+from lnray.data.sheets.header import TITLE_HINT
 from lnray.data.sheets.label_columns import read_labels
 from lnray.data.sheets.options import AlignedSheetOptions
 from lnray.errors import InputError, listing, unknown, within
@@ -69,7 +69,7 @@ class RealLabels(Noise, AlignedSheetOptions):
                 raise InputError(unknown(name, columns, "column"))
 
         def class_numbers(name: str) -> np.ndarray:
-            values = columns[name] if sheet is None else read_labels(sheet, name, self, data.class_names)
+            values = columns[name] if sheet is None else read_labels(sheet, name, data.class_names)
             with within(f'"{name}"' if name else "its labels"):
                 return match_classes(values[: len(data.source_labels) if self.first_rows else None], data.class_names)
 
@@ -98,7 +98,9 @@ class RealLabels(Noise, AlignedSheetOptions):
         if self.path.suffix.lower() in ARRAY_SUFFIXES:
             return read_arrays(self.path), None
         named = {name: option for option in ("column", "clean_column") if (name := getattr(self, option))}
-        sheet = read_sheet(self.path, self, named, labels=None)
+        usual = {"index": "", "noisy_label": "column", "clean_label": "clean_column"}
+        sheet = read_sheet(self.path, self, usual | named, labels=None)
+        sheet.require(named)
         unused = set(sheet.index_columns) - {"index", *named}
         return {name: values for name, values in sheet.frame.items() if name not in unused and values.count()}, sheet
 
@@ -106,7 +108,7 @@ class RealLabels(Noise, AlignedSheetOptions):
         """The dataset's row for each of the file's `size` labels."""
         rows = len(data.source_labels)
         if "index" in columns:
-            index = pd.to_numeric(pd.Series(np.ravel(columns["index"])), errors="coerce")
+            index = pd.to_numeric(pd.Series(np.ravel(np.asarray(columns["index"]))), errors="coerce")
             index = index[:size] if self.first_rows else index
             if len(index) != size or not (index.isin(np.arange(rows)).all() and index.is_unique):
                 raise InputError(f'"index" must hold different row numbers of the dataset, from 0 to {rows - 1:,}')

@@ -35,8 +35,10 @@ def write_audit_sheet(folder: Folder, diagnosis: Diagnosis, source: Source) -> N
         places = folder.own.write({f"pictures/{row}.png": source.picture(row) for row in rows})
         sheet["picture"] = list(places.values())
     cells = source.cells(rows).iloc[:, :MOST_COLUMNS]
-    for name in cells.select_dtypes(["object", "string"]):
-        cells[name] = cells[name].map(lambda cell: cell[:LONGEST_CELL] if isinstance(cell, str) else cell)
+    for name in cells.select_dtypes(["object", "string", "category"]):
+        cells[name] = (
+            cells[name].astype(object).map(lambda cell: cell[:LONGEST_CELL] if isinstance(cell, str) else cell)
+        )
     sheet = sheet.join(cells.rename(columns=lambda name: f"data.{name}" if name in sheet else name))
     # Excel takes a CSV file for UTF-8 only after a byte-order mark.
     encoding = "utf-8" if sheet.to_csv().isascii() else "utf-8-sig"
@@ -84,10 +86,13 @@ def audit_file(entry: str | Mapping[str, Any]) -> AuditFile:
 def read_audit_sheet(file: AuditFile, labels: np.ndarray, class_names: Sequence[str]) -> FilledSheet:
     with within(file.path.name):
         try:
-            frame = read_sheet(file.path, file, {"index": "--audit", "true_label": "--audit"}, labels=None).frame
+            needed = {"index": "--audit", "true_label": "--audit"}
+            sheet = read_sheet(file.path, file, needed | {"given_label": "--audit"}, labels=None)
+            sheet.require(needed)
         except InputError as error:
             example = '--audit "{path: audit.csv, encoding: cp1252}"'
             raise InputError(f"{str(error).rstrip('.')}. Options go with the path, as in {example}") from None
+        frame = sheet.frame.astype(object)
         frame = frame[~(frame["index"].map(is_blank) & frame.true_label.map(is_blank))]
         rows = row_numbers(frame["index"].fillna(""), len(labels))
         true_labels = frame.true_label.set_axis(rows)

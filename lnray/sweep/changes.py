@@ -18,6 +18,8 @@ _REASONS = {
     "_content": "its data has changed",
     "path": "its file has changed",
     "test_path": "its test file has changed",
+    "_split": "its groups and its copies of a row are split in another way",
+    "_left_out": "columns that restate the label are left out",
     "_scaling": "a block of embeddings is scaled as one",
     "_inputs": "the noise is estimated from pretrained features",
     "revision": "it has a new revision",

@@ -27,6 +27,10 @@ class DataSource:
         samples, inputs = self.samples(), self.split(0).train.inputs
         if "_source" in self.spec:  # a user's code can read anything, so its data is known by content
             self.spec = self.spec | {"_content": _content_digest(samples)}
+        if samples.groups is not None or samples.copies is not None:
+            self.spec = self.spec | {"_split": "whole groups"}
+        if samples.encoder is not None and samples.encoder.left_out:
+            self.spec = self.spec | {"_left_out": samples.encoder.left_out}
         if has_embeddings(inputs):
             self.spec = self.spec | {"_scaling": "blocks"}
         return replace(self.dataset.measure(samples), rows=len(inputs), width=inputs[0].size)

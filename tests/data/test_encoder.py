@@ -56,7 +56,7 @@ def test_a_stored_encoder_gives_a_tables_inputs_exactly(pets, tmp_path):
     ("raw", "message"),
     [
         (PETS.drop(columns="colour"), "lacks the training file's columns colour"),
-        (PETS.assign(weight="heavy"), '"weight" holds numbers in the training file, but here has "heavy"'),
+        (PETS.assign(weight="heavy"), '"weight" is one of numbers, but has "heavy"'),
         (np.ones((3, 2)), "expected a table with the columns weight, colour, note, born"),
         ("absent.csv", "does not exist"),
     ],

@@ -12,7 +12,9 @@ from lnray.data import DATASETS
 from lnray.data.summary import summary
 
 ROWS = 30
-TREES = pd.DataFrame({"height": np.arange(ROWS) % 7 + 0.5, "site": "north", "label": np.resize(["ash", "elm"], ROWS)})
+TREES = pd.DataFrame(
+    {"height": np.arange(ROWS) * 7 % 31 + 0.5, "site": "north", "label": np.resize(["ash", "elm"], ROWS)}
+)
 LINES = TREES.to_csv(index=False).splitlines()
 
 
@@ -49,7 +51,7 @@ def with_lines(**changed):
         ([line + "," * (number != 5) for number, line in enumerate(LINES)], "line 6 has 3 cells"),
         (with_lines(line6='1.5,"north,ash'), "line 6 opens a quote"),
         (with_lines(line6='1.5,"north,ash', line20='1.5,"north,ash'), "line 6 opens a quote"),
-        (with_lines(line6='1.5,"north,ash', line20='1.5,north",ash'), "quote in line 6 makes one cell of 15 lines"),
+        (with_lines(line6='1.5,"north,ash', line20='1.5,north",ash'), "line 6 opens a quote that makes one cell"),
     ],
     ids=range(8),
 )
@@ -67,7 +69,7 @@ def test_options_settle_what_quotes_mean(load):
 
 
 def test_a_bad_json_line_is_named(load):
-    with pytest.raises(lnray.InputError, match="at line 2"):
+    with pytest.raises(lnray.InputError, match="line 2 column"):
         load(['{"height": 1, "label": "ash"}', '{"height": 1, "lab'], "trees.jsonl")
 
 
@@ -93,8 +95,8 @@ DAYS = pd.date_range("2021-03-01", periods=ROWS, freq="9D")
         [f"{k}.5 mg/dL" for k in range(ROWS)],
         [f"R$ {k}" for k in range(ROWS)],
         [f"{k}%" if k else "0.4" for k in range(ROWS)],
-        DAYS.strftime("%d %B %Y"),
-        DAYS.strftime("%A, %b %d, %Y"),
+        [f"about {k}.5 m tall" for k in range(ROWS)],
+        [f"height {k}.5" for k in range(ROWS)],
         DAYS.strftime("%b-%y"),
         DAYS.strftime("%d. März %Y"),
         DAYS.strftime("%Y年%m月%d日"),
@@ -103,8 +105,8 @@ DAYS = pd.date_range("2021-03-01", periods=ROWS, freq="9D")
     ids=lambda values: values[1],
 )
 @pytest.mark.parametrize("name", ["trees.csv", "trees.parquet"])
-def test_units_and_dates_never_become_categories_unasked(load, values, name):
-    with pytest.raises(lnray.InputError, match='"site" looks like numbers or dates'):
+def test_units_and_unknown_dates_never_become_categories_unasked(load, values, name):
+    with pytest.raises(lnray.InputError, match=r'"site".*(looks like numbers|is not a date)'):
         load(TREES.assign(site=values), name)
 
 
@@ -113,11 +115,17 @@ def test_units_and_dates_never_become_categories_unasked(load, values, name):
     [["1st class", "2nd class"], ["1 - small", "2 - large"], ["site 1", "site 2"], ["May", "June"], ["A11", "A12"]],
 )
 def test_categories_may_hold_digits_and_months(load, values):
-    assert load(TREES.assign(site=np.resize(values, ROWS))).train.inputs.shape[1] == 3
+    assert load(TREES.assign(site=np.repeat(values, ROWS // 2))).train.inputs.shape[1] == 3
 
 
 @pytest.mark.parametrize(
-    "table", [TREES, TREES[["site", "label"]], TREES.assign(site=7, label=np.resize([0, 1], ROWS))], ids=range(3)
+    "table",
+    [
+        TREES,
+        TREES[["site", "label"]].assign(site=np.resize(["n", "s", "e"], ROWS)),
+        TREES.assign(site=7, label=np.resize([0, 1], ROWS)),
+    ],
+    ids=range(3),
 )
 def test_a_first_row_that_looks_like_data_is_asked_about(load, table):
     text, first_label = table.to_csv(index=False, header=False), table.label.tolist()[0]
@@ -182,7 +190,7 @@ def test_a_folder_of_parts_is_one_table_and_never_two_splits(load, tmp_path):
     (tmp_path / "hub").mkdir()
     TREES.to_parquet(tmp_path / "hub/trees-train.parquet")
     TREES.assign(age=1).to_parquet(tmp_path / "hub/more.parquet")
-    with pytest.raises(lnray.InputError, match="only one has age"):
+    with pytest.raises(lnray.InputError, match="only some have age"):
         load(None, "hub")
     TREES.to_parquet(tmp_path / "hub/trees-test.parquet")
     with pytest.raises(lnray.InputError, match="look like splits"):
@@ -196,7 +204,7 @@ def test_arff_keeps_nominal_digits_as_categories_and_reads_sparse_rows(load):
 
 
 def test_the_summary_says_what_became_of_each_column_and_obeys_no_escape_code(load, tmp_path):
-    table = TREES.assign(key=7, void=None, split=np.resize(["train", "test"], ROWS), height=TREES.height.shift())
+    table = TREES.assign(key=7, void=None, split=np.repeat(["train", "test"], ROWS // 2), height=TREES.height.shift())
     load(table.replace("ash", "\x1b[2Jash"))
     assert said(tmp_path / "trees.csv", ignore="key") == [
         "trees: 30 rows; 22 train, 8 test; inputs of 4 values",
@@ -233,7 +241,7 @@ def test_limits_hold_for_what_a_file_unpacks_to(load, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_too_many_lines_are_refused_before_any_is_parsed(load, tmp_path, monkeypatch, line_end):
-    monkeypatch.setattr("lnray.data.sheets.delimited.MAX_LINES", len(LINES))
+    monkeypatch.setattr("lnray.data.sheets.text_files.MAX_LINES", len(LINES))
     (tmp_path / "fits.csv").write_bytes("".join(line + line_end for line in LINES).encode("utf-8-sig"))
     data = load(None, "fits.csv")
     assert len(data.train.index) + len(data.test.index) == len(LINES) - 1

@@ -45,10 +45,20 @@ LINES = TEXT.splitlines()
         TEXT.replace("\n", "\r"),
         TEXT.replace(",", ", "),
         TEXT.replace("\n", ",\n"),
+        EUROPEAN,
+        WINE.to_csv(index=False, decimal=","),
+        WINE.to_csv(index=False, quoting=2, quotechar="'"),
+        WINE.to_csv(index=False, quoting=2).replace(",", ", "),
+        WINE.assign(proline=WINE.proline.map("{:,}".format)).to_csv(index=False),
+        "Wines of Piedmont, 1988\n\n" + TEXT,
+        "Wines" + "," * 13 + "\n" + TEXT,
+        "sep=;\n" + EUROPEAN,
+        TEXT.replace("cultivar", " Cultivar "),
+        "\n".join([*LINES[:90], LINES[0], *LINES[90:]]),
         "\n".join([LINES[0], *(line + "," for line in LINES[1:])]),
         "\n" + "\n\n".join(LINES[:50]) + "\n" + "," * 13 + "\n" + "\n".join(LINES[50:]) + "\n\n",
     ],
-    ids=range(11),
+    ids=range(21),
 )
 def test_ordinary_variants_need_no_option(tmp_path, content):
     assert_is_wine(load(tmp_path / "wine.csv", content))
@@ -57,16 +67,11 @@ def test_ordinary_variants_need_no_option(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        (EUROPEAN, {"decimal": ","}),
-        (WINE.to_csv(index=False, decimal=","), {"decimal": ","}),
-        ("Wines of Piedmont\n\n" + TEXT, {"skip_rows": 2}),
-        ("Wines" + "," * 13 + "\n" + TEXT, {"skip_rows": 1}),
         (TEXT.encode("utf-16"), {"encoding": "utf-16"}),
         (TEXT.replace("alcohol", "degré").encode("cp1252"), {"encoding": "cp1252"}),
-        (WINE.assign(proline=WINE.proline.map("{:,}".format)).to_csv(index=False), {"thousands": ","}),
         (WINE.to_csv(index=False, sep=" "), {"separator": " "}),
     ],
-    ids=range(8),
+    ids=range(3),
 )
 def test_ambiguous_variants_name_the_option_that_settles_them(tmp_path, content, options):
     with pytest.raises(lnray.InputError, match=next(iter(options))):
@@ -80,10 +85,11 @@ def test_parquet_and_workbooks(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
         WINE.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    assert_is_wine(load(tmp_path / "book.xlsx"))
+    with pd.ExcelWriter(tmp_path / "book.xlsx", mode="a") as book:
+        WINE[::2].to_excel(book, sheet_name="Half", index=False)
     with pytest.raises(lnray.InputError, match="several sheets"):
         load(tmp_path / "book.xlsx")
-    with pytest.raises(lnray.InputError, match="skip_rows"):
-        load(tmp_path / "book.xlsx", sheet="Data")
     assert_is_wine(load(tmp_path / "book.xlsx", sheet="Data", skip_rows=2))
 
 
@@ -98,16 +104,13 @@ def with_cell(column, value, row=4):
     [
         (WINE, {"label": "alcohol"}, "continuous"),
         (WINE, {"label": "proline"}, "continuous"),
-        (WINE, {"label": "Cultivar"}, 'Did you mean "cultivar"'),
+        (WINE, {"label": "cultivars"}, 'Did you mean "cultivar"'),
         (WINE, {"ignore": "colour"}, '"colour"'),
         (with_cell("cultivar", "fourth"), {}, 'only one sample, or none: "fourth"'),
         (with_cell("cultivar", None), {}, r"label is missing in 1 of 178 rows \(data rows 5"),
-        (with_cell("cultivar", "First"), {}, "differ only by case or spaces"),
-        (with_cell("cultivar", "first "), {}, "differ only by case or spaces"),
         (with_cell("ash", "?"), {}, r'"ash" looks like numbers or dates, but "\?" in data row 5'),
         (with_cell("ash", "inf"), {}, "infinity"),
         (WINE.assign(ash=WINE.ash.map("{} mg".format)), {}, '"ash" looks like numbers'),
-        (WINE.assign(day=pd.date_range("2020-01-01", periods=178)), {}, '"day" looks like numbers or dates'),
         (TEXT.replace("alcohol", "cultivar"), {}, "more than one column is named cultivar"),
         (TEXT + "1," * 20 + "first\n", {}, "line 180"),
         (LINES[0], {}, "no rows"),
@@ -115,7 +118,7 @@ def with_cell(column, value, row=4):
         (WINE[WINE.cultivar == "first"], {}, "two classes"),
         (WINE, {"train_size": 500}, "train_size: 500 samples are asked for"),
     ],
-    ids=range(18),
+    ids=range(15),
 )
 def test_what_cannot_be_right_is_refused(tmp_path, content, options, message):
     with pytest.raises(lnray.InputError, match=message):
@@ -166,7 +169,9 @@ def test_groups_stay_on_one_side_and_splits_can_follow_the_seed(tmp_path):
 
 
 def test_what_was_understood_is_said_and_ids_are_pointed_out(tmp_path):
-    WINE.assign(bottle=np.arange(178) + 1000, cork=["yes", "no"] * 89).to_csv(tmp_path / "wine.csv", index=False)
+    WINE.assign(bottle=np.random.default_rng(0).permutation(178) + 1000, cork=["yes", "no"] * 89).to_csv(
+        tmp_path / "wine.csv", index=False
+    )
     dataset = {"name": "table", "path": tmp_path / "wine.csv", "label": "cultivar"}
     plan = plan_of({"grid": {"dataset": dataset, "noise": "uniform", "epsilon": 0}})
     said = "\n".join(plan.arrays.check(plan.trials.values()))

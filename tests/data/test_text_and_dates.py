@@ -42,10 +42,33 @@ def test_words_are_learnt_from_the_training_split_alone(tmp_path):
     np.testing.assert_allclose(np.linalg.norm(data.train.inputs, axis=1), 1, rtol=1e-6)
 
 
-def test_free_text_is_not_taken_for_categories(tmp_path):
-    notes = [f"on the day numbered {row} it was seen by the old barn" for row in range(200)]
-    with pytest.raises(lnray.InputError, match='"note" looks like free text'):
-        load(tmp_path / "pets.csv", pd.DataFrame({"note": notes, "label": np.resize(LABELS, 200)}))
+WORDS = ["it", "purrs", "barks", "softly", "loudly", "by", "the", "old", "barn", "at", "night"]
+
+
+def sentences(rows, words, joint=" ", vocabulary=WORDS):
+    random = np.random.default_rng(0)
+    return [joint.join(random.choice(vocabulary, words)) for _ in range(rows)]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (sentences(200, 12), "text"),
+        (sentences(12, 2), "text"),
+        (sentences(30, 6) * 4, "text"),
+        (sentences(40, 8, "", list("我的猫狗在睡觉叫")), "text"),
+        ([f"seen {row} times in the year by the barn" for row in range(40)], "text"),
+        (["I agree with this", "I do not agree at all", "I cannot say"] * 20, "categorical"),
+        (["North Dakota", "New York", "Rhode Island", "Ohio", "West Virginia"] * 8, "categorical"),
+        ([f"site {row % 70}" for row in range(140)], "categorical"),
+        (DAYS.strftime("%A, %b %d, %Y"), "date"),
+        (DAYS.strftime("%Y-%m"), "date"),
+    ],
+    ids=range(10),
+)
+def test_text_and_dates_need_no_option(tmp_path, values, kind):
+    data = load(tmp_path / "pets.csv", pd.DataFrame({"note": values, "label": np.resize(LABELS, len(values))}))
+    assert data.encoder.table.layout.names(kind) == ["note"]
 
 
 @pytest.mark.slow
@@ -92,7 +115,9 @@ def test_a_pretrained_encoder_embeds_each_text_once(tmp_path, monkeypatch):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_dates_give_the_same_numbers_however_they_are_written(tmp_path, name, days):
-    train = load(tmp_path / name, pd.DataFrame({"day": days, "label": LABELS}), dates="day").train
+    train = load(
+        tmp_path / name, pd.DataFrame({"day": days, "label": LABELS}), dates=["day"] * ("digits" in name)
+    ).train
     since_1970 = 18_687 + 9 * train.index
     year, week = 2 * np.pi * since_1970 / 365.2425, 2 * np.pi * since_1970 / 7
     expected = np.column_stack([since_1970, np.sin(year), np.cos(year), np.sin(week), np.cos(week)])

@@ -21,6 +21,25 @@ def test_any_text_reads_back(tmp_path, suffix):
     assert read_sheet(tmp_path / f"a.{suffix}", labels=None).frame.label.tolist() == TEXTS
 
 
+PIECES = ["=", "+", "-", "@", "'", '"', ",", ";", "|", "\t", "\n", "\r\n", "\r", " ", "A1", "1", "é", "\\", "#"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("seed", range(20))
+def test_random_text_stays_text_and_reads_back(tmp_path, seed, suffix):
+    random = np.random.default_rng(seed)
+    pieces = random.choice(PIECES, [3, 6, 19][seed % 3], replace=False)
+    texts = ["".join(random.choice(pieces, random.integers(1, 5))) + "x" for _ in range(24)]
+    table = pd.DataFrame({"index": range(12), "label": texts[:12], "=note": texts[12:]})
+    write_sheet(table, tmp_path / f"a.{suffix}")
+    frame = read_sheet(tmp_path / f"a.{suffix}", labels=["label"]).frame
+    assert [*frame.label, *frame["=note"]] == texts
+    if suffix == "csv":
+        with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
+            cells = [cell for row in csv.reader(file) for cell in row]
+        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+
+
 def test_a_spreadsheet_finds_no_formula(tmp_path):
     write_sheet(TABLE.rename(columns={"label": "=A1"}), tmp_path / "a.csv")
     with (tmp_path / "a.csv").open(encoding="utf-8") as file:

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from lnray.data.samples import check_size
+from lnray.data.sheets.header import Columns
+from lnray.data.sheets.numbers import PLAIN, Style
 from lnray.data.sheets.options import SheetOptions
 from lnray.errors import InputError
+from lnray_analysis.render.text import unescaped
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_TRUTHS = {"true": 1.0, "false": 0.0}
 _LIST = re.compile(r"\[[\d\s.,eE+\-naNul]*\d[\d\s.,eE+\-naNul]*\]")
 
 
@@ -24,35 +27,18 @@ def mapped(column: pd.Series, change: Callable[[Any], Any]) -> pd.Series:
     return pd.Series(changed[codes], column.index, object, column.name)
 
 
-def number(cell: Any, options: SheetOptions) -> float:
-    """The number that a cell holds, or NaN."""
-    if not isinstance(cell, str):
-        try:
-            return float(cell)
-        except (TypeError, ValueError):
-            return np.nan
-    text = cell.strip().replace("\N{MINUS SIGN}", "-")
-    if options.thousands == " ":
-        text = "".join(text.split())  # spreadsheets write no-break spaces
-    elif options.thousands:
-        text = text.replace(options.thousands, "")
-    if options.decimal == ",":
-        text = text.replace(".", "?").replace(",", ".")
-    return float(text) if _NUMBER.fullmatch(text) else np.nan
-
-
 class Marks:
     """The marks of a missing value. -999 also stands for -999.0."""
 
     def __init__(self, options: SheetOptions) -> None:
-        self._options = options
+        self._style = Style.of(options)
         self._texts = {"", *(mark.strip() for mark in options.missing)}
-        self.numbers = [value for mark in options.missing if not np.isnan(value := number(mark, options))]
+        self.numbers = [value for mark in options.missing if not np.isnan(value := self._style.read(mark))]
 
     def __contains__(self, cell: Any) -> bool:
         if isinstance(cell, str) and cell.strip() in self._texts:
             return True
-        return bool(self.numbers) and not isinstance(cell, bool) and number(cell, self._options) in self.numbers
+        return bool(self.numbers) and not isinstance(cell, bool) and self._style.read(cell) in self.numbers
 
     def among(self, column: pd.Series) -> np.ndarray:
         """Which of a column's cells are marks."""
@@ -64,6 +50,39 @@ class Marks:
         return column.isin([cell for cell in column.dropna().unique() if cell in self]).to_numpy(bool)
 
 
+def tidied(frame: pd.DataFrame, columns: Columns, is_escaped: bool) -> pd.DataFrame:
+    """The table with numbers as numbers, missing marks as gaps, and without the apostrophe of '=1+1."""
+    marks = Marks(columns.options)
+    changed: dict[str, Any] = {}
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind != "O" and not marks.numbers:
+            continue
+        column = frame[name]
+        if (
+            is_escaped
+            and dtype.kind == "O"
+            and any(unescaped(cell) != cell for cell in column.dropna().unique().tolist())
+        ):
+            column = mapped(column, unescaped)
+        if not columns.is_label(name) and (found := marks.among(column)).any():
+            column = column.mask(found)
+        changed[name] = column if columns.is_text(name) else column.infer_objects()
+    return pd.DataFrame({name: changed.get(name, column) for name, column in frame.items()}, copy=False)
+
+
+def blank_rows(frame: pd.DataFrame, options: SheetOptions) -> np.ndarray:
+    """Which rows hold nothing, or the header again, as where two files were joined."""
+    has_header = options.header is None and frame.shape[1] > 1 and not any(map(str.isdecimal, frame.columns[:9]))
+    blank, header = np.ones(len(frame), bool), np.full(len(frame), has_header)
+    for name, column in frame.items():
+        blank &= column.isna().to_numpy()
+        if not str(name).startswith("Unnamed: "):
+            header &= column.dtype.kind == "O" and column.isin([name]).to_numpy(bool)
+        if not blank.any() and not header.any():
+            break
+    return blank | header
+
+
 def holds_records(column: pd.Series) -> bool:
     """Whether any cell is a list or a mapping, and not one value."""
     if column.dtype != object or pd.api.types.infer_dtype(column) not in ("mixed", "mixed-integer"):
@@ -73,7 +92,7 @@ def holds_records(column: pd.Series) -> bool:
 
 def holds_lists(column: pd.Series) -> bool:
     """Whether the cells are lists, or text such as "[0.1, 0.2]"."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+    if column.dtype.kind != "O":
         return False
     head = column.dropna()[:100]
     lists = sum(
@@ -108,14 +127,21 @@ def as_lists(column: pd.Series) -> np.ndarray:
 
 
 def as_numbers(column: pd.Series, options: SheetOptions) -> pd.Series:
-    """The column as float64, with NaN for a cell that is no number. A column of percentages gives shares."""
+    """The column as float64, with NaN for a cell that is no number. Percentages give shares, and TRUE gives 1."""
     if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMBER_KINDS:
-        return pd.to_numeric(column).astype(np.float64)
+        return column if column.dtype == np.float64 else pd.to_numeric(column).astype(np.float64)
     if column.dtype.kind != "O":
         return pd.Series(np.nan, column.index, name=column.name)
-    if all(isinstance(cell, str) and cell.rstrip().endswith("%") for cell in column.dropna().unique()):
-        return mapped(column, lambda cell: number(cell.rstrip()[:-1], options) / 100).astype(np.float64)
-    return mapped(column, lambda cell: number(cell, options)).astype(np.float64)
+    codes, distinct = pd.factorize(column)
+    values, unit = distinct.tolist(), 1
+    if all(isinstance(cell, str) and cell.rstrip().endswith("%") for cell in values):
+        values, unit = [cell.rstrip()[:-1] for cell in values], 100
+    elif all(str(cell).strip().lower() in _TRUTHS for cell in values):
+        values = [_TRUTHS[str(cell).strip().lower()] for cell in values]
+    numbers = np.array([*map(Style.of(options).read, values), np.nan])
+    if np.isnan(numbers[:-1]).any() and not np.isnan(plain := [*map(PLAIN.read, values)]).any():
+        numbers[:-1] = plain
+    return pd.Series(numbers[codes] / unit, column.index, name=column.name)
 
 
 def is_numbers(column: pd.Series, numbers: pd.Series) -> bool:
@@ -144,7 +170,7 @@ def _is_like(name: str, column: pd.Series, options: SheetOptions) -> bool:
         return False
     values = column.dropna()[:10_000]
     if is_numbers(values, as_numbers(values, options)):
-        return not np.isnan(number(name.removesuffix("%"), options))
+        return not np.isnan(Style.of(options).read(name.removesuffix("%")))
     texts = set(values.astype(str).str.strip())
     is_free_text = 2 * len(texts) > len(values)
     return name in texts or (is_free_text and (len(name.split()) > 3 or bool(re.search(r"\d\d", name))))

@@ -1,127 +1,115 @@
-"""Parquet, Excel, JSON Lines and ARFF files, each through its library."""
+"""Parquet, Excel, JSON and ARFF files, each through its library."""
 
 import json
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lnray.data.samples import check_size
-from lnray.data.sheets.columns import Columns
-from lnray.data.sheets.delimited import limited_lines, open_text
-from lnray.data.sheets.options import check_bytes, parquet_parts
+from lnray.data.sheets.header import Columns
+from lnray.data.sheets.options import SheetOptions, check_bytes, parts_of
+from lnray.data.sheets.text_files import File, count_lines, open_text
 from lnray.data.split_names import role_of
 from lnray.errors import InputError, listing, reading, unknown
 
-UNNAMED_INDEX = "index level"
-_ARFF_DATE = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.IGNORECASE)
+_NOT_SPACE = re.compile(r"\S")
+_ARFF_TYPE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date)\b.*|integer\s*$)""")
 
 
-def read_parquet(path: Path, columns: Columns) -> tuple[pd.DataFrame, list[str]]:
-    """The table, and the names of those columns that pandas had saved as its index."""
-    with reading("Parquet"):
-        parts = parquet_parts(path) if path.is_dir() else [path]
-        _check_parquet_size(parts)
-        frame = _joined(path, parts).to_pandas() if path.is_dir() else pd.read_parquet(path)
-    names = columns.names(list(frame.columns), "") if columns.options.header is False else None
-    index = frame.index.to_frame(index=False)
-    index.columns = [f"{UNNAMED_INDEX} {k}" if name is None else str(name) for k, name in enumerate(frame.index.names)]
-    if frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame))):
-        index = index[[]]
-    index = index[[name for name in index if name not in frame]]  # set_index(drop=False) keeps the column
-    frame = pd.concat([index, frame.reset_index(drop=True)], axis=1)
-    frame.columns = columns.names(list(frame.columns)) if names is None else [*index, *names]
-    return frame, list(frame.columns[: index.shape[1]])
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A file, or a folder of parts. A folder such as label=ash gives its files a column."""
+    from pyarrow.dataset import dataset
 
-
-def _check_parquet_size(parts: list[Path]) -> None:
-    """From the files' footers alone. A list in a cell counts as its values."""
-    rows = values = 0
-    for part in parts:
-        metadata = pq.read_metadata(part)
-        rows += metadata.num_rows
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            values += sum(group.column(column).num_values for column in range(group.num_columns))
-    check_size(rows, values // max(rows, 1))
-
-
-def _joined(folder: Path, parts: list[Path]) -> pa.Table:
-    """The parts of one table. A folder such as label=ash gives its files a column."""
-    import pyarrow.dataset
-
-    names = [part.relative_to(folder).as_posix() for part in parts]
-    if len({role_of(name) for name in names} - {None}) > 1:
-        raise InputError(f"{listing(names, 4)} look like splits. Give one as path, and another as test_path")
-    schemas = [pq.read_schema(part) for part in parts]
-    for name, schema in zip(names, schemas, strict=True):
-        if odd := set(schema.names) ^ set(schemas[0].names):
-            raise InputError(f"{names[0]} and {name} are not parts of one table: only one has {listing(sorted(odd))}")
-    files = list(map(str, parts))
-    layout = {"partitioning": "hive", "partition_base_dir": str(folder)}
-    schemas.append(pyarrow.dataset.dataset(files, **layout).schema)
-    return pyarrow.dataset.dataset(files, pa.unify_schemas(schemas, promote_options="permissive"), **layout).to_table()
+    parts = {part.relative_to(path).as_posix(): str(part) for part in (parts_of(path) if path.is_dir() else [path])}
+    if len({role_of(name) for name in parts} - {None}) > 1:
+        raise InputError(f"{listing(parts, 4)} look like splits. Give one as path, and another as test_path")
+    footers = list(map(pq.read_metadata, parts.values()))
+    groups = [footer.row_group(k) for footer in footers for k in range(footer.num_row_groups)]
+    rows = sum(group.num_rows for group in groups)
+    check_size(
+        rows, sum(group.column(k).num_values for group in groups for k in range(group.num_columns)) // (rows or 1)
+    )
+    if not path.is_dir():
+        return pd.read_parquet(path)
+    schemas = list(map(pq.read_schema, parts.values()))
+    if odd := {name for schema in schemas for name in set(schema.names) ^ set(schemas[0].names)}:
+        raise InputError(f"its files are not parts of one table: only some have {listing(sorted(odd))}")
+    layout = {"source": list(parts.values()), "partitioning": "hive", "partition_base_dir": str(path)}
+    schema = pa.unify_schemas([*schemas, dataset(**layout).schema], promote_options="permissive")
+    return dataset(schema=schema, **layout).to_table().to_pandas()
 
 
 def read_workbook(path: Path, columns: Columns) -> pd.DataFrame:
-    options = columns.options
-    with reading("an Excel workbook"):
-        with zipfile.ZipFile(path) as archive:
-            check_bytes(max(member.file_size for member in archive.infolist()))
-        with pd.ExcelFile(path, engine="openpyxl") as book:
-            if options.sheet is None and len(book.sheet_names) > 1:
-                raise InputError(f"it has several sheets ({listing(book.sheet_names)}). Choose one with sheet")
-            if options.sheet is not None and options.sheet not in book.sheet_names:
-                raise InputError(f"sheet: {unknown(options.sheet, book.sheet_names)}")
-            sheet = options.sheet or 0
-            has_header = options.header is not False
-            top = pd.read_excel(
-                book, sheet, header=None, skiprows=options.skip_rows, nrows=1 if has_header else None, na_filter=False
-            )
-            hint = "If the header is not in the first row, set skip_rows"
-            names = columns.names(list(top.astype(object).iloc[0]) if len(top) else [], hint)
-            frame = pd.read_excel(book, sheet, skiprows=options.skip_rows + has_header, **columns.parsing(names))
-    if not isinstance(frame.index, pd.RangeIndex):
+    """Of several sheets, the one that has the expected columns is read."""
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(max(member.file_size for member in archive.infolist()))
+    with pd.ExcelFile(path, engine="openpyxl") as book:
+        wanted = columns.options.sheet
+        if wanted is not None and wanted not in book.sheet_names:
+            raise InputError(f"sheet: {unknown(wanted, book.sheet_names)}")
+        for sheet in book.book.worksheets:
+            check_size(sheet.max_row or 0, sheet.max_column or 0)
+        how = {"header": None, "dtype": object, "na_filter": False}
+        tops = {
+            name: pd.read_excel(book, name, nrows=columns.options.skip_rows + 100, **how) for name in book.sheet_names
+        }
+        rows = {name: top.map(str).to_numpy().tolist() for name, top in tops.items() if wanted in (None, name)}
+        found = {name: columns.find(top) for name, top in rows.items() if top or len(rows) == 1}
+        fitting = [name for name in found if set(columns.named) <= set(found[name][1])] or list(found)
+        if len(fitting) != 1:
+            raise InputError(f"it has several sheets ({listing(book.sheet_names)}). Choose one with sheet")
+        start, names = found[fitting[0]]
+        frame = pd.read_excel(book, fitting[0], skiprows=start, **how)
+    if frame.shape[1] > len(names):
         raise InputError("some rows have cells to the right of the header. Give those columns a name")
-    return frame
+    frame = frame.mask(frame == "").replace("_x000D_", "\r", regex=True)  # as a workbook spells a carriage return
+    return frame.reindex(columns=range(len(names))).set_axis(names, axis=1)
 
 
-def read_json_lines(path: Path, columns: Columns) -> pd.DataFrame:
-    """One record to a line. A key that a record lacks is a missing value."""
+def read_json(files: Sequence[File], options: SheetOptions) -> pd.DataFrame:
+    """Records, in an array or one to a line. Those of several files get a column "file"."""
     records = []
-    with reading("JSON Lines"), open_text(path, columns.options.encoding) as file:
-        for number, line in enumerate(limited_lines(file), 1):
-            if number <= columns.options.skip_rows or not line.strip():
-                continue
-            with reading(f'JSON Lines, one {{"column": value, ...}} to a line, at line {number:,}'):
-                if not line.lstrip().startswith("{"):
-                    raise ValueError('it is no record. In pandas, save with orient="records", lines=True')
-                records.append(json.loads(line))
-            check_size(len(records), len(records[-1]))
+    for file in files:
+        count_lines(file)
+        with open_text(file, options.encoding) as text:
+            content = "".join(text.readlines()[options.skip_rows :])
+        values, end, decoder = [], 0, json.JSONDecoder()
+        while start := _NOT_SPACE.search(content, end):
+            with reading("JSON"):
+                value, end = decoder.raw_decode(content, start.start())
+            values.append(value)
+        own = _records(values[0]) if len(values) == 1 else values
+        if not all(isinstance(record, dict) for record in own):
+            raise InputError('expected records, as in {"column": value}. In pandas, save with orient="records"')
+        records += [record | {"file": file.stem} for record in own] if len(files) > 1 else own
     check_size(len(records), len(set().union(*records)))
-    return _typed(pd.DataFrame(records, dtype=object), columns)
+    return pd.DataFrame(records, dtype=object)
 
 
-def read_arff(path: Path, columns: Columns) -> pd.DataFrame:
+def _records(document: Any) -> list[Any]:
+    """Of an array, of an array under a key such as "data", or of a mapping of columns, which pandas writes."""
+    if not isinstance(document, dict):
+        return document
+    arrays = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(arrays) == 1:
+        return arrays[0]
+    is_by_column = all(isinstance(value, dict | list) for value in document.values())
+    return pd.DataFrame(document, dtype=object).to_dict("records") if is_by_column else [document]
+
+
+def read_arff(file: File, options: SheetOptions) -> pd.DataFrame:
     """Nominal attributes stay categories, even where their values are digits."""
     import arff
 
-    with reading("ARFF"), open_text(path, columns.options.encoding) as file:
+    count_lines(file)
+    with open_text(file, options.encoding) as text:
         # The library knows no dates, and cuts the fractions off numbers that are declared as integers.
-        lines = (_ARFF_DATE.sub(r"\1string", line) for line in limited_lines(file))
-        lines = (re.sub(r"(?i)^(\s*@attribute\s.*\s)integer\s*$", r"\1numeric", line) for line in lines)
-        content = arff.load(lines)
-    names = [name for name, _ in content["attributes"]]
-    frame = _typed(pd.DataFrame(content["data"], columns=names, dtype=object), columns)
-    nominal = [name for name, (_, kind) in zip(frame, content["attributes"], strict=True) if isinstance(kind, list)]
-    return frame.astype(dict.fromkeys(nominal, "category"))
-
-
-def _typed(cells: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """Columns of Python objects, with numbers as numbers. Named ones are left, as long ids would be rounded."""
-    if cells.empty:
-        return cells
-    cells.columns = columns.names(list(cells.columns))
-    return pd.DataFrame({name: cells[name] if columns.is_text(name) else cells[name].infer_objects() for name in cells})
+        content = arff.load(_ARFF_TYPE.sub(lambda at: at[1] + ("string" if at[2] else "real"), line) for line in text)
+    kinds = {name: "category" if isinstance(kind, list) else object for name, kind in content["attributes"]}
+    return pd.DataFrame(content["data"], columns=list(kinds), dtype=object).astype(kinds)

@@ -8,30 +8,32 @@ import numpy as np
 import pandas as pd
 
 from lnray.data.sheets import cells
-from lnray.data.sheets.options import DEFAULT_MISSING, SheetOptions
+from lnray.data.sheets.numbers import Style
+from lnray.data.sheets.options import DEFAULT_MISSING
 from lnray.data.sheets.reading import Sheet
 from lnray.errors import InputError
 
-_MAY_BE_CLASSES = ("NA", "N/A", "n/a")
+_MAY_BE_CLASSES = ("NA", "N/A", "n/a", "null", "NULL")
 _ONE_HOT = re.compile(r"\[\s*(0(\.0*)?[,\s]+)*1(\.0*)?([,\s]+0(\.0*)?)*\s*\]")
 
 
-def read_labels(sheet: Sheet, name: str, options: SheetOptions, classes: Collection[Any] | None = None) -> np.ndarray:
-    """A column's labels, with NaN for missing ones, or [rows, classes] where it holds one-hot lists.
+def read_labels(sheet: Sheet, name: str, classes: Collection[Any] | None = None) -> Any:
+    """A column's labels, with NaN for missing ones, or an array [rows, classes] where it holds one-hot lists.
 
     With known `classes`, a missing mark is a label only if it is among them.
     """
-    column = sheet.frame[name]
+    column, options = sheet.frame[name], sheet.options
     if cells.holds_records(column) or _is_one_hot_text(column):
         return cells.as_lists(column)
-    counts = column.astype(object).value_counts()
+    counts = column.value_counts().loc[lambda counts: counts > 0]
+    counts.index = counts.index.astype(object)
     marks = cells.Marks(options)
     found = [label for label in counts.index if label in marks]
     if classes is not None:
         gaps = [mark for mark in found if mark not in set(classes)]
     else:
-        gaps = [mark for mark in found if _is_gap(mark, counts.drop(found), sheet, name, options)]
-    return column.astype(object).mask(column.isin(gaps)).to_numpy() if gaps else column.to_numpy()
+        gaps = [mark for mark in found if _is_gap(mark, counts.drop(found), sheet, name)]
+    return column.astype(object).mask(column.isin(gaps)) if gaps else column
 
 
 def _is_one_hot_text(column: pd.Series) -> bool:
@@ -39,12 +41,12 @@ def _is_one_hot_text(column: pd.Series) -> bool:
     return cells.holds_lists(column) and all(_ONE_HOT.fullmatch(str(cell)) for cell in column.dropna().unique())
 
 
-def _is_gap(mark: Any, others: pd.Series, sheet: Sheet, name: str, options: SheetOptions) -> bool:
+def _is_gap(mark: Any, others: pd.Series, sheet: Sheet, name: str) -> bool:
     """Whether a mark means a missing label. One that may mean either is asked about."""
     marked = (sheet.frame[name] == mark).to_numpy(bool, na_value=False)
     if sheet.frame[marked].drop(columns=name).isna().to_numpy().all():  # rows of nothing but marks
         return True
-    if _is_class(mark, marked.sum(), others, sheet, options):
+    if _is_class(mark, marked.sum(), others, sheet):
         return False
     if mark in _MAY_BE_CLASSES:
         raise InputError(
@@ -55,14 +57,18 @@ def _is_gap(mark: Any, others: pd.Series, sheet: Sheet, name: str, options: Shee
     return True
 
 
-def _is_class(mark: Any, rows: int, others: pd.Series, sheet: Sheet, options: SheetOptions) -> bool:
+def _is_class(mark: Any, rows: int, others: pd.Series, sheet: Sheet) -> bool:
     """Whether a mark looks like one of the other classes, whose sizes are `others`: spelt like them, or as common."""
+    options = sheet.options
     if mark not in DEFAULT_MISSING or others.empty:
         return False
-    if not any(np.isnan(cells.number(label, options)) for label in others.index):
+    if not any(np.isnan(Style.of(options).read(label)) for label in others.index):
         return False
     if sheet.has_nulls:
         return True
     if options.missing != DEFAULT_MISSING or mark not in _MAY_BE_CLASSES:
         return False
-    return (mark == "NA" and all(label.isupper() for label in others.index)) or 2 * rows >= others.min()
+    in_capitals = all(str(label).isupper() for label in others.index)
+    if mark == "NULL" and not in_capitals:  # as databases write a gap
+        return False
+    return (mark == "NA" and in_capitals) or 2 * rows >= others.min()

@@ -41,10 +41,10 @@ def _workbook(table: pd.DataFrame) -> bytes:
             table.to_excel(writer, index=False)
             for row in writer.book.active.iter_rows():
                 for cell in row:
-                    if cell.data_type in ("f", "e"):  # openpyxl takes =1+1 for a formula, and #N/A for an error
-                        cell.data_type = "s"
-                    elif unescaped(cell.value) != cell.value:  # reading takes an apostrophe off
-                        cell.value = escaped(cell.value)
+                    if isinstance(text := cell.value, str):
+                        is_stripped = unescaped(text) != text  # reading takes an apostrophe off
+                        cell.value = (escaped(text) if is_stripped else text).replace("\r", "_x000D_")
+                        cell.data_type = "s"  # openpyxl takes =1+1 for a formula, and #N/A for an error
     except (IllegalCharacterError, ValueError) as error:
         raise InputError(f"a workbook cannot hold this table ({error!r:.200}). Write .csv or .parquet") from None
     return content.getvalue()

@@ -31,7 +31,7 @@ def parse(values: pd.Series, date_format: str | None) -> pd.Series:
         raise InputError(
             f'column "{values.name}": {cells.first_odd_cell(values, best)} is not a date like '
             f'{date_format or "2021-03-01"}. Write all dates one way, and set date_format, such as "%d/%m/%y". '
-            "A count of days or seconds is a number already, so leave it out of dates"
+            "If these are no dates, list the column under categorical or ignore. A count of days is a number already"
         )
     return best
 

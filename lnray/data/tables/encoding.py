@@ -1,6 +1,5 @@
 """What a table's encoders learn from the training split: medians, categories and words."""
 
-import warnings
 from typing import Self
 
 import numpy as np
@@ -22,8 +21,9 @@ class OneHot(Saved):
     has_rest: bool
 
     @classmethod
-    def fit(cls, words: np.ndarray) -> Self:
-        counts = pd.Series(words).value_counts().sort_index()
+    def fit(cls, words: pd.Categorical) -> Self:
+        counts = pd.Series(np.bincount(words.codes, minlength=len(words.categories)), words.categories)
+        counts = counts[counts > 0].sort_index()
         if len(counts) < MAX_CATEGORIES:
             return cls(categories=list(counts.index), has_rest=False)
         commonest = counts.sort_values(kind="stable").index[1 - MAX_CATEGORIES :]
@@ -33,10 +33,16 @@ class OneHot(Saved):
     def width(self) -> int:
         return len(self.categories) + self.has_rest
 
-    def encode(self, words: np.ndarray) -> np.ndarray:
-        positions = pd.Index(self.categories).get_indexer(words)
+    def encode(self, words: pd.Categorical) -> np.ndarray:
+        positions = pd.Index(self.categories).get_indexer(words.categories)
         positions[positions < 0] = len(self.categories)
-        return positions[:, None] == np.arange(self.width)
+        return (np.arange(self.width)[:, None] == positions[words.codes]).T
+
+
+def _median(column: np.ndarray) -> float:
+    """0 for a column without a value. Where no gap waits for it, a sample of a long column will do."""
+    values = column[~np.isnan(column)] if np.isnan(column.sum()) else column[:: len(column) // 50_000 + 1]
+    return float(np.median(values)) if len(values) else 0.0
 
 
 class TableEncoder(Saved):
@@ -56,9 +62,8 @@ class TableEncoder(Saved):
         check_size(rows, width + layout.text_size * len(layout.names("text")))
         for name in layout.names("text"):
             with within(f'column "{name}"'):
-                words[name] = fit_text(train.words[name], layout.text_encoder, layout.text_size)
-        with warnings.catch_warnings(action="ignore"):  # a column without a value in this split gets 0
-            medians = np.nan_to_num([np.nanmedian(column) for column in train.numbers.T])
+                words[name] = fit_text(np.asarray(train.words[name]), layout.text_encoder, layout.text_size)
+        medians = np.array([_median(column) for column in train.numbers.T])
         encoder = cls(layout=layout, medians=medians, words={name: words[name] for name in train.words})
         check_size(rows, encoder.width)
         return encoder

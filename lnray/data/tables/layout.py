@@ -11,13 +11,12 @@ from lnray.data.conversion import as_array
 from lnray.data.labels import class_name, tidy
 from lnray.data.saved import Saved
 from lnray.data.sheets import SheetOptions, cells, read_sheet
+from lnray.data.sheets.header import respelt
 from lnray.data.tables import dates
 from lnray.errors import InputError, listing
 
 ColumnKind = Literal["numeric", "list", "date", "categorical", "text"]
-NUMBER_HINT = (
-    'Set decimal: "," for decimal commas, thousands for a digit separator, or missing for a mark of missing values'
-)
+NUMBER_HINT = "Set missing for a mark of missing values, or decimal and thousands for the marks in a number"
 
 
 class Column(Saved):
@@ -43,7 +42,8 @@ class Layout(Saved):
         return dict.fromkeys(self.names("categorical", "text", "date"), option)
 
     def cells_in(self, path: Path) -> "Cells":
-        return self.cells(read_sheet(path, SheetOptions.parse(self.options), self.written("the model")).frame)
+        sheet = read_sheet(path, SheetOptions.parse(self.options), self.written("the model"))
+        return self.cells(sheet.frame, sheet.options)
 
     def cells_of(self, raw: Any) -> "Cells":
         """Of a DataFrame, records, or an array whose columns are the input columns in order."""
@@ -58,15 +58,18 @@ class Layout(Saved):
             frame = pd.DataFrame(array, columns=self.names())
         if not frame.columns.is_unique or not len(frame):
             raise InputError("expected a table with at least one row, and a name of its own for each column")
-        marks = cells.Marks(SheetOptions.parse(self.options))
+        frame = frame.set_axis(respelt(list(frame), self.names()), axis=1)
+        options = SheetOptions.parse(self.options)
+        marks = cells.Marks(options)
         present = {name: frame[name].reset_index(drop=True) for name in self.names() if name in frame}
-        return self.cells(pd.DataFrame({name: column.mask(marks.among(column)) for name, column in present.items()}))
+        frame = pd.DataFrame({name: column.mask(marks.among(column)) for name, column in present.items()})
+        return self.cells(frame, options)
 
-    def cells(self, frame: pd.DataFrame) -> "Cells":
+    def cells(self, frame: pd.DataFrame, options: SheetOptions) -> "Cells":
         """The input columns of a table that has no missing marks left."""
+        frame = frame.set_axis(respelt(list(frame), self.names()), axis=1)
         if absent := [name for name in self.names() if name not in frame]:
             raise InputError(f"it lacks the training file's columns {listing(absent)}")
-        options = SheetOptions.parse(self.options)
         numbers = np.empty((len(frame), sum(column.width for column in self.columns)), order="F")
         words, start = {}, 0
         for column in self.columns:
@@ -84,7 +87,7 @@ class Cells:
     """A table's inputs before any encoder has learnt: numbers with NaN for gaps, and words with "" for gaps."""
 
     numbers: np.ndarray
-    words: dict[str, np.ndarray]
+    words: dict[str, pd.Categorical]
     layout: Layout
 
     def __len__(self) -> int:
@@ -99,14 +102,17 @@ class Cells:
         return replace(self, numbers=self.numbers.T.take(rows, axis=1).T, words=words)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.column_stack([self.numbers, *self.words.values()])
+        return np.column_stack([self.numbers, *map(np.asarray, self.words.values())])
 
 
-def as_words(column: pd.Series) -> np.ndarray:
+def as_words(column: pd.Series) -> pd.Categorical:
     """Text in one spelling, with "" for a gap."""
     if cells.holds_records(column):
         raise InputError(f'column "{column.name}" holds lists or records. List it under ignore')
-    return cells.mapped(column, lambda cell: class_name(tidy(class_name(cell)))).fillna("").to_numpy(object)
+    codes, values = pd.factorize(column)
+    tidied = [class_name(tidy(class_name(cell))) for cell in values.tolist()] + [""] * bool((codes < 0).any())
+    merged, words = pd.factorize(np.array(tidied, object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(words, dtype=object))
 
 
 def _numbers(values: pd.Series, column: Column, options: SheetOptions) -> np.ndarray:
@@ -123,8 +129,7 @@ def _numbers(values: pd.Series, column: Column, options: SheetOptions) -> np.nda
     numbers = cells.as_numbers(values, options)
     if numbers is not values and not cells.is_numbers(values, numbers):
         raise InputError(
-            f'column "{column.name}" holds numbers in the training file, but here has '
-            f"{cells.first_odd_cell(values, numbers)}. {NUMBER_HINT}"
+            f'column "{column.name}" is one of numbers, but has {cells.first_odd_cell(values, numbers)}. {NUMBER_HINT}'
         )
     array = numbers.to_numpy()
     if np.isinf(array).any():

@@ -1,6 +1,5 @@
 """What became of a table's columns, in words."""
 
-import re
 from typing import get_args
 
 import numpy as np
@@ -8,10 +7,10 @@ import pandas as pd
 
 from lnray.data.split_names import role_of
 from lnray.data.tables.encoding import MAX_CATEGORIES
+from lnray.data.tables.kinds import is_id_name
 from lnray.data.tables.layout import Cells, ColumnKind
 from lnray.errors import listing
 
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$")
 _MOST_WARNINGS = 5
 
 
@@ -38,18 +37,16 @@ def describe_columns(cells: Cells, dropped: dict[str, str]) -> list[str]:
     return ["; ".join(parts), *warnings]
 
 
-def _doubt(name: str, values: np.ndarray) -> str | None:
-    is_words = values.dtype == object
-    head = values[:10_000]
+def _doubt(name: str, values: np.ndarray | pd.Categorical) -> str | None:
+    head = np.asarray(values[:10_000])
+    is_words = head.dtype == object
     head = head[head != ""] if is_words else head[~np.isnan(head)]
-    is_counter = len(head) >= 20 and (is_words or (head % 1 == 0).all()) and len(pd.unique(head)) == len(head)
-    if is_counter and is_words and np.median([len(word.split()) for word in head]) > 2:
-        return "has another value in each row. List it under text or ignore"
-    if is_counter or _ID_NAME.search(name):
+    is_counter = len(head) >= 20 and (is_words or (head == head.round()).all()) and len(pd.unique(head)) == len(head)
+    if is_counter or is_id_name(name):
         return "looks like an id. If it is one, list it under ignore"
-    if not is_words:
+    if not isinstance(values, pd.Categorical):
         return None
-    categories = pd.unique(values)
+    categories = values.categories
     if len(categories) > MAX_CATEGORIES:
         return f"has over {MAX_CATEGORIES} categories; the rarest are merged"
     if {"train", "test"} <= {role_of(word) for word in categories if " " not in word}:

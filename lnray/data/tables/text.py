@@ -16,6 +16,7 @@ from lnray.data.cache import VectorCache, content_keys
 from lnray.data.saved import Array, Saved
 from lnray.errors import InputError
 
+TEXT_SIZE = 256
 MAX_WORDS = 20_000
 # Chinese and Japanese have no spaces, so each character is a word. \w leaves out the vowel signs of Indic scripts.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|(?:[^\W\u3040-\u30ff\u3400-\u9fff]|[\u0900-\u0963\u0966-\u0dff]){2,}"
@@ -54,7 +55,7 @@ class TfIdf(Saved):
     def width(self) -> int:
         return len(self.directions)
 
-    def encode(self, texts: np.ndarray) -> np.ndarray:
+    def encode(self, texts: Iterable[str]) -> np.ndarray:
         vectoriser = _vectoriser(vocabulary=self.vocabulary)
         vectoriser.idf_ = self.weights
         return vectoriser.transform(texts) @ self.directions.T
@@ -102,8 +103,8 @@ class Pretrained(Saved):
     model: str
     width: int
 
-    def encode(self, texts: np.ndarray) -> np.ndarray:
-        return _embed(self.model, texts)
+    def encode(self, texts: Iterable[str]) -> np.ndarray:
+        return _embed(self.model, np.asarray(texts))
 
 
 def fit_text(texts: np.ndarray, encoder: str, size: int) -> TfIdf | Pretrained:
