@@ -1,30 +1,49 @@
-"""Large inputs: a CSV table through every noise model, at ten times the rows and at ten times the columns; and VisHash.
+"""Large inputs: loading beside pandas, ten times the rows, columns or groups, the limits, every noise model, VisHash.
 
-python benchmarks/data.py [rows] [columns] [vishash]
+python benchmarks/data.py [pandas] [growth] [limits] [rows] [columns] [vishash]
 """
 
+import gzip
 import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+import lnray
 from lnray.features.hashes import vishash
-from lnray.noise import NOISES
-from lnray.noisy_labels import noisy_table
 
 SHAPES = {"rows": [(100_000, 50), (1_000_000, 50)], "columns": [(1_000, 2_000), (1_000, 20_000)]}
+GROWTH = {
+    "rows": [(100_000, 19, 0), (1_000_000, 19, 0)],
+    "columns": [(1_000, 2_000, 0), (1_000, 20_000, 0)],
+    "groups": [(100_000, 19, 25_000), (1_000_000, 19, 250_000)],
+}
+# What is past a limit: the first line, a line that is repeated, and how often.
+PAST_LIMITS = {
+    "2 GiB unpacked": (b"text,label\n", b"a" * 10_000 + b",b\n", 220_000),
+    "25 million lines": (b"x,label\n", b"1,a\n2,b\n" * 1_000, 13_000),
+    "100,000 columns": (b"".join(b"x%d," % k for k in range(150_000)) + b"label\n", b"1," * 150_000 + b"a\n", 100),
+    "500 million values": (b"".join(b"x%d," % k for k in range(999)) + b"label\n", b"1," * 999 + b"a\n", 510_000),
+    "1,000 classes": (b"x,label\n", b"".join(b"1,c%d\n" % k for k in range(5_000)), 200),
+    "50 million rows × classes": (b"x,label\n", b"".join(b"1,c%d\n" % k for k in range(1_000)), 1_000),
+}
 
 
-def write_table(path: Path, rows: int, columns: int) -> None:
+def write_table(path: Path, rows: int, columns: int, groups: int = 0) -> None:
     random, labels = np.random.default_rng(0), np.arange(rows) % 10
     table = {f"x{k}": (random.standard_normal(rows) + random.random(10)[labels]).round(4) for k in range(columns)}
+    table |= {"group": random.integers(groups, size=rows)} if groups else {}
     pyarrow.csv.write_csv(pa.table(table | {"label": labels}), path)
 
 
@@ -32,8 +51,71 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a new process, which has a peak memory of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def seconds_of(function: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def beside_pandas(folder: Path) -> None:
+    path = folder / "table.csv"
+    write_table(path, 1_000_000, 19)
+    readers = [lambda: pd.read_csv(path), lambda: lnray.load_dataset("table", path=path)]
+    pandas, own = np.median([[seconds_of(read) for read in readers] for _ in range(7)], axis=0)
+    print(f"A million rows of 20 columns: {own:.2f} s, {own / pandas:.2f} times pandas.read_csv's {pandas:.2f} s")
+
+
+def loading_costs(path: Path, group: str | None) -> tuple[float, float]:
+    """The best of three times, and how far loading raises the peak memory, in MB."""
+    write_table(small := path.with_name("small.csv"), 100, 2)
+    lnray.load_dataset("table", path=small)  # imports
+    memory_before = peak_megabytes()
+    times = [seconds_of(lambda: lnray.load_dataset("table", path=path, group=group)) for _ in range(3)]
+    return min(times), peak_megabytes() - memory_before
+
+
+def growth(folder: Path) -> None:
+    for growing, shapes in GROWTH.items():
+        costs = []
+        for shape in shapes:
+            alone(write_table, folder / "table.csv", *shape)
+            costs.append(np.array(alone(loading_costs, folder / "table.csv", "group" if shape[2] else None)))
+        (time_ratio, memory_ratio), (seconds, memory) = costs[1] / costs[0], costs[1]
+        print(
+            f"Loading ten times the {growing}: {time_ratio:.1f} times the time ({seconds:.1f} s), "
+            f"{memory_ratio:.1f} times the memory ({memory:,.0f} MB)"
+        )
+
+
+def refusal(path: Path) -> str:
+    resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
+    started = time.perf_counter()
+    try:
+        lnray.load_dataset("table", path=path)
+    except lnray.InputError as error:
+        return f"{time.perf_counter() - started:.1f} s: {error}"
+    raise AssertionError(f"{path} was read")
+
+
+def limits(folder: Path) -> None:
+    for limit, (header, line, times) in PAST_LIMITS.items():
+        batch = max(1, 10**6 // len(line))
+        packed = gzip.compress(header) + gzip.compress(line * batch) * -(-times // batch)
+        (folder / "table.csv.gz").write_bytes(packed)
+        print(f"Past {limit}, with 4 GB, {alone(refusal, folder / 'table.csv.gz')}")
+
+
 def add_every_noise(path: Path) -> tuple[float, float]:
     """Mean processor seconds from the file to noisy labels, and how far that raises the peak memory, in MB."""
+    from lnray.noise import NOISES
+    from lnray.noisy_labels import noisy_table
+
     names = [name for name in NOISES.entries if name not in ("matrix", "labels")]
     noises = [*names, {"name": "matrix", "map": {"0": "1"}}]
     for noise in noises:  # imports
@@ -44,22 +126,18 @@ def add_every_noise(path: Path) -> tuple[float, float]:
     return (time.process_time() - started) / len(noises), peak_megabytes() - memory_before
 
 
-def compare(growing: str) -> None:
+def every_noise(folder: Path, growing: str) -> None:
     costs = []
     for rows, columns in SHAPES[growing]:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
-        ):
-            pool.submit(write_table, Path(folder, "table.csv"), rows, columns).result()
-            seconds, memory = pool.submit(add_every_noise, Path(folder, "table.csv")).result()
+        alone(write_table, folder / "table.csv", rows, columns)
+        seconds, memory = alone(add_every_noise, folder / "table.csv")
         costs.append(np.array([seconds, memory]))
         print(f"{rows:,} rows × {columns:,} columns: {seconds:.2f} s a noise model, {memory:,.0f} MB", flush=True)
     time_ratio, memory_ratio = costs[1] / costs[0]
     print(f"Ten times the {growing}: {time_ratio:.1f} times the time, {memory_ratio:.1f} times the memory.")
 
 
-def time_vishash() -> None:
+def time_vishash(folder: Path) -> None:
     images = np.random.default_rng(0).integers(0, 256, (50_000, 32, 32, 3), dtype=np.uint8)
     started = time.process_time()
     for batch in np.split(images, 100):
@@ -67,6 +145,10 @@ def time_vishash() -> None:
     print(f"VisHash of 50,000 images: {time.process_time() - started:.1f} s")
 
 
+PARTS = {"pandas": beside_pandas, "growth": growth, "limits": limits, "vishash": time_vishash}
+PARTS |= {growing: partial(every_noise, growing=growing) for growing in SHAPES}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*SHAPES, "vishash"]:
-        time_vishash() if part == "vishash" else compare(part)
+    for part in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as temporary:
+            PARTS[part](Path(temporary))

@@ -93,7 +93,9 @@ def _mechanical_turk(frame: pd.DataFrame, label: str) -> Export:
     shown = frame[[name for name in frame if name.startswith("Input.")]]
     answers = frame[[name for name in frame if name.startswith("Answer.")]]
     if "Answer.taskAnswers" in answers:  # a form of crowd elements, as JSON
-        forms: list[Any] = [json.loads(cell)[0] if isinstance(cell, str) else {} for cell in answers["Answer.taskAnswers"]]
+        forms: list[Any] = [
+            json.loads(cell)[0] if isinstance(cell, str) else {} for cell in answers["Answer.taskAnswers"]
+        ]
         answers = pd.json_normalize(forms).add_prefix("Answer.")
     ticks = answers.astype(str).map(lambda cell: {"true": True, "false": False}.get(str(cell).lower()))
     ticks = ticks.dropna(axis=1, how="all").eq(True)

@@ -1,5 +1,7 @@
 """Stratified splits of row numbers."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
@@ -27,7 +29,7 @@ def divide(
         if groups is None:
             is_taken = _take_rows(wanted, labels[rows], random)
         else:
-            is_taken = _take_groups(wanted / len(rows), labels[rows], pd.factorize(groups[rows])[0], random)
+            is_taken = _take_groups(wanted, labels[rows], pd.factorize(groups[rows])[0], random)
     except ValueError as error:
         raise InputError(f"{wanted:,} of {len(rows):,} samples cannot be split off by class: {error}") from None
     return rows[is_taken], rows[~is_taken]
@@ -61,13 +63,14 @@ def _apportion(total: int, sizes: np.ndarray, state: np.random.RandomState) -> n
     return whole
 
 
-def _take_groups(share: float, labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _take_groups(wanted: int, labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Each class gives up whole groups, at random, until it has given its share. The evenest of a few draws wins."""
     counts = csr_array((np.ones(len(labels)), (groups, labels)))  # [group, class]
     sizes, class_sizes = np.bincount(groups), np.bincount(labels)
     owner = np.empty(len(sizes), np.int16)  # a group of several classes belongs to that of its last row
     owner[groups] = labels
     owned = np.bincount(owner, sizes)
+    due = _apportion(wanted, owned, np.random.RandomState(random.integers(2**32)))
 
     def draw(number: int) -> np.ndarray:
         order = random.permutation(len(sizes))
@@ -75,12 +78,12 @@ def _take_groups(share: float, labels: np.ndarray, groups: np.ndarray, random: n
         before = np.cumsum(sizes[order]) - sizes[order] - (np.cumsum(owned) - owned)[owner[order]]
         rounding = random.random(len(owned))[owner[order]] if number % 2 else 0.5
         is_taken = np.empty(len(sizes), bool)
-        is_taken[order] = before + rounding * sizes[order] < share * owned[owner[order]]
+        is_taken[order] = before + rounding * sizes[order] < due[owner[order]]
         return is_taken
 
     def faults(is_taken: np.ndarray) -> tuple[Any, ...]:
         taken, whole = (counts.T @ is_taken)[class_sizes > 0], class_sizes[class_sizes > 0]
-        unevenness = ((taken - share * whole) ** 2 / whole).sum()
+        unevenness = ((taken - wanted / len(labels) * whole) ** 2 / whole).sum()
         return is_taken.all() or not is_taken.any(), (taken == whole).sum(), (taken == 0).sum(), unevenness
 
     best = min(map(draw, range(np.clip(20_000 // len(sizes), 2, MOST_DRAWS))), key=faults)

@@ -39,11 +39,12 @@ def read_labelled(
     votes, items = _votes(export, answers, merge)
     majority, ties = _majority(votes)
 
-    own = export.shown.drop(columns=question if export.answers.columns.empty else [])
+    own = export.shown
+    if export.answers.columns.empty:  # what differs between an item's annotators answers another question
+        own = own.loc[:, ~_differs(own, export) & (own.columns != question)]
     own = own.rename(columns={labels[0]: f"given {labels[0]}"})
-    differs = own.astype(str).groupby(export.item.to_numpy()).nunique().max() > 1  # answers to other questions
     extra = [name for name in named if name in written and name not in own and name not in labels]
-    frame = own.loc[:, ~differs].join(written[extra] if len(written) == len(own) else written[[]])
+    frame = own.join(written[extra] if len(written) == len(own) else written[[]])
     frame = frame.astype(object).loc[items].reset_index(drop=True).assign(**{labels[0]: majority})
     frame = frame.set_axis(respelt(list(frame), named), axis=1)
     frame = cells.tidied(frame, Columns(options, named, labels), is_escaped=False)
@@ -68,13 +69,19 @@ def _question(export: exports.Export, label: str) -> str:
         written = table[names].astype(object).map(str, na_action="ignore")
         is_asked = 2 * written.count() > written.count().max()
         fitting = list(written.columns[is_asked & written.nunique().between(2, export.item.nunique() / 2)])
-        varies = written[fitting].groupby(export.item.to_numpy()).nunique().max() > 1
+        varies = _differs(written[fitting], export)
         fitting = list(varies.index[varies]) if export.answers.columns.empty and varies.any() else fitting
     else:
         fitting = names
     if label != "label" or len(fitting) != 1:
         raise InputError(f"label: name the question whose answers are the classes. It has: {listing(names)}")
     return fitting[0]
+
+
+def _differs(table: pd.DataFrame, export: exports.Export) -> pd.Series:
+    """For each column, whether it differs within an item more often than a stray edit would explain."""
+    differing = table.astype(str).groupby(export.item.to_numpy()).nunique() > 1
+    return differing.sum() > max(1, len(differing) / 100)
 
 
 def _votes(export: exports.Export, answers: pd.Series, merge: bool | None) -> tuple[pd.DataFrame, pd.Index]:

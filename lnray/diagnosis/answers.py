@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray.data.labels import class_name, tidy
+from lnray.data.labels import class_name, loose
 from lnray.diagnosis.audit import UNCHECKED
 from lnray.errors import InputError, unknown
 
@@ -35,7 +35,7 @@ def class_numbers(cells: Any, class_names: Sequence[str]) -> np.ndarray:
 
 def _typed(name: str) -> str:
     """What is left after typing into a spreadsheet, which changes letter case and turns 007 into 7."""
-    plain = class_name(tidy(name).casefold())
+    plain = loose(name).casefold()
     return (plain.lstrip("0") or "0") if plain.isdecimal() else plain
 
 

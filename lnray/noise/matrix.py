@@ -118,9 +118,7 @@ def _from_sheet(path: Path, options: SheetOptions, class_names: tuple[str, ...])
     if sheet.has_nulls:  # such formats keep the columns' names apart from the cells
         table = read_sheet(path, options, labels=None).frame
     else:
-        table = sheet.frame.astype(object)
-        is_title = (table.count(axis=1) < table.count(axis=1).iloc[-1] - 1).cummin()
-        table = table[~is_title].dropna(axis=1, how="all")
+        table = sheet.frame.astype(object).dropna(axis=1, how="all")
         if options.header or (options.header is None and len(table) == classes + 1):
             table = table[1:].set_axis(table.iloc[0], axis=1)
         else:

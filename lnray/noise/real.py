@@ -70,8 +70,11 @@ class RealLabels(Noise, AlignedSheetOptions):
 
         def class_numbers(name: str) -> np.ndarray:
             values = columns[name] if sheet is None else read_labels(sheet, name, data.class_names)
-            with within(f'"{name}"' if name else "its labels"):
+            try:
                 return match_classes(values[: len(data.source_labels) if self.first_rows else None], data.class_names)
+            except InputError as error:
+                place = f'"{name}"' if name else "its labels"
+                raise InputError(f"{place}: {error}" + f". {TITLE_HINT}" * (is_lone and sheet is not None)) from None
 
         noisy = class_numbers(column)
         index = self._index(columns, sheet, len(noisy), data)

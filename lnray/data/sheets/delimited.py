@@ -57,7 +57,7 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
 
 
 def _dialect(sample: str, options: SheetOptions, separators: str) -> dict[str, Any]:
-    found = clevercsv.Sniffer().sniff(sample[:20_000], options.separator or separators) if sample.strip() else None
+    found = clevercsv.Sniffer().sniff(sample[:20_000].replace("\0", ""), options.separator or separators)
     is_single = options.quotes == "'" or (options.quotes is None and found and found.quotechar == "'")
     return {
         "delimiter": options.separator or (found and found.delimiter) or ",",

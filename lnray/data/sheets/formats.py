@@ -62,6 +62,7 @@ def read_workbook(path: Path, columns: Columns) -> pd.DataFrame:
         rows = {name: top.map(str).to_numpy().tolist() for name, top in tops.items() if wanted in (None, name)}
         found = {name: columns.find(top) for name, top in rows.items() if top or len(rows) == 1}
         fitting = [name for name in found if set(columns.named) <= set(found[name][1])] or list(found)
+        fitting = [name for name in fitting if len(found[name][1]) > 1] or fitting  # one column is a sheet of notes
         if len(fitting) != 1:
             raise InputError(f"it has several sheets ({listing(book.sheet_names)}). Choose one with sheet")
         start, names = found[fitting[0]]

@@ -57,12 +57,14 @@ class Columns:
         right edge, as a title does not.
         """
         rows = {number: row for number, row in enumerate(top) if number >= self.options.skip_rows and not is_blank(row)}
+        rows = {number: row for number, row in rows.items() if number or not row[0].startswith("sep=")}  # Excel's
         if not rows:
             raise InputError("the file holds no rows of data")
-        if self.options.header is False:
-            return min(rows), self.names(rows[min(rows)])
         ends = {number: next(k for k in range(len(row))[::-1] if row[k].strip()) for number, row in rows.items()}
-        edge = statistics.median_low(ends.values())
+        edge = statistics.median_low(list(ends.values())[len(ends) // 3 :])
+        if self.options.header is False:  # a row of data may end in gaps, so only a lone first cell is a title
+            start = next(number for number in rows if ends[number] > 0 or edge < 2)
+            return start, self.names(rows[start])
         header = next(number for number in rows if ends[number] >= edge)
         expected = set(map(_key, self.named))
         named = {number: len(expected.intersection(map(_key, rows[number]))) for number in list(rows)[:30] if expected}
