@@ -145,7 +145,7 @@ def time_vishash(folder: Path) -> None:
     print(f"VisHash of 50,000 images: {time.process_time() - started:.1f} s")
 
 
-PARTS = {"pandas": beside_pandas, "growth": growth, "limits": limits, "vishash": time_vishash}
+PARTS = {"pandas": partial(alone, beside_pandas), "growth": growth, "limits": limits, "vishash": time_vishash}
 PARTS |= {growing: partial(every_noise, growing=growing) for growing in SHAPES}
 
 if __name__ == "__main__":

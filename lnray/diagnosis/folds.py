@@ -12,7 +12,8 @@ def blocks(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """[n]: each row's block, from 0. The rows of a group share a block, and so do copies of a row."""
     if groups is not None and len(np.unique(groups)) == 1:
         raise InputError("all rows are in one group, so none can be judged by the others. Leave the groups out")
-    together = joined(groups, find_copies(inputs))
+    copies = find_copies(inputs)
+    together = joined(groups, copies if copies is not None and copies.max() >= FOLDS else None)
     return np.arange(len(inputs)) if together is None else together
 
 

@@ -58,8 +58,8 @@ def test_random_labels_are_not_predicted_through_copies_or_groups(leak):
 
 
 def test_copies_tie_their_groups_together():
-    inputs = np.arange(12.0)[:, None]
-    inputs[2] = -0.0
+    inputs = np.arange(36.0).reshape(12, 3) * [0, 0.1, 0.1]
+    inputs[2] = inputs[0] * [-1, 1, 1]  # -0 is 0
     assert blocks(inputs, np.arange(12) // 2).tolist() == [0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
 
 

@@ -165,14 +165,16 @@ def test_it_writes_nothing_and_is_unpickled_without_the_users_file_or_ray(tmp_pa
         ({}, {"checked": {120: 0}}, "checked: 120 not among the positions"),
         ({}, {"checked": {0: "2"}}, "checked: '2' is not among y's classes"),
         ({}, {"y": [None, *Y[1:]]}, "missing in 1 rows"),
-        (
-            {},
-            {"X": pd.DataFrame({"day": pd.date_range("2020-01-01", periods=120)})},
-            '"day" .* in a Pipeline',
-        ),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_bad_input_is_named(options, arguments, message):
     with pytest.raises(lnray.InputError, match=message):
         Classifier(**options).fit(**{"X": X, "y": Y} | arguments)
+
+
+def test_text_and_dates_are_inputs_as_they_come():
+    days = pd.to_datetime("2020-01-01") + pd.to_timedelta(400 * Y + np.arange(len(Y)), "D")
+    texts = [f"number {row} is a {('tall oak', 'grey ash', 'sick elm')[label]}" for row, label in enumerate(Y)]
+    for frame in (pd.DataFrame({"day": days}), pd.DataFrame({"note": texts})):
+        assert Classifier(method="ce").fit(frame[::2], Y[::2]).score(frame[1::2], Y[1::2]) > 0.9

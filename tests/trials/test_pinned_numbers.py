@@ -29,7 +29,8 @@ GRID = {
 GRIDS = {
     "fused": GRID,
     "stack": GRID | {"train": GRID["train"] | {"backend": "torch"}},
-    "network": GRID | {"model": "./own.py:Tiny"},
+    # A bias before batch normalisation has a gradient of rounding errors, which Adam would blow up on each processor.
+    "network": GRID | {"model": "./own.py:Tiny", "train": GRID["train"] | {"optimizer": "sgd"}},
     "estimator": GRID | {"model": {"name": "sklearn", "estimator": "sklearn.naive_bayes:GaussianNB"}},
     "noise": GRID | {"method": "ce", "noise": [name for name in NOISES.entries if name not in ("matrix", "labels")]},
 }

@@ -63,7 +63,7 @@ def _dialect(sample: str, options: SheetOptions, separators: str) -> dict[str, A
         "delimiter": options.separator or (found and found.delimiter) or ",",
         "quotechar": "'" if is_single else '"',
         "quoting": csv.QUOTE_NONE if options.quotes is False else csv.QUOTE_MINIMAL,
-        "skipinitialspace": True,
+        "skipinitialspace": " " in sample,  # it slows pandas by a quarter
     }
 
 

@@ -74,13 +74,12 @@ class TableEncoder(Saved):
 
     def encode(self, cells: Cells) -> np.ndarray:
         check_size(len(cells), self.width)
-        gaps = np.isnan(cells.numbers)
-        if not self.words and not gaps.any():
+        if not self.words and not np.isnan(cells.numbers.sum()):
             return cells.numbers
         inputs = np.empty((len(cells), self.width), order="F")
         start = len(self.medians)
         inputs[:, :start] = cells.numbers
-        np.copyto(inputs[:, :start], self.medians, where=gaps)
+        np.copyto(inputs[:, :start], self.medians, where=np.isnan(cells.numbers))
         for name, encoder in self.words.items():
             inputs[:, start : start + encoder.width] = encoder.encode(cells.words[name])
             start += encoder.width

@@ -81,7 +81,7 @@ def test_a_damaged_cross_validation_is_run_again_in_the_same_launch(tmp_path, ca
 def test_edges_give_sound_results_or_a_named_cause(tmp_path):
     labels = np.repeat([0, 1, 2], [25, 23, 3])  # a class smaller than the folds, and a last batch of one
     inputs = np.random.default_rng(0).standard_normal((51, 2)) + 3 * labels[:, None]
-    np.savez(tmp_path / "a.npz", x=inputs, y=labels, x_test=inputs, y_test=labels)
+    np.savez(tmp_path / "a.npz", x=inputs, y=labels, x_test=inputs + 0.1, y_test=labels)
     noises = ["uniform", {"name": "matrix", "map": {2: 1}}, {"name": "matrix", "map": {2: 0, 1: 0}}]  # emptied classes
     methods = [*TRAINED, {"name": "coteaching", "forget_rate": 1}]
     grid = sweep(
