@@ -1,6 +1,6 @@
-"""Large inputs: loading beside pandas, ten times the rows, columns or groups, the limits, every noise model, VisHash.
+"""Large inputs: loading beside pandas, ten times the rows, columns or groups, the limits, and VisHash.
 
-python benchmarks/data.py [pandas] [growth] [limits] [rows] [columns] [vishash]
+python benchmarks/data.py [pandas] [growth] [limits] [vishash]
 """
 
 import gzip
@@ -23,7 +23,6 @@ import pyarrow.csv
 import lnray
 from lnray.features.hashes import vishash
 
-SHAPES = {"rows": [(100_000, 50), (1_000_000, 50)], "columns": [(1_000, 2_000), (1_000, 20_000)]}
 GROWTH = {
     "rows": [(100_000, 19, 0), (1_000_000, 19, 0)],
     "columns": [(1_000, 2_000, 0), (1_000, 20_000, 0)],
@@ -111,32 +110,6 @@ def limits(folder: Path) -> None:
         print(f"Past {limit}, with 4 GB, {alone(refusal, folder / 'table.csv.gz')}")
 
 
-def add_every_noise(path: Path) -> tuple[float, float]:
-    """Mean processor seconds from the file to noisy labels, and how far that raises the peak memory, in MB."""
-    from lnray.noise import NOISES
-    from lnray.noisy_labels import noisy_table
-
-    names = [name for name in NOISES.entries if name not in ("matrix", "labels")]
-    noises = [*names, {"name": "matrix", "map": {"0": "1"}}]
-    for noise in noises:  # imports
-        noisy_table("digits", noise, "raw", 0.3, 2, 0)
-    started, memory_before = time.process_time(), peak_megabytes()
-    for noise in noises:
-        noisy_table({"name": "table", "path": path}, noise, "raw", 0.3, 2, 0)
-    return (time.process_time() - started) / len(noises), peak_megabytes() - memory_before
-
-
-def every_noise(folder: Path, growing: str) -> None:
-    costs = []
-    for rows, columns in SHAPES[growing]:
-        alone(write_table, folder / "table.csv", rows, columns)
-        seconds, memory = alone(add_every_noise, folder / "table.csv")
-        costs.append(np.array([seconds, memory]))
-        print(f"{rows:,} rows × {columns:,} columns: {seconds:.2f} s a noise model, {memory:,.0f} MB", flush=True)
-    time_ratio, memory_ratio = costs[1] / costs[0]
-    print(f"Ten times the {growing}: {time_ratio:.1f} times the time, {memory_ratio:.1f} times the memory.")
-
-
 def time_vishash(folder: Path) -> None:
     images = np.random.default_rng(0).integers(0, 256, (50_000, 32, 32, 3), dtype=np.uint8)
     started = time.process_time()
@@ -146,7 +119,6 @@ def time_vishash(folder: Path) -> None:
 
 
 PARTS = {"pandas": partial(alone, beside_pandas), "growth": growth, "limits": limits, "vishash": time_vishash}
-PARTS |= {growing: partial(every_noise, growing=growing) for growing in SHAPES}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
