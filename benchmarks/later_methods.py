@@ -1,11 +1,10 @@
-"""Three checks of the methods from after the paper, on one core and without Ray.
+"""Two checks of the methods from after the paper, on one core and without Ray.
 
-python benchmarks/later_methods.py {accuracy,selection,stacking} [--dataset YAML]
+python benchmarks/later_methods.py {accuracy,selection} [--dataset YAML]
 """
 
 import argparse
 import tempfile
-import time
 from typing import Any
 
 import pandas as pd
@@ -47,33 +46,15 @@ def selection(dataset: Any) -> pd.DataFrame:
     return label_curves(results).groupby(["method", "noise_label"])["selection_precision"].agg(["mean", "min", "max"])
 
 
-def trial_seconds(method: Any, seeds: int, pack: int | str, steps: int = 2000) -> float:
-    grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": [0.2, 0.4], "seed": list(range(seeds))}
-    started = time.process_time()
-    results = run({"grid": grid | {"method": method}, "train": {"steps": steps}, "resources": {"pack": pack, "gpu": 0}})
-    return (time.process_time() - started) / len(results)
-
-
-def stacking() -> pd.DataFrame:
-    """The processor time for a trial of the paper's MLP: all of `lnray.run`, for 2 lone trials and for 100 stacked."""
-    told_jocor = {"name": "jocor", "forget_rate": "true_rate"}  # the last row alone includes an estimate of the noise
-    methods = [told_jocor if method == "jocor" else method for method in LATER]
-    trial_seconds(methods, 1, 1, steps=10)  # imports
-    rows = {str(method): (trial_seconds(method, 1, 1), trial_seconds(method, 50, "auto")) for method in methods}
-    seconds = pd.DataFrame(rows, index=["pack: 1", "stacked"]).T
-    return seconds.assign(ratio=seconds["pack: 1"] / seconds["stacked"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checks", nargs="+", choices=["accuracy", "selection", "stacking"])
+    parser.add_argument("checks", nargs="+", choices=["accuracy", "selection"])
     parser.add_argument("--dataset", type=yaml.safe_load, default="digits", help="as on a sweep's dataset axis")
     options = parser.parse_args()
     torch.set_num_threads(1)
     checks = {
         "accuracy": lambda: accuracy(options.dataset),
         "selection": lambda: selection(options.dataset),
-        "stacking": stacking,
     }
     for name in options.checks:
         print(checks[name]().round(3).to_string(), flush=True)

@@ -1,6 +1,6 @@
 """The processor time of one trial of the paper's MLP under each method, on one core and without Ray.
 
-python benchmarks/methods.py [--seeds 5] [--stack] [METHOD ...]
+python benchmarks/methods.py [--seeds 5] [--stack] [METHOD ... | cleanlab | literature]
 
 lnray's time is all of `lnray.run`: planning, labels, training, history, scoring and storing. A plain loop only trains.
 """
@@ -14,14 +14,29 @@ from typing import Any
 
 import torch
 
+import literature
 import lnray
 import plain
 
 CLEANLAB = ["cl_conf_joint", "cl_argmax", "cl_pbc", "cl_pbnr", "cl_both"]
-METHODS = ["ce", "mixup", "sce", "gce", "nce_rce", "elr", "forward", "coteaching", "cleanlab"]
+METHODS = [
+    "ce",
+    "mixup",
+    "sce",
+    "gce",
+    "nce_rce",
+    "elr",
+    "forward",
+    "coteaching",
+    "jocor",
+    "anl_ce",
+    "sop",
+    "dividemix",
+]
 TOLD = {
     "forward": {"name": "forward", "matrix": "realized"},
     "coteaching": {"name": "coteaching", "forget_rate": "true_rate"},
+    "jocor": {"name": "jocor", "forget_rate": "true_rate"},
 }
 """So that their training is timed, and not the estimate of the noise."""
 CELLS_A_SEED = 20
@@ -58,6 +73,17 @@ def plain_seconds(method: str) -> float | None:
     return plain.seconds(method, models=1) if method in plain.LOSSES else None
 
 
+def literature_beside_gce(seeds: int) -> None:
+    """gce is timed again for each, since the machine's speed drifts."""
+    for loss in literature.LOSSES:
+        names = ["gce", *(f"{literature.__file__}:{loss.__name__}{form}" for form in ("", "_method"))]
+        gce, function, method = (cell_seconds(name, seeds, "auto") for name in names)
+        print(
+            f"{loss.__name__:<24}{function / gce:.2f} times gce as a function, {method / gce:.2f} as a Method",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=METHODS)
@@ -65,6 +91,9 @@ def main() -> None:
     parser.add_argument("--stack", action="store_true", help="time backend: torch as well")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    if options.methods == ["literature"]:
+        literature_beside_gce(options.seeds)
+        return
     for method in options.methods:
         ours = cell_seconds(method, options.seeds, "auto")
         others = {"plain loop": plain_seconds(method)}

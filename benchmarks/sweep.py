@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -23,7 +24,7 @@ import yaml
 
 import plain
 from lnray.cluster.connection import connected
-from lnray.train.fused import trainer
+from lnray.train.fused import phases
 from methods import CELLS_A_SEED, paper_grid, run_seconds
 
 CORES = len(psutil.Process().cpu_affinity())
@@ -92,8 +93,9 @@ def plain_seconds(models: int, sample: int) -> float:
 
 def kernel_seconds(seeds: int = 10) -> float:
     """What one model spends in the compiled training loop. This also leaves that loop in the cache."""
-    make_kernel, spent = trainer.training_kernel, []
+    make_kernel, spent = phases.training_kernel, []
 
+    @cache
     def timed_kernel(*arguments: Any) -> Callable[..., None]:
         kernel = make_kernel(*arguments)
 
@@ -104,7 +106,7 @@ def kernel_seconds(seeds: int = 10) -> float:
 
         return timed
 
-    with patch.object(trainer, "training_kernel", timed_kernel):
+    with patch.object(phases, "training_kernel", timed_kernel):
         run_seconds(paper_grid(seeds))
     return sum(spent) / (seeds * CELLS_A_SEED)
 

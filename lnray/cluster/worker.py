@@ -4,6 +4,7 @@ import faulthandler
 import math
 import os
 import pickle
+import queue
 import signal
 import socket
 import sys
@@ -11,17 +12,18 @@ import threading
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 import ray
-import torch
 from ray import tune
 
 from lnray.cluster.installation import FINGERPRINT, MISMATCH
 from lnray.cluster.output import capturing, take_output
 from lnray.cluster.shipping import PackConfig, PackInputs
+from lnray.deferred import torch
 from lnray.errors import InfrastructureError, is_gpu_fault
 from lnray.train.process import keep_freed_memory, training_settings
 from lnray.trials.gpu import UnusableGpu, claim_gpu
@@ -73,6 +75,24 @@ class PackTrainable(tune.Trainable):
         return True
 
 
+_waiting: queue.SimpleQueue[tuple[Callable[[], None], threading.Event]] = queue.SimpleQueue()
+
+
+@cache
+def _working_thread() -> threading.Thread:
+    """One for all of a worker's packs. Before torch 2.14, compiled CUDA graphs work only in the first to use them."""
+
+    def serve() -> None:
+        while True:
+            work, ended = _waiting.get()
+            work()
+            ended.set()
+
+    thread = threading.Thread(target=serve, daemon=True)
+    thread.start()
+    return thread
+
+
 class _PackRunner:
     def __init__(self, config: PackConfig) -> None:
         self.config = config
@@ -97,14 +117,14 @@ class _PackRunner:
 
     def _watch(self) -> Generator[Result, None, Attempt | BaseException | None]:
         """Work in a thread, so that this one is free to send metrics and to keep the time."""
-        thread = threading.Thread(target=self._work, daemon=True)
         deadline = time.monotonic() + (self.config.timeout or math.inf)
-        thread.start()
-        while thread.is_alive() and time.monotonic() < deadline:
-            thread.join(LIVE_SECONDS)
+        thread, ended = _working_thread(), threading.Event()
+        _waiting.put((self._work, ended))
+        while not ended.is_set() and time.monotonic() < deadline:
+            ended.wait(LIVE_SECONDS)
             yield from self._epochs()
         frame = sys._current_frames().get(thread.ident or 0)
-        if self.ending is None:  # the frame is no sign: a finished thread's id goes to the next that starts
+        if self.ending is None:
             return Attempt(Failure("", "".join(traceback.format_stack(frame)), self.node), "timeout")
         yield from self._epochs()
         return self.ending

@@ -40,4 +40,5 @@ def _file_digest(path: Path, *stamp: int) -> str:
 
 def stream(seed: int, *role: str | int) -> np.random.Generator:
     """The random numbers of one seed for one purpose, such as ("order", epoch). Nothing else moves them."""
-    return np.random.default_rng([seed, *(zlib.crc32(str(part).encode()) for part in role)])
+    words = [seed, *(zlib.crc32(str(part).encode()) for part in role)]
+    return np.random.default_rng(np.array(words, np.uint32) if 0 <= seed < 2**32 else words)  # an array is read sooner

@@ -63,6 +63,10 @@ class Digits(Dataset):
 
     keeps_copies = True
 
+    def describe(self) -> Description | None:
+        """As they are usually split, so that planning needn't import scikit-learn."""
+        return None if self.changes() else Description(kind="vectors", classes=10, rows=1_347, width=64)
+
     def read(self) -> Samples:
         from sklearn.datasets import load_digits
 

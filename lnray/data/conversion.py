@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from lnray.data.samples import check_numbers, check_size
 from lnray.errors import InputError, listing
@@ -15,7 +15,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
         check_size(1, values.numel(), images=values.element_size() == 1)
         tensor = values.detach().cpu().to_dense()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-    if sparse.issparse(values):
+    if not isinstance(values, np.ndarray) and scipy.sparse.issparse(values):
         check_size(values.shape[0], int(np.prod(values.shape[1:])))
         return values.toarray()
     if np.ma.is_masked(values):

@@ -4,8 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from lnray.data.samples import chunks, is_images
 from lnray.data.tables.layout import Cells
@@ -86,7 +85,9 @@ def joined(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray |
     groups, rows = np.unique(groups, return_inverse=True)[1], len(groups)
     if copies is None:
         return groups
-    links = coo_array((np.ones(rows), (groups, rows + copies)), shape=(2 * rows, 2 * rows))
-    blocks = np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+    links = scipy.sparse.coo_array((np.ones(rows), (groups, rows + copies)), shape=(2 * rows, 2 * rows))
+    blocks = np.unique(
+        scipy.sparse.csgraph.connected_components(links, directed=False)[1][groups], return_inverse=True
+    )[1]
     is_chained = np.bincount(blocks).max() > rows / 2  # a few copies can tie most groups together
     return groups if is_chained else blocks

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+import scipy
 
 from lnray.errors import InputError
 
@@ -65,7 +65,7 @@ def _apportion(total: int, sizes: np.ndarray, state: np.random.RandomState) -> n
 
 def _take_groups(wanted: int, labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Each class gives up whole groups, at random, until it has given its share. The evenest of a few draws wins."""
-    counts = csr_array((np.ones(len(labels)), (groups, labels)))  # [group, class]
+    counts = scipy.sparse.csr_array((np.ones(len(labels)), (groups, labels)))  # [group, class]
     sizes, class_sizes = np.bincount(groups), np.bincount(labels)
     owner = np.empty(len(sizes), np.int16)  # a group of several classes belongs to that of its last row
     owner[groups] = labels

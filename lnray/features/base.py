@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +14,6 @@ from lnray.features.scores import Scores, from_centres
 
 Embed = Callable[["FeatureSource", np.ndarray], np.ndarray]
 """Applies a source's `embed` to many inputs: in batches, through the cache, perhaps on a cluster."""
-
-GIVEN_DEVICE: ContextVar[str | None] = ContextVar("device", default=None)
-"""Where a sweep's job is to run `embed`. Outside a job, a source takes a GPU if there is one."""
 
 
 def clean_labels(data: Data) -> dict[str, np.ndarray]:

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import log_softmax, softmax
+import scipy
 
 from lnray.features.scores import ClassScores, Scores
 
@@ -14,7 +13,7 @@ _SHARPEST = 1e6
 
 
 def fit_temperature(scores: ClassScores) -> float:
-    """The T for which softmax(log posterior / T) gives the true labels the greatest likelihood.
+    """The T for which scipy.special.softmax(log posterior / T) gives the true labels the greatest likelihood.
 
     Where no sample is misclassified, the likelihood grows without end as T falls. The temperature is then 1.
     """
@@ -25,7 +24,7 @@ def fit_temperature(scores: ClassScores) -> float:
 
     def slope(log_sharpness: float) -> float:
         """Of the negative log likelihood, which is convex in 1/T."""
-        probabilities = softmax(np.exp(log_sharpness) * above_true, axis=1)
+        probabilities = scipy.special.softmax(np.exp(log_sharpness) * above_true, axis=1)
         return float((probabilities * above_true).sum())
 
     flattest, sharpest = np.log(_FLATTEST), np.log(_SHARPEST)
@@ -35,14 +34,14 @@ def fit_temperature(scores: ClassScores) -> float:
     sharpest += max(np.log(span), 0)
     if slope(sharpest) <= 0:
         return 1.0
-    return float(span / np.exp(brentq(slope, flattest, sharpest)))
+    return float(span / np.exp(scipy.optimize.brentq(slope, flattest, sharpest)))
 
 
 def calibrate(scores: Scores) -> Scores:
     """Every split's scores at the temperature that fits the training split."""
     temperature = fit_temperature(scores["train"])
     return {
-        name: replace(split, log_posterior=log_softmax(split.log_posterior / temperature, axis=1))
+        name: replace(split, log_posterior=scipy.special.log_softmax(split.log_posterior / temperature, axis=1))
         for name, split in scores.items()
     }
 

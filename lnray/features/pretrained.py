@@ -9,8 +9,9 @@ import torch
 from pydantic import AfterValidator, Field
 from torch.nn import functional
 
+from lnray.data.devices import encoder_device
 from lnray.errors import InputError, unknown
-from lnray.features.base import GIVEN_DEVICE, FeatureSource
+from lnray.features.base import FeatureSource
 
 
 def timm_name(name: str) -> str:
@@ -53,7 +54,7 @@ class Timm(FeatureSource):
 
     @torch.inference_mode()
     def embed(self, inputs: np.ndarray) -> np.ndarray:
-        device = GIVEN_DEVICE.get() or ("cuda" if torch.cuda.is_available() else "cpu")
+        device = encoder_device()
         network = _network(self.model, self.size, device)
         mean, std = (torch.tensor(network.pretrained_cfg[key], device=device)[:, None, None] for key in ("mean", "std"))
         vectors = []

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import log_softmax
+import scipy
 
 from lnray.components.identity import stream
 from lnray.data.samples import chunks
@@ -91,15 +90,19 @@ Scores = dict[str, ClassScores]
 
 
 def _squared_distances(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.concatenate([cdist(vectors[part], centres, "sqeuclidean") for part in chunks(vectors)])
+    return np.concatenate(
+        [scipy.spatial.distance.cdist(vectors[part], centres, "sqeuclidean") for part in chunks(vectors)]
+    )
 
 
 def from_means(vectors: Arrays, labels: Arrays, means: np.ndarray) -> Scores:
     """The exact posterior of equally likely Gaussian classes with unit variance (Eq. 2)."""
-    classes, between = len(means), cdist(means, means)
+    classes, between = len(means), scipy.spatial.distance.cdist(means, means)
     squared = {name: _squared_distances(x, means) for name, x in vectors.items()}
     return {
-        name: ClassScores(labels[name], classes, log_softmax(-squared[name] / 2, axis=1), squared[name], between, x)
+        name: ClassScores(
+            labels[name], classes, scipy.special.log_softmax(-squared[name] / 2, axis=1), squared[name], between, x
+        )
         for name, x in vectors.items()
     }
 
@@ -115,12 +118,12 @@ def from_centres(vectors: Arrays, labels: Arrays, classes: int) -> Scores:
     # Classes without any spread would divide by zero.
     variance = max(variance, 1e-12 * squared["train"].mean(), np.finfo(np.float32).tiny)
     squared["train"][at_own] *= (counts / np.maximum(counts - 1, 1))[own] ** 2  # leave the sample out of its centre
-    log_prior, between = np.log(counts / counts.sum()), cdist(centres, centres)
+    log_prior, between = np.log(counts / counts.sum()), scipy.spatial.distance.cdist(centres, centres)
     return {
         name: ClassScores(
             labels[name],
             classes,
-            log_softmax(log_prior - squared[name] / (2 * variance), axis=1),
+            scipy.special.log_softmax(log_prior - squared[name] / (2 * variance), axis=1),
             squared[name],
             between,
             x,
@@ -135,6 +138,6 @@ def from_probabilities(probabilities: Arrays, labels: Arrays, classes: int) -> S
     between = -np.stack([train[labels["train"] == k].mean(axis=0, dtype=np.float64) for k in range(classes)])
     logs = {name: np.log(np.maximum(p.astype(np.float64), PROBABILITY_FLOOR)) for name, p in probabilities.items()}
     return {
-        name: ClassScores(labels[name], classes, log_softmax(logs[name], axis=1), -logs[name], between, p)
+        name: ClassScores(labels[name], classes, scipy.special.log_softmax(logs[name], axis=1), -logs[name], between, p)
         for name, p in probabilities.items()
     }

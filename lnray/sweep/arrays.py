@@ -27,8 +27,9 @@ from lnray.trials.trial import Curve, Trial
 class Arrays:
     """Makes each array when it is first asked for. By then, the jobs that compute its features have run."""
 
-    def __init__(self, say: Callable[[str], None] | None = None) -> None:
-        self._say = say
+    def __init__(self, say: Callable[[str], None] | None = None, device: str | None = None) -> None:
+        """`device` is where text is encoded, if the sweep decides that."""
+        self._say, self._device = say, device
         self._uses_confidence: dict[ArrayKey, Curve] = {}
         self._judged: set[str] = set()
         self._sources: dict[str, DataSource] = {}
@@ -41,7 +42,7 @@ class Arrays:
     def source(self, dataset: Dataset, spec: dict[str, Any]) -> DataSource:
         key = digest(spec)
         if key not in self._sources:
-            source = DataSource(dataset, spec)
+            source = DataSource(dataset, spec, self._device)
             self._sources[key] = self._sources[digest(source.spec)] = source
         return self._sources[key]
 

@@ -34,7 +34,7 @@ def make_packs(jobs: Iterable[Job], hardware: Hardware) -> list[Pack]:
     packs = []
     for key, group in groups.items():
         request = requests[key]
-        group.sort(key=lambda job: job.seed)
+        group.sort(key=lambda job: (job.recipe, job.seed))
         count = _pack_count(group, request, waiting[request], max(1, hardware.slots(request)))
         bounds = [len(group) * number // count for number in range(count + 1)]
         packs += [Pack(group[low:high], request) for low, high in pairwise(bounds)]

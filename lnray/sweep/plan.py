@@ -33,7 +33,7 @@ class Plan:
 
     def __init__(self, sweep: Sweep, say: Callable[[str], None] | None = None) -> None:
         self.sweep = sweep
-        self.arrays = Arrays(say)
+        self.arrays = Arrays(say, "cpu" if any(block.resources.gpu == 0 for block in sweep.blocks) else None)
         self.warnings: list[str] = []
         self.trials: dict[str, Trial] = {}
         self.resources: dict[str, Resources] = {}

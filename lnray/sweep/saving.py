@@ -55,7 +55,7 @@ def saved_size(plan: Plan, store: Store, done: Container[str]) -> dict[str, Any]
 
 
 def _prediction_bytes(plan: Plan, curve: Curve) -> int:
-    if curve.dataset.describe() is None:
+    if curve.description.kind != "images" or curve.dataset.describe() is None:
         splits = plan.arrays.data(curve.dataset_id, 0).splits
         rows = sum(len(split.labels) for name, split in splits.items() if curve.model or name == "test")
     else:  # it may not be downloaded yet; CIFAR has a test image for five training images

@@ -8,6 +8,7 @@ import numpy as np
 
 from lnray.components.identity import array_digest
 from lnray.data.base import Dataset
+from lnray.data.devices import encoding_on
 from lnray.data.samples import Data, Description, Samples
 from lnray.data.scaling import has_embeddings
 from lnray.errors import blaming
@@ -16,7 +17,8 @@ from lnray.errors import blaming
 class DataSource:
     """One dataset. `spec` is what its trials' ids hold of it, which may depend on what was read."""
 
-    def __init__(self, dataset: Dataset, spec: dict[str, Any]) -> None:
+    def __init__(self, dataset: Dataset, spec: dict[str, Any], device: str | None = None) -> None:
+        self._device = device
         self.dataset = dataset
         self.spec = spec
         self._samples: Samples | None = None
@@ -47,7 +49,7 @@ class DataSource:
 
     def _split(self, seed: int) -> Data:
         samples = self.samples()
-        with blaming(f"dataset: {self.dataset.name}"):
+        with blaming(f"dataset: {self.dataset.name}"), encoding_on(self._device):
             return self.dataset.split(samples, seed)
 
 

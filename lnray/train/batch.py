@@ -1,24 +1,28 @@
 """What a method's loss sees. Every tensor has a leading member axis: one entry for each network being trained."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from lnray.components.identity import stream
+from lnray.deferred import torch
 from lnray.train.task import TrueNoise, known
 
-State = dict[str, Tensor]
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+State = dict[str, "Tensor"]
 
 
 def parameters_of(state: State) -> dict[str, nn.Parameter]:
     """The part of a method's state that is trained."""
     found = state.items() if isinstance(state, dict) else ()
-    return {name: value for name, value in found if isinstance(value, nn.Parameter) and value.requires_grad}
+    return {name: value for name, value in found if isinstance(value, torch.nn.Parameter) and value.requires_grad}
 
 
 class Training(Protocol):
@@ -98,7 +102,8 @@ class Run:
 
     def peer(self, values: Tensor) -> Tensor:
         """For each member of [member, ...], the entry of its trial's other network."""
-        return values.unflatten(0, (-1, self.networks)).roll(1, dims=1).flatten(0, 1)
+        by_trial = values.unflatten(0, (-1, self.networks))
+        return torch.cat([by_trial[:, -1:], by_trial[:, :-1]], dim=1).flatten(0, 1) if self.networks > 1 else values
 
     def draw(self, purpose: str, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
         """[member, ...]: `sample` applied to each member's own random stream for `purpose`, such as "mix 3".

@@ -1,5 +1,7 @@
 """A pack's progress, kept so that another worker can go on from it."""
 
+from __future__ import annotations
+
 import io
 import math
 import pickle
@@ -10,9 +12,9 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 
 from lnray.components.identity import array_digest, digest
+from lnray.deferred import torch
 from lnray.train.fit import Fit
 from lnray.train.task import Task
 
@@ -41,13 +43,17 @@ class Checkpoint:
     ) -> None:
         self._file = file
         self._device = device
-        self._work = [device, str(torch.__version__), *work]
+        self._jobs = work
         self._seconds = seconds
         self._saved_at = time.monotonic()
         self._saved: list[dict[str, Any]] | None = None
         self._finished: list[tuple[Sequence[Task], Sequence[Fit]]] = []
         self._tasks: Sequence[Task] = ()
         self._intact = True
+
+    @property
+    def _work(self) -> list[str]:
+        return [self._device, str(torch.__version__), *self._jobs]
 
     @property
     def due(self) -> bool:

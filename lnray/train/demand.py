@@ -17,3 +17,5 @@ class Demand:
     """The memory without which it cannot be fitted at all."""
     seconds: float = 1.0
     """A rough guess at the time on one core. It orders the packs and weights the progress bar."""
+    compiles: bool = False
+    """Whether the first fit on a machine spends long on compiling."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
 from lnray.data.samples import Description
+from lnray.deferred import torch
 from lnray.errors import InputError
 from lnray.train.checkpoint import Checkpoint
 from lnray.train.demand import Demand

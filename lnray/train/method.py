@@ -1,27 +1,31 @@
 """The protocol of a method, and of the work that methods share."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from lnray.components import Component, Options
 from lnray.components.fingerprint import uses_argument
 from lnray.components.usercode import class_fingerprint
 from lnray.data.samples import Description
+from lnray.deferred import torch
 from lnray.train.batch import Batch, Run, State
 from lnray.train.demand import Demand
 from lnray.train.fit import Fit
 from lnray.train.task import Task
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
 
 class Fitter(Protocol):
     """All that a method knows of its `Learner`."""
 
-    def fit(self, tasks: Sequence[Task], method: "Method") -> list[Fit]: ...
+    def fit(self, tasks: Sequence[Task], method: Method) -> list[Fit]: ...
 
 
 class Prerequisite(Options):
@@ -33,7 +37,7 @@ class Prerequisite(Options):
     """If not, trials with different models share it too, and its learner cannot fit."""
 
     @abstractmethod
-    def compute(self, learner: Fitter, tasks: Sequence[Task], method: "Method") -> list[np.ndarray]:
+    def compute(self, learner: Fitter, tasks: Sequence[Task], method: Method) -> list[np.ndarray]:
         """An array for each task. `method` is one of those that asked."""
 
     @property
@@ -49,7 +53,7 @@ class Prerequisite(Options):
         """A feature source to look at, as a sweep file has it, where the model's inputs are the raw ones."""
         return None
 
-    def spec(self, method: "Method") -> Any:
+    def spec(self, method: Method) -> Any:
         """Everything but the data and the model that can change the output.
 
         `compute` may read any option of its `method`, and trains with that method's loss. So methods share its output
@@ -114,3 +118,7 @@ class Method(Component):
     def loss(self, batch: Batch, state: State) -> Tensor:
         """[member, sample]; by default cross-entropy. No member's loss may depend on another trial's."""
         return -batch.log_p
+
+    def loss_of_one_trial(self, batch: Batch, state: State) -> Tensor:
+        """What is traced for the fused backend: `loss`, without whatever only keeps a pack's trials apart."""
+        return self.loss(batch, state)

@@ -1,50 +1,23 @@
 """The protocol of a model."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from lnray.components import Component
 from lnray.data.samples import Kind
+from lnray.deferred import torch
 from lnray.features.base import FeatureSource
 from lnray.train.learner import Learner
 from lnray.train.options import Train
 
+if TYPE_CHECKING:
+    from torch import nn
 
-class Networks(nn.Module):
-    """Independent networks. `forward` takes inputs [member, sample, ...] to logits [member, class, sample]."""
-
-    def clip(self, norm: float) -> None:
-        """Limit the norm of each member's gradient."""
-        raise NotImplementedError
-
-    def flat_weights(self) -> Tensor:
-        """[member, parameter]: all that each member learns."""
-        raise NotImplementedError
-
-
-class Modules(Networks):
-    """Ordinary modules, run one after another."""
-
-    def __init__(self, members: Sequence[nn.Module]) -> None:
-        super().__init__()
-        self.members = nn.ModuleList(members)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.stack([member(batch) for member, batch in zip(self.members, inputs, strict=True)]).mT
-
-    def clip(self, norm: float) -> None:
-        for member in self.members:
-            nn.utils.clip_grad_norm_(member.parameters(), norm)
-
-    def flat_weights(self) -> Tensor:
-        learnt = [
-            [tensor.flatten() for tensor in member.parameters() if tensor.requires_grad] for member in self.members
-        ]
-        return torch.stack([torch.cat(tensors) for tensors in learnt])
+    from lnray.train.networks import Networks
 
 
 class Model(Component):
@@ -101,6 +74,8 @@ class Model(Component):
 
     def networks(self, shape: tuple[int, ...], classes: int, randoms: Sequence[np.random.Generator]) -> Networks:
         """One freshly initialised network for each random stream."""
+        from lnray.train.networks import Modules
+
         members = []
         for random in randoms:
             torch.manual_seed(random.integers(2**63))

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Hashable, Sequence
-from contextvars import copy_context
 from typing import Any, Self
 
 import numpy as np
 
 from lnray.components.identity import array_digest, digest
+from lnray.data.devices import encoding_on
 from lnray.errors import InfrastructureError, InputError
-from lnray.features.base import GIVEN_DEVICE, FeatureSource
+from lnray.features.base import FeatureSource
 from lnray.features.cache import FeatureCache, checked_vectors
 from lnray.store.folder import Store
 from lnray.train.demand import Demand
@@ -53,10 +53,9 @@ class FeatureBatch(Job):
     @classmethod
     def run(cls, jobs: Sequence[Self], worker: Worker) -> PackResult:
         result = PackResult()
-        context = copy_context()
-        context.run(GIVEN_DEVICE.set, worker.device)
         for job in jobs:
-            vectors = context.run(checked_vectors, job.source, job.inputs[job.rows])
+            with encoding_on(worker.device):
+                vectors = checked_vectors(job.source, job.inputs[job.rows])
             content = io.BytesIO()
             np.save(content, vectors, allow_pickle=False)
             result.outputs[job.id] = content.getvalue()

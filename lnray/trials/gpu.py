@@ -2,11 +2,12 @@
 
 import os
 import socket
+import time
 
-import torch
+from lnray.deferred import torch
+from lnray.errors import InfrastructureError, is_gpu_fault, is_out_of_memory
 
-from lnray.errors import InfrastructureError, is_gpu_fault
-
+PAUSES = (0.1, 0.4, 1.5, 3, 5, 10, 20, 20)
 _has_worked = False
 
 
@@ -20,12 +21,29 @@ def gpus_are_logical() -> bool:
 
 
 def claim_gpu() -> str:
-    """Returns the device. A card that torch has no kernels for counts as available, so this runs one."""
+    """Returns the device. It waits for memory, which a pack that shares the card may be about to free."""
+    for pause in (*PAUSES, None):
+        try:
+            return _tried_gpu()
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        if pause is not None:
+            time.sleep(pause)
+    raise InfrastructureError(
+        f"the GPU of {socket.gethostname()} had no free memory for {sum(PAUSES):g} s. Give each pack more of a card "
+        "with resources.gpu, or stop what else is using it"
+    )
+
+
+def _tried_gpu() -> str:
+    """A card that torch has no kernels for counts as available, so this runs one."""
     global _has_worked
     try:
         torch.ones(1, device="cuda").add(1).item()
     except Exception as error:
-        if _has_worked and is_gpu_fault(error):  # an earlier pack spoiled this process, and the card may be sound
+        # After a fault, an earlier pack has spoiled this process, and the card may be sound.
+        if is_out_of_memory(error) or (_has_worked and is_gpu_fault(error)):
             raise
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UnusableGpu(

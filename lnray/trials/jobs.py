@@ -49,6 +49,8 @@ class Worker:
     device: str = "cpu"
     threads: int = 1
     gpu_share: float = 0.0
+    pack_size: int | None = None
+    """If the jobs in hand are only a part of their pack."""
     node: str = ""
     arrays: Mapping[ArrayKey, Any] = field(default_factory=dict)
     on_error: Callable[[BaseException], None] | None = None
@@ -113,6 +115,11 @@ class Job(ABC):
     @abstractmethod
     def pack_key(self) -> Hashable:
         """Equal for jobs that can share a pack. They have the same resources, demand and members."""
+
+    @property
+    def recipe(self) -> str:
+        """Equal for the jobs of a pack that run as one computation. The others run before or after them."""
+        return ""
 
     @property
     def cost_key(self) -> Hashable:

@@ -2,11 +2,12 @@
 
 import bdb
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import groupby
 from operator import or_
 
-import torch
-
+from lnray.deferred import torch
 from lnray.errors import NeedsOwnPack, is_gpu_fault, is_out_of_memory
 from lnray.trials.jobs import Job, PackResult, Worker
 
@@ -16,6 +17,9 @@ def run_pack(jobs: Sequence[Job], worker: Worker) -> PackResult:
 
     A fault of the GPU is raised, since the executor must not use this process again.
     """
+    parts = [list(part) for _, part in groupby(jobs, lambda job: job.recipe)]
+    if len(parts) > 1:
+        return reduce(or_, (run_pack(part, replace(worker, pack_size=len(jobs))) for part in parts))
     try:
         return type(jobs[0]).run(jobs, worker)
     except bdb.BdbQuit:
@@ -29,5 +33,5 @@ def run_pack(jobs: Sequence[Job], worker: Worker) -> PackResult:
             failure = worker.failure(error)
             return PackResult(failures={job.id: failure for job in jobs})
     torch.cuda.empty_cache()
-    middle = len(jobs) // 2
+    middle, worker = len(jobs) // 2, replace(worker, pack_size=None)
     return run_pack(jobs[:middle], worker) | run_pack(jobs[middle:], worker)

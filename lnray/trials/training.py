@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import torch
 
 from lnray.components.identity import digest
+from lnray.deferred import torch
 from lnray.errors import concerns_whole_pack
 from lnray.store.folder import Store
 from lnray.store.saved import Kind
@@ -74,11 +74,15 @@ class TrialJob(_LabelsJob):
 
     @property
     def pack_key(self) -> Hashable:
-        return self.trial.curve.recipe_id, self.setting
+        return self.trial.curve.pack_id, self.setting
+
+    @property
+    def recipe(self) -> str:
+        return self.trial.curve.recipe_id
 
     @property
     def cost_key(self) -> Hashable:
-        return self.trial.curve.recipe_id, self.resources
+        return self.trial.curve.pack_id, self.resources
 
     @property
     def demand(self) -> Demand:
@@ -102,7 +106,7 @@ class TrialJob(_LabelsJob):
         check_fits(fits, pack.tasks, f"{method.name}: fit_tasks")
         context = {
             "seconds": (time.perf_counter() - started) / len(jobs),
-            "pack_size": len(jobs),
+            "pack_size": worker.pack_size or len(jobs),
             "device": torch.cuda.get_device_name() if worker.device == "cuda" else "cpu",
             "node": worker.node,
             "gpu_share": worker.gpu_share,

@@ -48,8 +48,15 @@ class Curve:
 
     @cached_property
     def recipe_id(self) -> str:
-        """Equal for curves whose trials can share a pack."""
+        """Equal for curves whose trials can be fitted together."""
         return digest(*(self.spec[part] for part in ("dataset", "method", "model", "train")))
+
+    @cached_property
+    def pack_id(self) -> str:
+        """Equal for curves whose recipes differ only in values such as `q` or the learning rate."""
+        method = {key: value for key, value in self.spec["method"].items() if type(value) not in (int, float)}
+        train = {key: value for key, value in (self.spec["train"] or {}).items() if type(value) is not float}
+        return digest(self.spec["dataset"], self.spec["model"], method, self.method.networks, train)
 
     @cached_property
     def inputs_id(self) -> str:

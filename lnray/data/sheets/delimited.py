@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import clevercsv
 import pandas as pd
 
 from lnray.data.samples import check_size
@@ -57,6 +56,8 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
 
 
 def _dialect(sample: str, options: SheetOptions, separators: str) -> dict[str, Any]:
+    import clevercsv
+
     found = clevercsv.Sniffer().sniff(sample[:20_000].replace("\0", ""), options.separator or separators)
     is_single = options.quotes == "'" or (options.quotes is None and found and found.quotechar == "'")
     return {

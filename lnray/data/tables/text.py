@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from lnray.components.fingerprint import folder_digest
 from lnray.data.cache import VectorCache, content_keys
+from lnray.data.devices import encoder_device
 from lnray.data.saved import Array, Saved
 from lnray.errors import InputError
 
@@ -67,13 +68,13 @@ def encoder_identity(model: str) -> str:
 
 
 @lru_cache(maxsize=1)
-def _network(model: str, identity: str) -> Any:
+def _network(model: str, identity: str, device: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
         raise InputError(f'text_encoder: {model} needs an extra: pip install "lnray[text]"') from None
     try:
-        return SentenceTransformer(model)
+        return SentenceTransformer(model, device=device)
     except (OSError, ValueError) as error:
         raise InputError(
             f"text_encoder: {model} could not be loaded ({error}). Use tfidf, or a sentence-transformers model's name. "
@@ -87,7 +88,7 @@ def _embed(model: str, texts: np.ndarray) -> np.ndarray:
     identity = encoder_identity(model)
 
     def compute(rows: np.ndarray) -> np.ndarray:
-        return _network(model, identity).encode(texts[rows].tolist(), show_progress_bar=False)
+        return _network(model, identity, encoder_device()).encode(texts[rows].tolist(), show_progress_bar=False)
 
     def watch(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
         is_quiet = len(batches) < 2 or not sys.stderr.isatty()

@@ -152,7 +152,8 @@ def _timed_seconds(jobs: Sequence[Job], worker: Worker, *, warm: bool = False) -
     for job in jobs:
         if job.id in result.outputs and job.shortened() is job:
             job.save(result.outputs[job.id], worker.store)
-    return seconds if warm or seconds > LONG_SECONDS else _timed_seconds(jobs, worker, warm=True)
+    is_settled = warm or (seconds > LONG_SECONDS and not jobs[0].demand.compiles)
+    return seconds if is_settled else _timed_seconds(jobs, worker, warm=True)
 
 
 def _guessed_seconds(jobs: Sequence[Job]) -> float:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import torch
-
+from lnray.deferred import torch
 from lnray.errors import InfrastructureError, is_gpu_fault
 from lnray.store.folder import Store
 from lnray.sweep.arrays import Arrays

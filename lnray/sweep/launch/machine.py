@@ -2,11 +2,12 @@
 
 import os
 import sys
+from pathlib import Path
 
 import joblib
 import psutil
-import torch
 
+from lnray.deferred import torch
 from lnray.sweep.hardware import Node
 
 
@@ -25,5 +26,11 @@ def usable_cores() -> int:
     return min(joblib.cpu_count(), int(allocated)) if allocated.isdecimal() else joblib.cpu_count()
 
 
+def _gpus() -> int:
+    """torch takes seconds to import, so on Linux it is asked only where a driver is: NVIDIA's, AMD's or WSL's."""
+    has_driver = sys.platform != "linux" or any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg"))
+    return torch.cuda.device_count() if "torch" in sys.modules or (has_driver and sys.platform != "darwin") else 0
+
+
 def this_machine() -> Node:
-    return {"CPU": usable_cores(), "GPU": torch.cuda.device_count(), "memory": usable_memory()}
+    return {"CPU": usable_cores(), "GPU": _gpus(), "memory": usable_memory()}

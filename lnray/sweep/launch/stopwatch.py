@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
+from lnray.deferred import torch
 
 ENOUGH_SECONDS = 0.15
 

@@ -6,6 +6,7 @@ array of vectors [block, unit]. A network's weights are laid out as in the torch
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
@@ -13,11 +14,28 @@ import numpy as np
 
 from lnray.train.fused.language import maths
 from lnray.train.fused.language.program import Program
-from lnray.train.fused.language.values import Array, Number, Value, where
+from lnray.train.fused.language.values import INDEX, Array, Number, Value, where
 
 
 def weight_count(widths: Sequence[int]) -> int:
     return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(widths))
+
+
+@dataclass(frozen=True)
+class Network:
+    """`widths` counts the inputs, each hidden layer's units, and the classes."""
+
+    widths: tuple[int, ...]
+    activation: str
+
+    @property
+    def padded_weights(self) -> int:
+        return padded(weight_count(self.widths))
+
+
+def padded(count: int) -> int:
+    """Rounded up to whole vectors on any processor, with one to spare."""
+    return math.ceil(count / 16) * 16 + 16
 
 
 def initial_bounds(widths: Sequence[int]) -> np.ndarray:
@@ -35,6 +53,13 @@ def _layers(weights: Array, widths: Sequence[int]) -> list[tuple[Array, Array]]:
         layers.append((matrix, bias))
         start += (fan_in + 1) * fan_out
     return layers
+
+
+def list_rows(program: Program, rows: Array, row_at: Callable[[Value], Value], size: Number) -> None:
+    """Fill rows [block] with a batch of `size`. The lanes left over repeat its last sample."""
+    flat = rows.numbers().part(0, (rows.shape[0] * program.lanes,))
+    for position in program.range(flat.shape[0]):
+        flat[position] = row_at(maths.at_most(position, size - 1))
 
 
 def gather(program: Program, table: Array, rows: Array, units: Array) -> None:
@@ -107,9 +132,9 @@ def _store_totals(program: Program, vectors: Sequence[Value], places: Sequence[A
 def _matrix_gradient(program: Program, below: Array, slopes: Array, gradient: Array) -> None:
     """gradient[row, column] = Σ slopes[sample, row] · below[sample, column]"""
     blocks, (rows, columns) = below.shape[0], gradient.shape
-    most_rows, most_columns = (5, 5) if program.processor.registers == 32 else (3, 4)
-    for row_tile in program.tiles(rows, most_rows):
-        for column_tile in program.tiles(columns, min(most_columns, program.lanes)):
+    most_columns = min(5, columns, program.lanes)
+    for row_tile in program.tiles(rows, min(5, (program.processor.registers * 13 // 16) // most_columns)):
+        for column_tile in program.tiles(columns, most_columns):
             sums = [program.variable(0) for _ in product(row_tile, column_tile)]
             for block in program.range(blocks):
                 lefts = [slopes[block, row] for row in row_tile]
@@ -118,6 +143,32 @@ def _matrix_gradient(program: Program, below: Array, slopes: Array, gradient: Ar
                     total.value += left * right
             places = [gradient[row].part(column_tile[0], (len(column_tile),)) for row in row_tile]
             _store_totals(program, [total.value for total in sums], places)
+
+
+def _wide_matrix_gradient(program: Program, below: Array, slopes: Array, gradient: Array) -> None:
+    """The same with columns as lanes, so that no lanes need adding up. A strip of `below` is transposed for it."""
+    lanes, blocks, (rows, columns) = program.lanes, below.shape[0], gradient.shape
+    vectors = program.processor.registers // 8
+    strip = program.buffer(blocks, lanes, vectors)
+    for number in program.range(math.ceil(columns / (vectors * lanes))):
+        first = maths.at_most(program.variable(number * vectors * lanes, INDEX).value, columns - vectors * lanes)
+        for block in program.range(blocks):
+            for part in program.range(vectors):
+                square = [below[block, first + part * lanes + offset] for offset in range(lanes)]
+                for lane, by_sample in enumerate(maths.transposed(square)):
+                    strip[block, lane, part] = by_sample
+        for row_tile in program.tiles(rows, 6):
+            sums = [[program.variable(0) for _ in range(vectors)] for _ in row_tile]
+            for block in program.range(blocks):
+                for lane in range(lanes):
+                    loaded = [strip[block, lane, part] for part in range(vectors)]
+                    for row, row_sums in zip(row_tile, sums, strict=True):
+                        factor = program.vector(slopes.numbers()[block, row, lane])
+                        for vector, total in zip(loaded, row_sums, strict=True):
+                            total.value += factor * vector
+            for row, row_sums in zip(row_tile, sums, strict=True):
+                for part, total in enumerate(row_sums):
+                    gradient[row].part(first + part * lanes, (lanes,)).vectors(lanes)[0] = total.value
 
 
 def _bias_gradient(program: Program, slopes: Array, gradient: Array) -> None:
@@ -145,7 +196,8 @@ def backward(program: Program, activation: str, weights: Array, units: Sequence[
     for depth in reversed(range(len(layers))):
         below, slopes = units[depth], units[depth + 1]
         matrix_gradient, bias_gradient = gradients[depth]
-        _matrix_gradient(program, below, slopes, matrix_gradient)
+        is_wide = below.shape[1] >= 64 and slopes.shape[1] >= 24
+        (_wide_matrix_gradient if is_wide else _matrix_gradient)(program, below, slopes, matrix_gradient)
         _bias_gradient(program, slopes, bias_gradient)
         if depth:
             _propagate(program, activation, layers[depth][0], below, slopes)

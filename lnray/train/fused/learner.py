@@ -2,57 +2,70 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from lnray.data.samples import Description
+from lnray.errors import concerns_whole_pack
 from lnray.train.demand import Demand
 from lnray.train.fit import Fit
-from lnray.train.fused.kernels import Network
-from lnray.train.fused.language.compiler import Processor
-from lnray.train.fused.layers import weight_count
-from lnray.train.fused.methods import LOSSES
-from lnray.train.fused.trainer import Trainer
-from lnray.train.learners.driver import drive
+from lnray.train.fused.tracing.tape import Untraceable
+from lnray.train.hidden_state import HiddenState
 from lnray.train.learners.networks import StackLearner
 from lnray.train.method import Method
 from lnray.train.task import Task
 
-MOST_WEIGHTS = 2**15
-"""Larger networks outgrow the processor's nearer caches, and torch's matrix products catch up."""
+MOST_WEIGHTS = 2**21
+"""Larger networks outgrow the processor's caches, and torch's matrix products catch up."""
+MOST_ROWS = 2**24
+"""The compiled loops hold a row's number as a float."""
+
+
+def _weights(widths: Sequence[int]) -> int:
+    return sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths))
 
 
 class FusedLearner(StackLearner):
     """For lnray's own `mlp` and `probe`. A subclass of either may be a different network, so it never comes here."""
 
     def obstacle(self, method: Method) -> str | None:
-        return self._unsupported(method) if self.options.backend == "fused" else None
-
-    def _unsupported(self, method: Method) -> str | None:
-        if type(method) not in LOSSES:
-            return f"the fused backend does not have the method {method.name}"
-        if self.options.precision != "fp32":
+        if self.options.backend == "fused" and self.options.precision != "fp32":
             return f"the fused backend does not have the precision {self.options.precision}"
         return None
 
-    def fuses(self, widths: Sequence[int], method: Method, device: str = "cpu") -> bool:
+    def fuses(self, widths: Sequence[int], rows: int, device: str = "cpu") -> bool:
         """Whether networks with layers of these widths are trained by the compiled loops."""
-        if self._unsupported(method):
+        if self.options.precision != "fp32" or rows > MOST_ROWS:
             return False
-        if self.options.backend == "auto":
-            return device == "cpu" and weight_count(widths) <= MOST_WEIGHTS
-        return self.options.backend == "fused"
+        return self.options.backend == "fused" or (device == "cpu" and _weights(widths) <= MOST_WEIGHTS)
 
     def demand(self, data: Description, method: Method) -> Demand:
         stacked, widths = super().demand(data, method), self.model.widths(data)
-        if not self.fuses(widths, method):
+        if not self.fuses(widths, data.rows):
             return stacked
         samples_seen = self.options.length(data.rows) * data.rows
-        seconds = samples_seen * (1e-8 + 4e-11 * weight_count(widths))
+        seconds = samples_seen * (1e-8 + 6e-11 * _weights(widths))
         return replace(stacked, gpu=0 if self.options.backend == "fused" else stacked.gpu, seconds=seconds)
 
     def train(self, tasks: Sequence[Task], method: Method) -> list[Fit]:
-        widths = (tasks[0].inputs["train"].shape[1], *self.model.hidden, tasks[0].classes)
+        from lnray.train.fused.layers import Network
+        from lnray.train.fused.trainer import Trainer
+
+        rows, width = tasks[0].inputs["train"].shape
+        network = Network((width, *self.model.hidden, tasks[0].classes), self.model.activation)
         begun_by_torch = "trainer" in self.workspace.checkpoint.load()
-        if begun_by_torch or not self.fuses(widths, method, self.workspace.device):
+        if begun_by_torch or not self.fuses(network.widths, rows, self.workspace.device):
             return super().train(tasks, method)
-        trainer = Trainer(tasks, Network(widths, self.model.activation), method, self.options, Processor.here())
-        return drive(trainer, tasks, self.workspace)
+        hidden = HiddenState(method)
+        try:
+            return self.drive(lambda own: Trainer(own, network, method, self.options, hidden), tasks)
+        except Untraceable as error:
+            reason = ". ".join(filter(None, [error.reason, error.advice]))
+        except Exception as error:  # if the fault is the method's own, it comes again on the stack
+            if concerns_whole_pack(error) or not method.may_draw_globally:
+                raise
+            reason = f"tracing it raised {type(error).__name__}: {str(error).strip().splitlines()[:1]}"
+        hidden.restore()
+        fits = super().train(tasks, method)
+        if not all(task.failed for task in tasks):
+            tasks[0].notes.notices.add(f"{method.name} trains on the torch stack, many times slower, because {reason}")
+        return fits

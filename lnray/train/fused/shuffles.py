@@ -1,19 +1,58 @@
-"""The permutations that NumPy would draw, several times sooner.
+"""Batch orders: the permutations that NumPy would draw, several times sooner.
 
 Shuffling an epoch with `Generator.permutation` takes about as long as training on it, because the processor cannot
 guess which of its random numbers will be rejected. Here the numbers still come from NumPy, and the same Fisher–Yates
 shuffle uses them without a branch.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
+from lnray.components.identity import stream
 from lnray.train.fused.language import maths
 from lnray.train.fused.language.compiler import Processor
 from lnray.train.fused.language.program import Program
 from lnray.train.fused.language.values import INDEX, INT, Array, Value, Variable
+from lnray.train.task import Task
+
+
+class Orders:
+    """The orders of a fit's tasks. Those of one seed and role share theirs, unless they have a subset."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        keys = [(task.seed, task.role, id(task.subset)) for task in tasks]
+        self._tasks = dict(sorted(zip(keys, tasks, strict=True), key=lambda pair: pair[0][:2]))
+        positions = {key: position for position, key in enumerate(self._tasks)}
+        self.of_task = np.array([positions[key] for key in keys], np.int32)
+        self.count, self._samples = len(positions), len(tasks[0].labels)
+
+    def of(self, epochs: range) -> np.ndarray:
+        """[order, epoch, sample]. As in the torch stack, a subset is shuffled again until the epoch is full."""
+        samples = self._samples
+        orders = np.empty((self.count, len(epochs), samples), np.int32)
+        shuffles = lru_cache(1)(lambda seed, role: _shuffles(seed, role, epochs, 2 * samples))
+        for order, task in zip(orders, self._tasks.values(), strict=True):
+            if task.subset is None:
+                order[:] = (_whole if order.size <= 2**16 else _whole.__wrapped__)(
+                    task.seed, task.role, epochs, samples
+                )
+            else:
+                rounds = [len(task.subset)] * math.ceil(samples / len(task.subset))
+                order[:] = task.subset.take(shuffles(task.seed, task.role).of(rounds)[:, :samples])
+        return orders
+
+
+def _shuffles(seed: int, role: str, epochs: range, most: int) -> "Shuffles":
+    return Shuffles((stream(seed, role, f"order {epoch}") for epoch in epochs), most)
+
+
+@lru_cache(maxsize=400)
+def _whole(seed: int, role: str, epochs: range, samples: int) -> np.ndarray:
+    """The next fit often has the same seeds: it is another method, or another draw of its options."""
+    return _shuffles(seed, role, epochs, samples).of([samples])
 
 
 class Shuffles:

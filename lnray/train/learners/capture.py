@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 CHECKED_STEPS = 2
-TOLERANCE = 0.05
+TOLERANCES = {"fp32": 0.05, "bf16": 0.3}
 """Of what the checked steps change. Rounding differs from run to run on a GPU; a stale value changes everything."""
 
 Step = Callable[[], None]
@@ -80,7 +80,7 @@ class Snapshot:
             torch.cuda.set_rng_state(self._card_random)
 
 
-def checked_replay(step: Step, tensors: Tensors, recorder: Recorder) -> Step:
+def checked_replay(step: Step, tensors: Tensors, recorder: Recorder, precision: str) -> Step:
     """A replay of the step. Whether it returns or raises NotCapturable, the tensors are left as they were found."""
     start = Snapshot(tensors)
     try:
@@ -91,7 +91,7 @@ def checked_replay(step: Step, tensors: Tensors, recorder: Recorder) -> Step:
         replay = recorder.record(step)
         start.restore()
         _repeat(replay)
-        _compare(start, expected, Snapshot(tensors))
+        _compare(start, expected, Snapshot(tensors), TOLERANCES[precision])
     except NotCapturable:
         raise
     except Exception as error:  # if the fault is the step's own, it comes again in the ordinary steps
@@ -107,10 +107,10 @@ def _repeat(step: Step) -> None:
         step()
 
 
-def _compare(start: Snapshot, expected: Snapshot, found: Snapshot) -> None:
+def _compare(start: Snapshot, expected: Snapshot, found: Snapshot, tolerance: float) -> None:
     for name in start.values:
         change = _distance(expected.values[name], start.values[name])
-        if _distance(expected.values[name], found.values[name]) > TOLERANCE * change:
+        if _distance(expected.values[name], found.values[name]) > tolerance * change:
             raise NotCapturable(f"its replay gave other {name} than ordinary steps")
 
 

@@ -21,6 +21,10 @@ class Diverged(ArithmeticError):
         super().__init__(f"training diverged: NaN or infinite {what}")
 
 
+class TrainsApart(Exception):
+    """A trained or random tensor of the state lacks the member axis, so each task needs a trainer of its own."""
+
+
 class Predicted(NamedTuple):
     classes: np.ndarray
     """[task, network, sample]"""

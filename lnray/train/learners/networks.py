@@ -1,26 +1,35 @@
 """The learners that train torch networks: many small MLPs as one stack, and any other network alone."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from lnray.data.samples import Description
+from lnray.deferred import torch
 from lnray.train.checkpoint import Checkpoint
 from lnray.train.demand import Demand
 from lnray.train.fit import Fit, Weights
 from lnray.train.learner import Learner, Predict
-from lnray.train.learners.batches import DeviceInputs
-from lnray.train.learners.driver import drive
-from lnray.train.learners.trainer import Trainer
-from lnray.train.learners.weights import module_bytes, restored
+from lnray.train.learners.driver import TrainsApart, drive
 from lnray.train.method import Method
 from lnray.train.options import Train
 from lnray.train.task import Task
+
+if TYPE_CHECKING:
+    from lnray.train.learners.batches import DeviceInputs
+    from lnray.train.learners.trainer import Trainer
+
+
+_COMPILING = threading.Lock()
+"""torch.compile keeps its state for the whole process, and each fit resets that."""
 
 
 class NetworkLearner(Learner):
@@ -37,22 +46,33 @@ class NetworkLearner(Learner):
 
     def demand(self, data: Description, method: Method) -> Demand:
         samples_seen = self.options.length(data.rows) * data.rows
-        return Demand(gpu=1, cores=4, seconds=samples_seen * (1e-5 + 1e-6 * data.width))
+        return Demand(gpu=1, cores=4, seconds=samples_seen * (1e-5 + 1e-6 * data.width), compiles=self.options.compile)
 
     def train(self, tasks: Sequence[Task], method: Method) -> list[Fit]:
-        trainer = self.trainer(tasks, method)
-        if not trainer.shares_parameters:
-            return drive(trainer, tasks, self.workspace)
-        workspace = replace(self.workspace, checkpoint=Checkpoint())  # a checkpoint is for all tasks of a fit
-        return [fit for task in tasks for fit in drive(self.trainer([task], method), [task], workspace)]
+        with _COMPILING if self.options.compile else nullcontext():
+            return self.drive(lambda own: self.trainer(own, method), tasks)
+
+    def drive(self, make_trainer: Callable[[Sequence[Task]], Any], tasks: Sequence[Task]) -> list[Fit]:
+        try:
+            return drive(make_trainer(tasks), tasks, self.workspace)
+        except TrainsApart:
+            workspace = replace(self.workspace, checkpoint=Checkpoint())  # a checkpoint is for all tasks of a fit
+        return [fit for task in tasks for fit in drive(make_trainer([task]), [task], workspace)]
 
     def restore(self, weights: Weights, shape: tuple[int, ...], classes: int) -> Predict:
+        from lnray.train.learners.weights import restored
+
         return restored(self.model, weights, shape, classes, self.options.precision, self.workspace.device)
 
     def weight_bytes(self, data: Description) -> int | None:
+        from lnray.train.learners.weights import module_bytes
+
         return module_bytes(self.model, data)
 
     def trainer(self, tasks: Sequence[Task], method: Method) -> Trainer:
+        from lnray.train.learners.batches import DeviceInputs
+        from lnray.train.learners.trainer import Trainer
+
         if self._placed is None or self._placed[0] is not tasks[0].inputs:
             device = torch.device(self.workspace.device)
             self._placed = tasks[0].inputs, DeviceInputs(tasks[0].inputs, device, self.model.channels())

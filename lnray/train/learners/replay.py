@@ -32,7 +32,7 @@ def replay_steps(epoch: Epoch, recorder: Recorder) -> None:
     step = _Step(epoch)
     state = dict(trainer.state)
     try:
-        replay = checked_replay(step, step.tensors(), recorder)
+        replay = checked_replay(step, step.tensors(), recorder, trainer.options.precision)
     except NotCapturable:
         trainer.state.clear()
         trainer.state.update(state)

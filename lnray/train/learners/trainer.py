@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lnray.train.batch import parameters_of
 from lnray.train.fit import Weights
 from lnray.train.learners import capture
 from lnray.train.learners.driver import Predicted
@@ -17,6 +16,9 @@ from lnray.train.learners.replay import replay_steps
 from lnray.train.learners.steps import Stepper
 from lnray.train.learners.weights import CHANNELS
 from lnray.train.task import seeded_for
+
+COMPILING_STEPS = 3
+"""torch.compile compiles, warms up and records in the first steps."""
 
 
 class Trainer(Stepper):
@@ -43,6 +45,9 @@ class Trainer(Stepper):
             self.networks.train()
             if self._recorder:
                 self._replay(epoch, self._recorder)
+            if self.training_networks is not self.networks:  # an estimate must not take these for ordinary steps
+                for number in range(epoch.steps_done, len(epoch.sizes))[:COMPILING_STEPS]:
+                    epoch.step(number)
             for number in self.each(range(epoch.steps_done, len(epoch.sizes))):
                 epoch.step(number)
         if epoch.selections:
@@ -93,29 +98,18 @@ class Trainer(Stepper):
 
     def state_dict(self) -> dict[str, Any]:
         state = {
-            "epoch": self.epoch,
             "networks": self.networks.state_dict(),
             "optimizer": self.optimizers[0].state_dict(),
             "method_optimizers": [optimizer.state_dict() for optimizer in self.optimizers[1:]],
-            "method": self.state,
-            "told_noise": self.run.told_noise,
-            "metrics": self.run.metrics,
         }
-        return {"trainer": state}
+        return {"trainer": state | self.method_state()}
 
-    @torch.no_grad()
     def load_state_dict(self, saved: dict[str, Any]) -> bool:
         if not (saved := saved.get("trainer", {})):
             return False
-        self.epoch = saved["epoch"]
         self.networks.load_state_dict(saved["networks"])
         states = [saved["optimizer"], *saved["method_optimizers"]]
         for optimizer, state in zip(self.optimizers, states, strict=True):
             optimizer.load_state_dict(state)
-        parameters = parameters_of(self.state)
-        for name, parameter in parameters.items():  # in place, since the optimisers hold these very tensors
-            parameter.copy_(saved["method"][name])
-        self.state = saved["method"] | parameters
-        self.run.told_noise |= saved["told_noise"]
-        self.run.metrics |= saved["metrics"]
+        self.load_method_state(saved)
         return True

@@ -1,12 +1,17 @@
 """Active negative loss (Ye et al. 2023)."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
-from torch import Tensor
 
 from lnray.train.batch import Batch, State
 from lnray.train.method import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _A = -math.log(1e-7)
 

@@ -1,15 +1,19 @@
 """Co-teaching (Han et al. 2018)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import torch
 from pydantic import Field, PlainSerializer, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
-from torch import Tensor
 
+from lnray.deferred import torch
 from lnray.train.batch import Batch, Run, State
 from lnray.train.method import Method, Prerequisite
 from lnray.train.methods.estimated import estimate_if, estimated_noise
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def _share_or_name(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -50,19 +54,23 @@ class CoTeaching(Method):
             return estimated_noise(run)[0]
         return torch.full([run.members], self.forget_rate, dtype=torch.float64, device=run.device)
 
-    def kept(self, run: Run, epoch: int, size: int | Tensor) -> Tensor:
-        """[member, 1]: how many samples of a batch of this size are learnt from. Several sizes give a column each."""
-        forgotten = self._rate(run)[:, None] * (min(1, epoch / (self.ramp * run.epochs)) if self.ramp else 1)
-        return ((1 - forgotten) * size + 1e-6).floor().clamp(min=1)  # 1e-6, or (1 − 0.9)·100 would round down to 9
+    def start(self, run: Run) -> State:
+        return {"forget_rate": self._rate(run)}
 
-    def smallest(self, losses: Tensor, batch: Batch) -> Tensor:
+    def begin_epoch(self, run: Run, epoch: int, state: State) -> None:
+        """Works out how many samples of each batch are learnt from."""
+        forgotten = state["forget_rate"][:, None] * (min(1, epoch / (self.ramp * run.epochs)) if self.ramp else 1)
+        kept = (1 - forgotten) * forgotten.new_tensor(run.batch_sizes)
+        state["kept"] = (kept + 1e-6).long().clamp(min=1)  # 1e-6, or (1 − 0.9)·100 would round down to 9
+
+    def smallest(self, losses: Tensor, batch: Batch, state: State) -> Tensor:
         """[member, sample]: True at the samples that are kept, which are those with the smallest losses."""
-        size = losses.shape[1]
         smallest_first = losses.detach().argsort(dim=1, stable=True)
-        among_kept = torch.arange(size, device=losses.device) < self.kept(batch.run, batch.epoch, size)
+        positions = torch.arange(losses.shape[1], device=losses.device)
+        among_kept = positions < state["kept"].index_select(1, batch.step_index)
         return torch.empty_like(among_kept).scatter_(1, smallest_first, among_kept)
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         losses = -batch.log_p
-        batch.selected = self.smallest(batch.peer(losses.detach()), batch)
+        batch.selected = self.smallest(batch.peer(losses.detach()), batch, state)
         return losses

@@ -1,11 +1,17 @@
 """Early-learning regularisation (Liu et al. 2020)."""
 
-import torch
-from pydantic import Field, NonNegativeFloat
-from torch import Tensor
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from pydantic import Field, NonNegativeFloat
+
+from lnray.deferred import torch
 from lnray.train.batch import Batch, Run, State
 from lnray.train.method import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class EarlyLearning(Method):

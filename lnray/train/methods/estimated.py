@@ -1,10 +1,11 @@
 """The noise as a practitioner can know it: estimated from the noisy training labels and the inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
 from lnray.data.samples import Description
 from lnray.features import encoder_for
@@ -12,6 +13,9 @@ from lnray.train.batch import Run
 from lnray.train.demand import Demand
 from lnray.train.method import Fitter, Method, Prerequisite
 from lnray.train.task import Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _NAME = "noise"
 

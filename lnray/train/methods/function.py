@@ -1,18 +1,26 @@
 """A user's plain loss function as a method."""
 
+from __future__ import annotations
+
 import inspect
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, Self
 
-import torch
 from pydantic import ConfigDict, PrivateAttr
-from torch import Tensor
 
-from lnray.components.randomness import seed_globals
+from lnray.components.identity import stream
+from lnray.components.randomness import seed_globals, seeded
+from lnray.deferred import torch
 from lnray.errors import InputError
-from lnray.train.batch import Batch, Run, State
+from lnray.train.batch import Batch, State
+from lnray.train.hidden_state import HiddenState
 from lnray.train.method import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def _whole_as_int(value: Any) -> Any:
@@ -23,8 +31,13 @@ def _whole_as_int(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+@lru_cache(maxsize=4096)
+def _seeds(key: tuple[int, str], epoch: int, steps: int) -> list[int]:
+    return stream(*key, f"loss {epoch}").integers(2**62, size=steps).tolist()
+
+
 class LossFunction(Method):
-    """Calls `function(logits [n, classes], labels [n], **options) -> losses [n]`, for one trial at a time."""
+    """Calls `function(logits [n, classes], labels [n], **options) -> losses [n]`, which sees one trial at a time."""
 
     model_config = ConfigDict(extra="allow")
     _function: Callable[..., Tensor] = PrivateAttr()
@@ -54,28 +67,61 @@ class LossFunction(Method):
     def changes(self) -> dict[str, Any]:
         return super().changes() | (self.model_extra or {})
 
-    def begin_epoch(self, run: Run, epoch: int, state: State) -> None:
-        state["seeds"] = run.draw(f"loss {epoch}", lambda r: r.integers(2**62, size=len(run.batch_sizes))).cpu()
+    def loss_of_one_trial(self, batch: Batch, state: State) -> Tensor:
+        return self._called(batch.logits[0].T, batch.labels[0])[None]
 
     def loss(self, batch: Batch, state: State) -> Tensor:
-        losses, function, options = [], self._function, self.model_extra or {}
-        seeds = state["seeds"][:, batch.step].tolist()
+        """All members at once, if the function is fit for that. Its first call shows whether it is."""
+        if "stacks" not in state:
+            state["stacks"] = self._stacks(batch)  # type: ignore[assignment]
+        if state["stacks"]:
+            with suppress(IndexError, RuntimeError):  # which may be one member's fault
+                return self._stacked(batch)
+        return self._one_by_one(batch)
+
+    def _called(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self._checked(self._function(logits.contiguous(), labels, **self.model_extra or {}), labels)
+
+    def _stacked(self, batch: Batch) -> Tensor:
+        with warnings.catch_warnings(action="ignore"):  # that some operation is not batched
+            losses = torch.vmap(partial(self._function, **self.model_extra or {}))(
+                batch.logits.mT.contiguous(), batch.labels
+            )
+        return self._checked(losses, batch.labels)
+
+    def _stacks(self, batch: Batch) -> bool:
+        """torch refuses a function that reads values or draws its random numbers. This finds the other kinds."""
+        hidden, _ = HiddenState(self), batch.logits
+        if hidden.change():
+            return False
+        try:
+            with seeded(0) as has_drawn:
+                self._stacked(batch)
+                return not has_drawn() and not hidden.change()
+        except Exception:
+            return False
+        finally:
+            hidden.restore()
+
+    def _one_by_one(self, batch: Batch) -> Tensor:
+        losses, run = [], batch.run
         for member, (logits, labels) in enumerate(zip(batch.logits.mT, batch.labels, strict=True)):
-            if member not in batch.run.errors:
-                seed_globals(seeds[member])  # a function that draws random numbers must not feel its pack
+            if member not in run.errors:
+                # A function that draws random numbers must not feel its pack.
+                seed_globals(_seeds(run.streams[member], batch.epoch, len(run.batch_sizes))[batch.step])
                 try:
-                    losses.append(self._checked(function(logits.contiguous(), labels, **options), labels))
+                    losses.append(self._called(logits, labels))
                     continue
                 except (MemoryError, torch.OutOfMemoryError):
                     raise
                 except Exception as error:
-                    batch.run.errors[member] = error
+                    run.errors[member] = error
             losses.append(logits[:, 0] * 0)
         return torch.stack(losses)
 
     def _checked(self, losses: Any, labels: Tensor) -> Tensor:
-        if not isinstance(losses, Tensor) or losses.shape != labels.shape:
-            found = f"shape {list(losses.shape)}" if isinstance(losses, Tensor) else type(losses).__name__
+        if not isinstance(losses, torch.Tensor) or losses.shape != labels.shape:
+            found = f"shape {list(losses.shape)}" if isinstance(losses, torch.Tensor) else type(losses).__name__
             raise ValueError(
                 f"{self.name} must return one loss for each sample, shape {list(labels.shape)}, not {found}"
             )

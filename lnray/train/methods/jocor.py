@@ -1,10 +1,16 @@
 """JoCoR: joint training with co-regularisation (Wei et al. 2020)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
-from torch import Tensor
 
 from lnray.train.batch import Batch, State
 from lnray.train.methods.coteaching import CoTeaching
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class JoCoR(CoTeaching):
@@ -19,5 +25,5 @@ class JoCoR(CoTeaching):
         cross_entropies = -(batch.log_p + batch.peer(batch.log_p.detach()))
         symmetric_kl = ((own.exp() - other.exp()) * (own - other)).sum(dim=1)
         losses = (1 - self.lam) * cross_entropies + self.lam * symmetric_kl
-        batch.selected = self.smallest(losses, batch)
+        batch.selected = self.smallest(losses, batch, state)
         return losses

@@ -1,16 +1,20 @@
 """Methods that are a loss and nothing more. p is the predicted probability of the given label."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor
 
 from lnray.components import added_option
 from lnray.train.batch import Batch, Run, State
 from lnray.train.method import Method, Prerequisite
 from lnray.train.methods.estimated import estimate_if, estimated_noise
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _A = -math.log(1e-4)
 

@@ -1,12 +1,18 @@
 """MixUp (Zhang et al. 2018)."""
 
-import numpy as np
-import torch
-from pydantic import PositiveFloat
-from torch import Tensor
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from lnray.deferred import torch
 from lnray.train.batch import Batch, Run, State
 from lnray.train.method import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class MixUp(Method):

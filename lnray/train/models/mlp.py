@@ -1,19 +1,24 @@
 """The paper's MLP, and the same network as a head on frozen features."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
-from torch import nn
 
 from lnray.components import OneOrMore
 from lnray.data.samples import Description
 from lnray.features import FEATURES
 from lnray.features.base import FeatureSource
-from lnray.train.model import Model, Networks
-from lnray.train.models.stack import Stack
+from lnray.train.model import Model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from lnray.train.networks import Networks
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], OneOrMore]
 
@@ -37,11 +42,15 @@ class Mlp(Model):
         return [2048 if features and features.cached else data.width, *self.hidden, data.classes]
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        from torch import nn
+
         activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[self.activation]
         layers = [(nn.Linear(*ends), activation()) for ends in pairwise([*shape, *self.hidden, classes])]
         return nn.Sequential(*(module for layer in layers for module in layer))[:-1]
 
     def networks(self, shape: tuple[int, ...], classes: int, randoms: Sequence[np.random.Generator]) -> Networks:
+        from lnray.train.models.stack import Stack
+
         if not self.stacks:
             return super().networks(shape, classes, randoms)
         return Stack([*shape, *self.hidden, classes], self.activation, randoms)

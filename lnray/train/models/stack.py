@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lnray.train.model import Networks
+from lnray.train.networks import Networks
 
 WIDE = 128
 """From this many inputs on, members that see the same batch gain by multiplying it once."""
@@ -56,7 +56,7 @@ class Stack(Networks):
 
     def __init__(self, widths: Sequence[int], activation: str, randoms: Sequence[np.random.Generator]) -> None:
         super().__init__()
-        self.activation = activation
+        self.widths, self.activation = widths, activation
         self.is_wide = widths[0] >= WIDE
         self.sizes = [size for fan_in, fan_out in pairwise(widths) for size in (fan_out * fan_in, fan_out)]
         # nn.Linear's initialisation: uniform within ±1/√fan_in.
@@ -70,12 +70,12 @@ class Stack(Networks):
 
     def forward(self, inputs: Tensor | SharedInputs) -> Tensor:
         if isinstance(inputs, SharedInputs):
-            return _Pass.apply(self, self.weights, inputs)
+            return Pass.apply(self, self.weights, inputs)
         weights, units, device = self.weights, inputs.mT, inputs.device.type
         if torch.is_autocast_enabled(device):
-            return _Pass.apply(self, *(tensor.to(torch.get_autocast_dtype(device)) for tensor in (weights, units)))
+            return Pass.apply(self, *(tensor.to(torch.get_autocast_dtype(device)) for tensor in (weights, units)))
         # Narrow inputs multiply faster laid out like the activations; wide ones are not worth the copy.
-        return _Pass.apply(self, weights, units.contiguous() if units.shape[1] <= 8 else units)
+        return Pass.apply(self, weights, units.contiguous() if units.shape[1] <= 8 else units)
 
     def flat_weights(self) -> Tensor:
         return self.weights
@@ -101,7 +101,7 @@ def _hidden(activation: str, matrix: Tensor, bias: Tensor, units: Tensor | Share
     return total.tanh_() if activation == "tanh" else total.relu_()
 
 
-class _Pass(torch.autograd.Function):
+class Pass(torch.autograd.Function):
     """The whole network as one node of the graph. Backpropagation is written out, which saves buffers and calls."""
 
     @staticmethod
@@ -115,15 +115,20 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor | None]:
+        return None, *Pass.gradients(ctx, gradient, of_inputs=ctx.needs_input_grad[2])
+
+    @staticmethod
+    def gradients(ctx: Any, gradient: Tensor, *, of_inputs: bool) -> tuple[Tensor, Tensor | None]:
+        """Of the weights and of the inputs, from that of the logits."""
         parts: list[Tensor] = []
         for depth in reversed(range(len(ctx.layers))):
             units = ctx.units[depth]
             matrix = units.matrix_gradient(gradient) if isinstance(units, SharedInputs) else gradient.bmm(units.mT)
             parts[:0] = matrix.flatten(1), gradient.sum(dim=2)
-            if depth or ctx.needs_input_grad[2]:
+            if depth or of_inputs:
                 gradient = torch.bmm(ctx.layers[depth][0].mT, gradient)
             if depth and ctx.activation == "tanh":
                 torch.ops.aten.tanh_backward(gradient, units, grad_input=gradient)
             elif depth:
                 torch.ops.aten.threshold_backward(gradient, units, 0, grad_input=gradient)
-        return None, torch.cat(parts, dim=1), gradient if ctx.needs_input_grad[2] else None
+        return torch.cat(parts, dim=1), gradient if of_inputs else None

@@ -119,7 +119,7 @@ class Killed(BaseException):
 
 def test_parameters_their_optimizer_and_the_mark_of_told_noise_survive_a_checkpoint(tmp_path, own, monkeypatch):
     methods = [own("Shift", own_rate=0.02), own("Peeks", field="epsilon")]
-    grid = sweep({"checkpoint_seconds": 0}, method=methods)
+    grid = sweep({"checkpoint_seconds": 0, "backend": "torch"}, method=methods)
     expected, train_epoch, epochs = run_here(grid, tmp_path / "whole"), Trainer.train_epoch, []
 
     def killed_once_in_each_pack(trainer):

@@ -48,6 +48,7 @@ class Program:
         function.attributes.add("nounwind")
         # The table has an entry for each argument's address and each named size. Buffers are cut from the scratch.
         self._table, self._scratch = function.args
+        self._scratch.add_attribute("noalias")
         entry, body = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(body)
         self.builder = ir.IRBuilder(body)
@@ -108,6 +109,13 @@ class Program:
         after = self.builder.append_basic_block()
         self.builder.cbranch((counter.value < count).raw, body, after)
         self.builder.position_at_end(after)
+
+    def either(self, condition: Value) -> Iterator[bool]:
+        """A branch of the program. Yields True for the code that runs if the condition holds, then False."""
+        with self.builder.if_else(condition.raw) as branches:
+            for holds, branch in zip((True, False), branches, strict=True):
+                with branch:
+                    yield holds
 
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
         """A loop of the program that runs while the condition holds."""

@@ -75,10 +75,17 @@ class Value:
     __floordiv__, __mod__ = _arithmetic("", "udiv"), _arithmetic("", "urem")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")
     __and__, __or__ = _arithmetic("", "and_"), _arithmetic("", "or_")
-    __lt__, __le__, __gt__, equals = map(_comparison, ("<", "<=", ">", "=="))
+    __xor__ = _arithmetic("", "xor")
+    __lt__, __le__, __gt__, __ge__, equals = map(_comparison, ("<", "<=", ">", ">=", "=="))
 
     def __neg__(self) -> "Value":
         return self.beside(self.builder.fneg(self.raw))
+
+    def __abs__(self) -> "Value":
+        return self.call("fabs")
+
+    def __invert__(self) -> "Value":
+        return self.beside(self.builder.not_(self.raw))
 
     def __bool__(self) -> bool:
         raise TypeError("a value is not known until the program runs: use `where`")
@@ -104,6 +111,10 @@ class Value:
         bits = self.builder.bitcast(self.raw, ir.IntType(getattr(self.raw.type, "count", 1)))
         return self.beside(self.builder.zext(bits, INDEX)).call("ctpop")
 
+    def ones(self) -> "Value":
+        """A comparison of vectors as integers: 1 where it holds, and else 0."""
+        return self.beside(self.builder.zext(self.raw, ir.VectorType(INT, self.raw.type.count)))
+
     def lanes(self, positions: Sequence[int], then: "Value | None" = None) -> "Value":
         """A vector of the chosen lanes. Positions past the last lane go on into `then`."""
         chosen = ir.VectorType(INT, len(positions))(list(positions))
@@ -112,10 +123,16 @@ class Value:
     def first(self) -> "Value":
         return self.beside(self.builder.extract_element(self.raw, INT(0)))
 
+    def whole(self) -> "Value":
+        """A single finite float as an integer."""
+        return self.beside(self.builder.fptosi(self.raw, INDEX))
+
 
 def where(condition: Value, then: Number, otherwise: Number) -> Value:
-    """As in NumPy. At least one of the two choices must be a value."""
+    """As in NumPy."""
     builder, kind = condition.builder, condition.raw.type
+    if not isinstance(then, Value) and not isinstance(otherwise, Value):
+        then = condition.beside(FLOAT(float(then)))
     choices = _common(builder, then, otherwise)
     if isinstance(kind, ir.VectorType) and not isinstance(choices[0].type, ir.VectorType):
         vector = ir.VectorType(FLOAT if choices[0].type == FLOAT else INT, kind.count)
