@@ -65,7 +65,7 @@ class Digits(Dataset):
 
     def describe(self) -> Description | None:
         """As they are usually split, so that planning needn't import scikit-learn."""
-        return None if self.changes() else Description(kind="vectors", classes=10, rows=1_347, width=64)
+        return None if self.changes() else Description(kind="vectors", classes=10, rows=1_348, width=64)
 
     def read(self) -> Samples:
         from sklearn.datasets import load_digits

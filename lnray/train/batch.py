@@ -47,6 +47,8 @@ class Run:
     hidden_noise: Sequence[TrueNoise | None] = field(repr=False, compare=False)
     streams: list[tuple[int, str]]
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    views: int = 1
+    """How many a batch has: as many as the method wants, or one where nothing is augmented."""
     errors: dict[int, BaseException] = field(default_factory=dict)
     """Put a member's exception here to fail its trial alone."""
     metrics: State = field(default_factory=dict)
@@ -110,9 +112,14 @@ class Run:
 
         The numbers depend on the trial's seed alone, never on its pack. A trial's networks get the same ones.
         """
+        distinct, of_member = self._distinct_streams
+        drawn = torch.from_numpy(np.array([sample(stream(*key, purpose)) for key in distinct])).to(self.device)
+        return drawn.index_select(0, of_member)  # a GPU makes the copies faster than the host
+
+    @cached_property
+    def _distinct_streams(self) -> tuple[list[tuple[int, str]], Tensor]:
         positions = {key: position for position, key in enumerate(dict.fromkeys(self.streams))}
-        drawn = torch.from_numpy(np.stack([sample(stream(*key, purpose)) for key in positions])).to(self.device)
-        return drawn[[positions[key] for key in self.streams]]  # a GPU makes the copies faster than the host
+        return list(positions), torch.tensor([positions[key] for key in self.streams], device=self.device)
 
     def record(self, name: str, values: Tensor | float) -> None:
         """Keep a metric of the method's own: a value for each member, or one for all. The latest counts."""
@@ -138,6 +145,12 @@ class Batch:
     forward: Callable[[Tensor], Tensor]
     selected: Tensor | None = None
     """Set it to a mask [member, sample] to learn from those samples alone, and to have the selection scored."""
+    other_views: Sequence[Tensor] = ()
+
+    @property
+    def views(self) -> list[Tensor]:
+        """`inputs`, and then the same samples under other crops and flips."""
+        return [self.inputs, *self.other_views]
 
     @cached_property
     def step_index(self) -> Tensor:

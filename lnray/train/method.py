@@ -69,6 +69,8 @@ class Method(Component):
 
     networks: ClassVar[int] = 1
     """Networks for each trial. They have different weights and the same batches. Their scores are averaged."""
+    views: ClassVar[int] = 1
+    """How many augmentations of each batch it wants, as `batch.views`."""
     sums_logits: ClassVar[bool] = False
     """Whether a trial's networks are scored as one classifier, whose logits are the sum of theirs."""
     told_noise: ClassVar[bool] = False

@@ -1,7 +1,7 @@
 """One epoch's batches, and what comes of their steps."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +15,7 @@ from lnray.train.models.stack import SharedInputs
 
 
 class Epoch:
-    """`order` and `labels` [member, length] are the epoch's samples, and `moves` their crops and flips, if any.
+    """`order` and `labels` [member, length] are the epoch's samples, and `moves` each view's crops and flips.
 
     `steps_done` counts the steps so far, and `total` [member] adds up their losses.
     """
@@ -26,9 +26,9 @@ class Epoch:
         self.sizes = run.batch_sizes
         self.order = trainer.order(trainer.epoch)
         self.labels = trainer.labels.gather(1, self.order)
-        self.moves: Tensor | None = None
-        if trainer.options.augment == "crop":
-            self.moves = run.draw(f"moves {trainer.epoch}", lambda random: draw_moves(random, sum(self.sizes)))
+        names = [f"moves {trainer.epoch}", *(f"moves {trainer.epoch} of view {view}" for view in range(1, run.views))]
+        is_augmented = trainer.options.augment == "crop"
+        self.moves = [run.draw(name, partial(draw_moves, count=sum(self.sizes))) for name in names if is_augmented]
         self.steps_done = 0
         self.total = torch.zeros(run.members, device=run.device)
         self.selections: list[tuple[Tensor, Tensor]] = []
@@ -48,10 +48,9 @@ class Epoch:
         """`cut` takes a step's part [member, sample, ...] of the epoch's [member, length, ...]."""
         trainer = self.trainer
         index, labels = cut(self.order), cut(self.labels)
-        moves = None if self.moves is None else cut(self.moves)
         if self._sharing is None:
-            inputs = trainer.inputs.batch(index, moves)
-            return Batch(trainer.run, trainer.epoch, step, inputs, labels, index, trainer.forward)
+            inputs, *others = (trainer.inputs.batch(index, moves) for moves in [*map(cut, self.moves)] or [None])
+            return Batch(trainer.run, trainer.epoch, step, inputs, labels, index, trainer.forward, other_views=others)
         firsts, counts = self._sharing
         shared = SharedInputs(trainer.inputs.batch(index.index_select(0, firsts)), counts)
         return _SharedBatch(shared, trainer.run, trainer.epoch, step, labels, index, trainer.forward)

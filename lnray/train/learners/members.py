@@ -24,9 +24,9 @@ def batch_sizes(samples: int, size: int, *, join_single: bool) -> list[int]:
     return [size] * full + [rest] * (rest > 0)
 
 
-def make_run(tasks: Sequence[Task], networks: int, options: Train, device: torch.device, *, alone: bool) -> Run:
+def make_run(tasks: Sequence[Task], method: Method, options: Train, device: torch.device, *, alone: bool) -> Run:
     """A stack's members all take the full set's steps. A lone network takes true epochs of its subset."""
-    members = [task for task in tasks for _ in range(networks)]
+    members = [task for task in tasks for _ in range(method.networks)]
     samples = len(tasks[0].labels)
     length = len(tasks[0].rows) if alone else samples
     return Run(
@@ -34,7 +34,8 @@ def make_run(tasks: Sequence[Task], networks: int, options: Train, device: torch
         classes=tasks[0].classes,
         epochs=options.length(samples),
         batch_sizes=batch_sizes(length, options.batch_size, join_single=alone),
-        networks=networks,
+        networks=method.networks,
+        views=method.views if options.augment == "crop" else 1,
         hidden_noise=[task.hidden_noise for task in members],
         device=device,
         streams=[(task.seed, task.role) for task in members],
@@ -64,7 +65,7 @@ class Members:
     ) -> None:
         self.method, self.options = method, options
         self.tasks = [task for task in tasks for _ in range(method.networks)]
-        self.run = make_run(tasks, method.networks, options, device, alone=alone)
+        self.run = make_run(tasks, method, options, device, alone=alone)
         self.run.training = weakref.proxy(self)  # a cycle would keep the networks on the GPU after the fit
         self.labels = self.stacked([task.labels for task in self.tasks])
         self.class_weights = self._class_weights()
@@ -105,7 +106,7 @@ class Members:
 
     def run_alone(self, position: int) -> Run:
         members = self._members(position)
-        run = make_run([self.tasks[members.start]], self.run.networks, self.options, self.run.device, alone=False)
+        run = make_run([self.tasks[members.start]], self.method, self.options, self.run.device, alone=False)
         run.training = _Some(self, members)
         return run
 

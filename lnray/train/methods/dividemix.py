@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
+from lnray.components import added_option
 from lnray.train.batch import Batch, Run, State
 from lnray.train.method import Method
 from lnray.train.methods.mixup import draw_mixing, mixed_inputs, mixing
@@ -18,20 +19,24 @@ _ADDED_VARIANCE = 5e-4
 class DivideMix(Method):
     """Two networks. Each splits the samples into labelled and unlabelled for the other, which learns from both."""
 
-    warm_up: float = Field(10 / 300, gt=0, lt=1)
+    warm_up: float = Field(0.2, gt=0, lt=1)
     """The share of training with plain cross-entropy, rounded up to whole epochs."""
-    alpha: PositiveFloat = 4.0
+    alpha: PositiveFloat = 0.5
     """Each batch's share λ comes from Beta(α, α)."""
-    lam_u: NonNegativeFloat = 25.0
-    """λᵤ, the weight of the unlabelled samples."""
+    lam_u: NonNegativeFloat = 0.0
+    """λᵤ, the weight of the unlabelled samples. Where few labels are wrong, it only cements mistakes."""
     ramp: float = Field(16 / 300, ge=0, le=1)
     """The share of training over which λᵤ rises from 0, after the warm-up."""
     threshold: float = Field(0.5, gt=0, lt=1)
     """A sample is labelled when the probability that its label is right exceeds this."""
     temperature: PositiveFloat = 0.5
     """Of the sharpening of targets."""
+    revision: int = 2
+    penalises_confidence: bool = added_option(False)
+    """Subtract the predictions' entropy in the warm-up, as the authors do for asymmetric noise."""
 
     networks = 2
+    views = 2
     sums_logits = True
 
     def _warm_epochs(self, run: Run) -> int:
@@ -47,18 +52,22 @@ class DivideMix(Method):
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         if batch.epoch < self._warm_epochs(batch.run):
-            return -batch.log_p
+            logs = batch.log_probabilities
+            return (logs.exp() * logs).sum(dim=1) - batch.log_p if self.penalises_confidence else -batch.log_p
         clean = state["clean"].gather(1, batch.index)
         labelled = clean > self.threshold
         targets = self._targets(batch, clean, labelled)
+        views = len(batch.views)
+        inputs = torch.cat(batch.views, dim=1) if views > 1 else batch.inputs
+        targets = torch.cat([targets] * views, dim=2) if views > 1 else targets
 
         share, partner = mixing(batch, state)
         share = torch.maximum(share, 1 - share)  # so that a mixed sample is mostly itself, and stays in its part
         targets = torch.lerp(targets.gather(2, partner.unsqueeze(1).expand_as(targets)), targets, share.unsqueeze(2))
-        log_probabilities = batch.forward(mixed_inputs(batch.inputs, share, partner)).log_softmax(dim=1)
+        log_probabilities = batch.forward(mixed_inputs(inputs, share, partner)).log_softmax(dim=1)
 
-        cross_entropy = -(targets * log_probabilities).sum(dim=1)
-        squared_error = (log_probabilities.exp() - targets).square().mean(dim=1)
+        cross_entropy = -(targets * log_probabilities).sum(dim=1).unflatten(1, (views, -1)).mean(dim=1)
+        squared_error = (log_probabilities.exp() - targets).square().mean(dim=1).unflatten(1, (views, -1)).mean(dim=1)
         return (
             _over_part(cross_entropy, labelled)
             + self._unlabelled_weight(batch) * _over_part(squared_error, ~labelled)
@@ -68,7 +77,7 @@ class DivideMix(Method):
     @torch.no_grad()
     def _targets(self, batch: Batch, clean: Tensor, labelled: Tensor) -> Tensor:
         """[member, class, sample]: a label refined by the own prediction, or both networks' guess; then sharpened."""
-        own = batch.forward(batch.inputs).softmax(dim=1)
+        own = torch.stack([batch.forward(view).softmax(dim=1) for view in batch.views]).mean(dim=0)
         weight = clean.unsqueeze(1)
         refined = ((1 - weight) * own).scatter_add_(1, batch.labels.unsqueeze(1), weight)
         guessed = (own + batch.peer(own)) / 2

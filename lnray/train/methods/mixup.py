@@ -33,16 +33,21 @@ class MixUp(Method):
 
 
 def draw_mixing(run: Run, epoch: int, alpha: float, state: State) -> None:
-    """Put an epoch's shares and partners in the state."""
-    sizes = run.batch_sizes
+    """Put an epoch's shares and partners in the state. A batch's views are mixed as one."""
+    sizes = [size * run.views for size in run.batch_sizes]
+    full_batches = np.tile(np.arange(sizes[0], dtype=np.int64), (len(sizes) - 1, 1))
+
+    def partners(random: np.random.Generator) -> np.ndarray:
+        return np.concatenate([random.permuted(full_batches, axis=1).ravel(), random.permutation(sizes[-1])])
+
     state["share"] = run.draw(f"share {epoch}", lambda r: r.beta(alpha, alpha, len(sizes))).float()
-    state["partner"] = run.draw(f"partner {epoch}", lambda r: np.concatenate([r.permutation(n) for n in sizes]))
+    state["partner"] = run.draw(f"partner {epoch}", partners)
 
 
 def mixing(batch: Batch, state: State) -> tuple[Tensor, Tensor]:
-    """A batch's share λ [member, 1], and each sample's partner in the batch [member, sample]."""
-    within = torch.arange(batch.labels.shape[1], device=batch.labels.device)
-    positions = within.add(batch.step_index, alpha=batch.run.batch_sizes[0])
+    """A batch's share λ [member, 1], and each sample's partner in the batch [member, views × sample]."""
+    within = torch.arange(batch.labels.shape[1] * batch.run.views, device=batch.labels.device)
+    positions = within.add(batch.step_index, alpha=batch.run.batch_sizes[0] * batch.run.views)
     return state["share"].index_select(1, batch.step_index), state["partner"].index_select(1, positions)
 
 

@@ -147,11 +147,18 @@ def _pow(graph: Graph, out: View, base: Node, exponent: Node) -> Node:
     """Squares are common, and the exponent is not known until the program runs."""
     program = graph.program
 
-    def power(x: Value, y: Value) -> Value:
+    def either(condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         found = program.variable(0)
-        for is_small in program.either((y.equals(1) | y.equals(2)).count().equals(program.lanes)):
-            found.value = where(y.equals(2), x * x, x) if is_small else maths.power(x, y)
-        return found.value.call("rint") if out.dtype.startswith("int") else found.value
+        for in_all_lanes in program.either(condition.count().equals(program.lanes)):
+            found.value = then() if in_all_lanes else otherwise()
+        return found.value
+
+    def power(x: Value, y: Value) -> Value:
+        def general() -> Value:
+            return either(maths.is_positive(x), lambda: maths.exp(y * maths.positive_log(x)), lambda: maths.power(x, y))
+
+        found = either(y.equals(1) | y.equals(2), lambda: where(y.equals(2), x * x, x), general)
+        return found.call("rint") if out.dtype.startswith("int") else found
 
     return each(graph, power, base, exponent, cost=10 * SLOW)
 

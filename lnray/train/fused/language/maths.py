@@ -67,14 +67,22 @@ def relu(x: Value) -> Value:
     return at_least(x, 0)
 
 
-def log(x: Value) -> Value:
+def positive_log(x: Value) -> Value:
+    """For finite x above 0."""
     # x = mantissa · 2^exponent, with the mantissa between √½ and √2.
     root_half = 0x3F3504F3
     exponent = (x.view(INT) - root_half) >> _MANTISSA_BITS
     mantissa = (x.view(INT) - (exponent << _MANTISSA_BITS)).view(FLOAT)
     ratio = (mantissa - 1) / (mantissa + 1)
-    found = ratio * _polynomial(ratio * ratio, [2 / power for power in (1, 3, 5, 7)]) + exponent * math.log(2)
-    return where((x > 0) & (x < math.inf), found, where(x.equals(0), -math.inf, where(x < 0, math.nan, x)))
+    return ratio * _polynomial(ratio * ratio, [2 / power for power in (1, 3, 5, 7)]) + exponent * math.log(2)
+
+
+def is_positive(x: Value) -> Value:
+    return (x > 0) & (x < math.inf)
+
+
+def log(x: Value) -> Value:
+    return where(is_positive(x), positive_log(x), where(x.equals(0), -math.inf, where(x < 0, math.nan, x)))
 
 
 def log1p(x: Value) -> Value:
