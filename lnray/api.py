@@ -18,6 +18,7 @@ from lnray.sweep.launch.executor import Executor
 from lnray.sweep.launch.in_process import InProcess
 from lnray.sweep.launch.loop import default_folder, launch
 from lnray.sweep.launch.progress import Display
+from lnray.sweep.objects import named
 
 
 def choose_executor(
@@ -54,13 +55,17 @@ def run(
     `sweep` is a file, the name of a shipped sweep, or a mapping as in a file. `overrides` are as `--set` gives them:
     `{"train.epochs": 2}`. Bad input raises `lnray.InputError`.
 
+    In a mapping, a dataset may also be `(X, y)` or a DataFrame with a `label` column; a method a function, a class or
+    an instance; and a model a scikit-learn classifier. Options go beside it: `{"name": focal, "gamma": 1}`.
+
     `in_process` runs the trials here, one pack after another and without Ray. `pdb` does that too, and stops in the
     debugger at a trial's exception.
 
     `tensorboard` is a folder for each trial's curves as it trains. `callbacks` are Ray Tune's, such as its loggers
     for MLflow and Weights & Biases.
     """
-    parsed = Sweep(Document.open(sweep).with_sets((overrides or {}).items()))
+    sets = [(key, named(value, tuple(key.split(".")))) for key, value in (overrides or {}).items()]
+    parsed = Sweep(Document.open(named(sweep) if isinstance(sweep, Mapping) else sweep).with_sets(sets))
     out = out or default_folder(parsed)
     executor = choose_executor(address, in_process, pdb, tensorboard, callbacks or ())
     status = launch(parsed, Store(out), executor, Display(quiet))

@@ -1,5 +1,6 @@
 # The benchmark's first half, which needs no download: every method against every shape of noise, on digits.
 name: benchmark-digits
+tune: {draws: 8}
 grid:
   - &digits
     dataset: {name: digits, validation_size: 0.2}
@@ -9,22 +10,22 @@ grid:
     epsilon: [0.2, 0.4]
     model: {name: mlp, hidden: 32, activation: relu}
     method:
-      - {name: ce, train: {eval_every: 1}}  # so that it can also be stopped at its best epoch
+      - ce
       - mixup
       - sce
       - gce
       - nce_rce
       - anl_ce
       - elr
-      - {name: sop, lr_u: 50, lr_v: 50}  # higher than usual, since it has few epochs in which to learn u and v
-      - {name: dividemix, warm_up: 0.1}
+      - sop
+      - dividemix
       - jocor
       - coteaching
       - {name: coteaching, forget_rate: true_rate}
       - forward
       - {name: forward, matrix: realized}
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
-    seed: [0, 1, 2, 3, 4, 5]
-    train: {epochs: 50, lr: 0.01, eval_every: 50}
+    seed: [0, 1, 2, 3, 4]
+    train: {epochs: 50, lr: {loguniform: [0.002, 0.03]}}
   - {<<: *digits, features: trained, noise: [pmd, bad_label]}
   - {<<: *digits, noise: uniform, epsilon: 0}

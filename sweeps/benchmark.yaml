@@ -3,6 +3,7 @@
 # Downloads CIFAR-10 and a ResNet-18. The last block reads CIFAR-10_human.pt from the current folder: fetch it from
 # the data folder of github.com/UCSC-REAL/cifar-10-100n. docs/benchmark.md has the results.
 name: benchmark
+tune: {draws: 8}
 grid:
   - &digits
     dataset: {name: digits, validation_size: 0.2}
@@ -12,23 +13,23 @@ grid:
     epsilon: [0.2, 0.4]
     model: {name: mlp, hidden: 32, activation: relu}
     method: &methods
-      - {name: ce, train: {eval_every: 1}}  # so that it can also be stopped at its best epoch
+      - ce
       - mixup
       - sce
       - gce
       - nce_rce
       - anl_ce
       - elr
-      - {name: sop, lr_u: 50, lr_v: 50}  # higher than usual, since it has few epochs in which to learn u and v
-      - {name: dividemix, warm_up: 0.1}
+      - sop
+      - dividemix
       - jocor
       - coteaching
       - {name: coteaching, forget_rate: true_rate}
       - forward
       - {name: forward, matrix: realized}
       - {name: {grid: [cl_conf_joint, cl_argmax, cl_pbc, cl_pbnr, cl_both]}, folds: 4}
-    seed: [0, 1, 2, 3, 4, 5]
-    train: {epochs: 50, lr: 0.01, eval_every: 50}
+    seed: [0, 1, 2, 3, 4]
+    train: {epochs: 50, lr: {loguniform: [0.002, 0.03]}}
   - {<<: *digits, features: trained, noise: [pmd, bad_label]}
   - {<<: *digits, noise: uniform, epsilon: 0}
 
@@ -39,8 +40,8 @@ grid:
     epsilon: [0.2, 0.4]
     model: &probe {name: probe, features: {name: timm, model: resnet18, size: 96}, hidden: 32, activation: relu}
     method: *methods
-    seed: [0, 1, 2, 3, 4, 5]
-    train: {epochs: 20, lr: 0.003, eval_every: 20}
+    seed: [0, 1, 2, 3, 4]
+    train: {epochs: 20, lr: {loguniform: [0.0005, 0.01]}, eval_every: 2}
   - {<<: *cifar, features: {name: trained, model: *probe}, noise: [pmd, bad_label]}
   - {<<: *cifar, noise: uniform, epsilon: 0}
   - <<: *cifar

@@ -19,6 +19,7 @@ grid:
         train: {lr: 0.02, weight_decay: 1.0e-3, epochs: 150, schedule: cosine}
       - &sop
         name: sop
+        deviation: 1.0e-8
         lr_u: 1
         lr_v: 10
         train: {lr: 0.02, weight_decay: 5.0e-4, epochs: 120, schedule: {name: step, milestones: [40, 80], of: 120}}
@@ -42,6 +43,7 @@ grid:
           augment: none
       - &dividemix
         name: dividemix  # warms up for 10 epochs, and reaches lam_u over the next 16
+        warm_up: 0.0333
         alpha: 4
         lam_u: 25
         train:
@@ -77,7 +79,7 @@ grid:
       - *sop
       - *anl
       - *jocor
-      - *labelled_only
+      - {<<: *labelled_only, penalises_confidence: true}
 # What a method's own train does not replace.
 train: {optimizer: sgd, momentum: 0.9, batch_size: 128, augment: crop, precision: bf16}
 resources: {gpu: 1, accelerator: A100}

@@ -27,10 +27,12 @@ grid:
       lam: 3
       train: {lr: 0.02, weight_decay: 1.0e-3, epochs: 150, schedule: cosine}
     - name: sop
+      deviation: 1.0e-8
       lr_u: 10
       lr_v: 10
       train: {lr: 0.02, epochs: 120, schedule: {name: step, milestones: [40, 80], of: 120}}
     - name: dividemix  # warms up for 10 epochs
+      warm_up: 0.0333
       alpha: 4
       lam_u: 0
       train: {lr: 0.02, batch_size: 64, epochs: 300, schedule: {name: step, milestones: [150], of: 300}}

@@ -8,6 +8,7 @@ from .labels import label_curves as label_curves
 from .published import published_differences as published_differences
 from .published import published_results as published_results
 from .real_labels import real_label_matches as real_label_matches
+from .selection import choose as choose
 from .selection import select_epoch as select_epoch
 from .selection import select_options as select_options
 from .tables import paper_tables as paper_tables

@@ -39,7 +39,13 @@ def split_note(results: pd.DataFrame) -> str:
     return f"All seeds share one split of the data{where}, so the intervals leave out the luck of the split."
 
 
-def has_noisy_validation(results: pd.DataFrame) -> bool:
-    """Whether any choice on the validation split rests on noisy labels."""
-    datasets = [options(spec, "dataset") for spec in results.drop_duplicates("dataset_label")["spec"]]
-    return any(each.get("validation_size") and each.get("validation_labels") == "noisy" for each in datasets)
+def rule_note(rows: pd.DataFrame) -> str:
+    """Which epoch and which draw the labelled `rows` are at, and which labels chose them."""
+    rules = rows.drop_duplicates(["dataset_label", "chosen_by"]).groupby("dataset_label", sort=False)["chosen_by"]
+    # A method with nothing to search, or without epochs, follows the same rule with less to choose from.
+    by_dataset = rules.agg(lambda own: max(own, key=len))
+    if by_dataset.nunique() <= 1:
+        return "".join(f"{rule.capitalize()}{', for each seed' * ('chosen' in rule)}." for rule in by_dataset[:1])
+    return " ".join(
+        f"{listed(list(own.index), 3)}: {rule}." for rule, own in by_dataset.groupby(by_dataset, sort=False)
+    )

@@ -9,26 +9,35 @@ import pandas as pd
 from lnray_analysis.frames import BASELINE, LABELS, ORACLE, SETTING, direction, groups, seed_matrix
 from lnray_analysis.labels import labelled
 from lnray_analysis.limits import below_limits, ranking_limits
-from lnray_analysis.seeds import complete_block, mean_interval
+from lnray_analysis.seeds import complete_block, mean_interval, p_value
+from lnray_analysis.selection import Rule, choose
 from lnray_analysis.specs import differing, option_text, options
 
-_CURVE = ["curve_id", *LABELS, "noise", "method", "told_noise"]
+_CURVE = ["curve_id", *LABELS, "noise", "method", "told_noise", "chosen_by"]
 _SPAN = ["seeds", "levels", "smallest_epsilon", "largest_epsilon"]
 # Stands for the null ε of real labels while trials are matched.
 _NO_EPSILON = -1.0
 
 
 def paired_differences(
-    results: pd.DataFrame, metric: str = "clean_accuracy", *, baseline: str = BASELINE, average: bool = False
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    baseline: str = BASELINE,
+    average: bool = False,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
 ) -> pd.DataFrame:
-    """Each method's `metric` minus the baseline's, on trials with the same seed and labels, with a 95% interval.
+    """Each method's `metric` minus the baseline's, on trials with the same seed and labels, with a paired t-test.
 
     One row for each curve and ε, or with `average` one for each curve: the mean over the ε above 0 that both ran.
     `baseline` is a method's name or label. Of several such curves the one with the nearest recipe is taken, and
     `recipe_difference` lists the model and training options in which the two still differ.
     """
     rows = []
-    for _, trials in groups(labelled(results, metric).dropna(subset=metric), SETTING):
+    for _, trials in groups(
+        labelled(choose(results, metric, history=history, epoch=epoch), metric).dropna(subset=metric), SETTING
+    ):
         curves, values = _side_by_side(trials, metric)
         for curve in curves:
             for other in [] if is_method(curve, baseline) else nearest_recipes(curve, curves, baseline):
@@ -45,18 +54,37 @@ def paired_differences(
                     for level, column in zip(levels, matrix.T, strict=True):
                         rows.append(row | {"epsilon": _epsilon(level)} | _difference(column))
     extent = _SPAN if average else ["seeds", "epsilon"]
-    columns = [*_CURVE, "baseline_label", "baseline_id", *extent, "difference", "low", "high", "recipe_difference"]
+    columns = [
+        *_CURVE,
+        "baseline_label",
+        "baseline_id",
+        *extent,
+        "difference",
+        "low",
+        "high",
+        "p_value",
+        "recipe_difference",
+    ]
     return pd.DataFrame(rows, columns=columns)
 
 
-def method_ranks(results: pd.DataFrame, metric: str = "clean_accuracy", *, by: str | None = None) -> pd.DataFrame:
+def method_ranks(
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    by: str | None = None,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
+) -> pd.DataFrame:
     """The methods of each dataset and noise shape, ranked on the noisy trials that all of them have finished.
 
     Only levels below the tipping point count: `limit` is that ε. `by` names another column to rank by, such as
     "validation_accuracy", wherever all those trials have it; `ranked_by` says which was used. `mean` is always that of
     `metric`, and `difference`, `low` and `high` are its paired difference from the leader. The oracle takes no part.
     """
-    results = labelled(results, metric, by or metric).dropna(subset=metric)
+    results = labelled(choose(results, metric, history=history, epoch=epoch), metric, by or metric).dropna(
+        subset=metric
+    )
     results = results[results["method"] != ORACLE]
     results = results[results.groupby(SETTING)["curve_id"].transform("nunique") > 1]
     limits = ranking_limits(results, metric)
@@ -140,7 +168,8 @@ def _seed_means(values: pd.DataFrame) -> tuple[np.ndarray, dict[str, float]]:
 
 
 def _difference(by_seed: np.ndarray) -> dict[str, float]:
-    return dict(zip(("difference", "low", "high", "seeds"), mean_interval(by_seed), strict=True))
+    interval = dict(zip(("difference", "low", "high", "seeds"), mean_interval(by_seed), strict=True))
+    return interval | {"p_value": p_value(by_seed)}
 
 
 def _epsilon(level: float) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lnray_analysis.draws import best_draws
 from lnray_analysis.render.text import printable
 from lnray_analysis.specs import parsed
 
@@ -15,9 +16,6 @@ LABELS = ["dataset_label", "noise_label", "method_label"]
 SETTING = ["dataset_label", "noise_label"]
 BASELINE = "ce"
 ORACLE = "bayes"
-# In the `method` column: the baseline at its epoch of best validation accuracy.
-EARLY_STOPPED = "ce_early_stopped"
-VALIDATION = "validation_accuracy"
 LOWER_IS_BETTER = {"train_loss", "memorized", "seconds"}
 # The largest class over the smallest, from which plain accuracy can hide the loss of a class.
 IMBALANCED = 2.0
@@ -27,7 +25,7 @@ _REQUIRED = ["curve_id", "epsilon", "seed"]
 _OPTIONAL = [
     *GRID,
     *("labels_id", "realized_epsilon", "told_noise", "imbalance", "mean_posterior", "train_size", "test_size", "spec"),
-    *("chance_accuracy", "titles"),
+    *("chance_accuracy", "titles", "draw", "search", "chosen_by"),
 ]
 _NUMBERS = ["epsilon", "realized_epsilon", "classes", "spread", "imbalance", "chance_accuracy", "test_size"]
 _OTHER_SHARES = ("auroc", "memorized", "corrected", "noisy_likelihood")
@@ -40,8 +38,11 @@ _METRIC_NAMES = {
 }
 
 
-def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
-    """`results` with each trial once, `metrics` as floats, and null for the descriptive columns that it lacks."""
+def checked(results: pd.DataFrame, *metrics: str, all_draws: bool = False) -> pd.DataFrame:
+    """`results` with each trial once, `metrics` as floats, and null for the descriptive columns that it lacks.
+
+    Of a search, only each seed's chosen draw is left, so that no function can take draws for seeds.
+    """
     if results.columns.empty:
         results = pd.DataFrame(columns=[*_REQUIRED, *metrics], dtype=float)
     if absent := [name for name in _REQUIRED if name not in results]:
@@ -53,11 +54,12 @@ def checked(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     if "trial_id" in results:
         # Two results folders can hold the same trial, and it must not count as two seeds.
         results = results.drop_duplicates(["trial_id", *_REQUIRED])
-    if results.duplicated(_REQUIRED).any():
+    if results.duplicated([*_REQUIRED, *results.columns.intersection(["draw"])]).any():
         raise ValueError("the results hold different trials with the same curve_id, epsilon and seed")
     results = results.reset_index(drop=True).assign(**{name: np.nan for name in _OPTIONAL if name not in results})
     results["told_noise"] = results["told_noise"].isin([True]).astype(bool)
-    return results.astype(dict.fromkeys([*metrics, *_NUMBERS], float))
+    results = results.astype(dict.fromkeys([*metrics, *_NUMBERS], float))
+    return results if all_draws else best_draws(results)
 
 
 def recorded_metrics(results: pd.DataFrame) -> pd.DataFrame:
@@ -70,7 +72,7 @@ def _check_metric(results: pd.DataFrame, metric: str) -> None:
     def is_metric(name: str) -> bool:
         column = results[name]
         numeric = column.dtype.kind in "fiu" or (column.dtype == object and column.isna().all())
-        return numeric and name not in (*GRID, *_REQUIRED)
+        return numeric and name not in (*GRID, *_REQUIRED, "draw", "search", "chosen_by")
 
     if metric not in results or not is_metric(metric):
         known = [name for name in results if is_metric(name) and results[name].dtype.kind == "f"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lnray_analysis.frames import EARLY_STOPPED, GRID, LABELS, checked
+from lnray_analysis.frames import GRID, LABELS, checked
 from lnray_analysis.naming import curve_names
 
 TOLD_MARK = "†"
@@ -15,7 +15,7 @@ NOISE_ORDER = (
     *("matrix", "part_dependent", "pmd", "bad_label", "labels"),
 )
 METHOD_ORDER = (
-    *("ce", EARLY_STOPPED, "cl_argmax", "cl_both", "cl_pbc", "cl_pbnr", "cl_conf_joint", "mixup", "sce", "coteaching"),
+    *("ce", "cl_argmax", "cl_both", "cl_pbc", "cl_pbnr", "cl_conf_joint", "mixup", "sce", "coteaching"),
     *("gce", "nce_rce", "anl_ce", "elr", "jocor", "sop", "dividemix", "forward", "bayes"),
 )
 
@@ -26,7 +26,11 @@ def label_curves(results: pd.DataFrame) -> pd.DataFrame:
     A label is a title or a name, followed by the options that tell it from its namesakes. Labels that are already
     there and tell the curves apart are kept, so that a subset keeps its names, and users can write their own.
     """
-    return labelled(results)
+    chosen = labelled(results)
+    if chosen["draw"].isna().all():
+        return chosen
+    every_draw = checked(results, all_draws=True).drop(columns=LABELS, errors="ignore")
+    return _in_order(every_draw.merge(chosen[["curve_id", *LABELS]].drop_duplicates("curve_id")))
 
 
 def labelled(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:

@@ -25,6 +25,17 @@ def mean_interval(values: np.ndarray) -> Interval:
     return Interval(mean, mean - half, mean + half, len(values))
 
 
+def p_value(differences: np.ndarray) -> float:
+    """Of Student's two-sided test that paired `differences` [seed] have a mean of 0. One seed has none."""
+    differences = differences[np.isfinite(differences)].round(12)
+    if len(differences) < 2:
+        return np.nan
+    error = differences.std(ddof=1) / np.sqrt(len(differences))
+    if not error:
+        return float(not differences.any())
+    return float(2 * scipy.special.stdtr(len(differences) - 1, -abs(differences.mean()) / error))
+
+
 def half_width(std: float | np.ndarray, seeds: int | np.ndarray) -> np.ndarray:
     """Half of Student's 95% interval for a mean of `seeds` values with the standard deviation `std`."""
     return _student(seeds) * std / np.sqrt(seeds)

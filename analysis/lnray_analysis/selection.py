@@ -2,17 +2,54 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.frames import LABELS, SETTING, VALIDATION, groups
+from lnray_analysis.draws import VALIDATION, best_draws
+from lnray_analysis.frames import LABELS, SETTING, checked, groups, recorded_metrics
 from lnray_analysis.labels import labelled
 from lnray_analysis.naming import shown_name
 from lnray_analysis.specs import TUNED, is_version, options, parsed
 
+Rule = Literal["last", "validation"]
+
 _LAST_EPOCH_ONLY = ("noisy_likelihood", "auroc", "selection_precision", "selection_recall", "extra")
+
+
+def choose(
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
+) -> pd.DataFrame:
+    """One row for each curve, ε and seed, under one rule for every method. `chosen_by` says which.
+
+    With `epoch="validation"`, a row is at the draw and the recorded epoch of best validation accuracy, the earliest of
+    equals. With `"last"`, only the draw is chosen. The default is the first wherever `history` allows it for `metric`.
+    A trial whose history is lost cannot follow that rule, and its metrics are null.
+    """
+    if epoch not in (None, "last", "validation"):
+        raise ValueError(f'epoch must be "last" or "validation", not {epoch!r}')
+    results = checked(results, all_draws=True)
+    is_possible = history is not None and {metric, VALIDATION} <= set(history) and VALIDATION in results
+    is_validated = results["chosen_by"].isna() & results[VALIDATION].notna() if is_possible else pd.Series([False])
+    if epoch == "validation" and not is_validated.any():
+        raise ValueError(f'epoch="validation" needs a validation split, and a history with {metric}')
+    if epoch == "last" or history is None or not is_validated.any():
+        return best_draws(results)
+    best = history.dropna(subset=VALIDATION).sort_values([VALIDATION, "epoch"], ascending=[False, True])
+    best = best.drop_duplicates("trial_id").set_index("trial_id").reindex(results["trial_id"]).set_axis(results.index)
+    has_epochs = best["epoch"].notna() | (results["train_loss"].notna() if "train_loss" in results else False)
+    best = best.assign(**{name: np.nan for name in _LAST_EPOCH_ONLY if name in results}).select_dtypes("number")
+    results = results.drop(columns=recorded_metrics(results).columns, errors="ignore")
+    stops = is_validated & has_epochs
+    measured = {name: best[name].where(stops, results.get(name, np.nan)) for name in best}
+    measured[VALIDATION] = measured[VALIDATION].mask(stops & best["epoch"].isna(), -np.inf)  # any other draw wins
+    chosen = best_draws(results.assign(**measured), stopped=is_validated)
+    return chosen.replace({VALIDATION: {-np.inf: np.nan}})
 
 
 def select_options(results: pd.DataFrame) -> pd.DataFrame:
@@ -37,6 +74,7 @@ def select_options(results: pd.DataFrame) -> pd.DataFrame:
                 curve_id=_digest(*sorted(curves["curve_id"])),
                 spec=[json.dumps(parsed(spec) | common) for spec in winners["spec"]],
                 variant="options chosen on validation",
+                chosen_by=winners["chosen_by"] + "; options chosen on validation labels",
             )
         tuned.append(winners)
     return _as_new_curves(pd.concat(tuned).drop(columns="entrant"))
@@ -47,16 +85,14 @@ def select_epoch(results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
 
     `epoch` is the chosen one. Metrics that the history doesn't hold become null.
     """
-    results = _validated(results)
-    history = history.reindex(columns=history.columns.union(["trial_id", "epoch", VALIDATION], sort=False))
-    history = history[history["trial_id"].isin(results["trial_id"])].dropna(subset=VALIDATION)
-    if history.empty:
+    _validated(results)
+    stopped = choose(results, VALIDATION, history=history, epoch="validation" if VALIDATION in history else None)
+    stopped = labelled(stopped).dropna(subset="epoch") if "epoch" in stopped else stopped[:0]
+    if stopped.empty:
         raise ValueError("the history holds no validation accuracy for these trials")
-    best = history.sort_values([VALIDATION, "epoch"], ascending=[False, True]).drop_duplicates("trial_id")
-    results = results.assign(**{name: np.nan for name in _LAST_EPOCH_ONLY if name in results})
-    stopped = results.drop(columns=best.columns.drop("trial_id"), errors="ignore").merge(best, on="trial_id")
     specs = [parsed(spec) for spec in stopped["spec"]]
     stopped = stopped.assign(
+        epoch=stopped["epoch"].astype(int),
         curve_id=[_digest(curve_id, "stopped") for curve_id in stopped["curve_id"]],
         spec=[json.dumps(spec | {"train": (spec.get("train") or {}) | {"epochs": TUNED}}) for spec in specs],
     )

@@ -6,11 +6,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.frames import GRID, LABELS, ORACLE, direction, groups, metric_name
+from lnray_analysis.cautions import rule_note
+from lnray_analysis.draws import LAST
+from lnray_analysis.frames import GRID, LABELS, groups, metric_name
 from lnray_analysis.labels import TOLD_MARK, TOLD_NOTE, labelled
+from lnray_analysis.leaders import leaders_note, with_leaders
 from lnray_analysis.published import credit, published_differences
 from lnray_analysis.render import text
 from lnray_analysis.render.table import WRITERS, Column, Entry, Panel
+from lnray_analysis.selection import Rule, choose
 
 Format = Literal["markdown", "latex", "html", "csv"]
 
@@ -18,24 +22,37 @@ _MOST_COLUMNS = 12
 _MOST_ROWS = 40
 
 
-def summary(results: pd.DataFrame, metric: str = "clean_accuracy") -> pd.DataFrame:
+def summary(
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
+) -> pd.DataFrame:
     """One row for each curve and ε: the `mean` and `std` of `metric` over its `seeds`. One seed has no `std`.
 
-    `best` marks the best of several methods under the same noise, the oracle aside.
+    `best` marks the best method under each noise, and `tied` those that a paired test cannot tell from it.
     """
-    results = labelled(results, metric).dropna(subset=metric)
+    results = labelled(choose(results, metric, history=history, epoch=epoch), metric).dropna(subset=metric)
     cells = results.groupby(["curve_id", "epsilon"], sort=False, dropna=False)[metric]
     cells = cells.agg(mean="mean", std="std", seeds="count").reset_index()
-    cells = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "told_noise"]].merge(cells, on="curve_id")
-    cells["score"] = (direction(metric) * cells["mean"]).where(cells["method"] != ORACLE).round(9)
-    rivals = cells.groupby(["dataset_label", "noise_label", "epsilon"], dropna=False)["score"]
-    best = (cells["score"] == rivals.transform("max")) & (rivals.transform("count") > 1)
-    return cells.drop(columns="score").assign(best=best)
+    cells = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "told_noise", "chosen_by"]].merge(
+        cells, on="curve_id"
+    )
+    return with_leaders(cells, results, metric)
 
 
-def paper_tables(results: pd.DataFrame, metric: str = "clean_accuracy", format: Format = "markdown") -> dict[str, str]:
+def paper_tables(
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    format: Format = "markdown",
+    *,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
+) -> dict[str, str]:
     """Each dataset's label, and its table of `metric` as text. The LaTeX needs `booktabs` and `graphicx`."""
-    return {dataset: forms[format] for dataset, forms in rendered_tables(results, metric, [format])}
+    chosen = choose(results, metric, history=history, epoch=epoch)
+    return {dataset: forms[format] for dataset, forms in rendered_tables(chosen, metric, [format])}
 
 
 def rendered_tables(results: pd.DataFrame, metric: str, formats: list[Format]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -43,7 +60,8 @@ def rendered_tables(results: pd.DataFrame, metric: str, formats: list[Format]) -
         raise ValueError(f'unknown format "{unknown.pop()}". Choose from: csv, {", ".join(WRITERS)}')
     results = labelled(results, metric)
     cells = summary(results, metric)
-    paper = published_differences(results) if metric == "clean_accuracy" else pd.DataFrame()
+    at_the_end = results[results["chosen_by"].str.startswith(LAST).astype(bool)]  # as the published figures are
+    paper = published_differences(at_the_end) if metric == "clean_accuracy" else pd.DataFrame()
     if not paper.empty:
         cells = cells.merge(paper[["curve_id", "epsilon", "published", "difference", "note", "source"]], how="left")
     # The spread heads a column, so it leaves the name of the block.
@@ -97,7 +115,7 @@ def _text_rows(
         return (f"{100 * value:{sign}.2f}" if percent else f"{value:{sign}.4g}").replace("-", "−")
 
     def measured(cell: Any) -> Entry:
-        return Entry(number(cell["mean"]), number(cell["std"]) if cell["seeds"] > 1 else "", cell["best"])
+        return Entry(number(cell["mean"]), number(cell["std"]) if cell["seeds"] > 1 else "", cell["best"], cell["tied"])
 
     yield key, [measured(cells[column]) if column in cells else Entry() for column in columns]
     for name, sign in (("published", ""), ("difference", "+")):
@@ -110,8 +128,7 @@ def _caption(cells: pd.DataFrame, title: str) -> str:
     fewest, most = cells["seeds"].min(), cells["seeds"].max()
     seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
     sentences = [f"{title}, " + (f"mean ± standard deviation of {seeds} seeds." if most > 1 else "one seed.")]
-    if cells["best"].any():
-        sentences.append("The best method for each noise setting is in bold.")
+    sentences += filter(None, [rule_note(cells), leaders_note(cells)])
     if cells["method_label"].str.contains(TOLD_MARK).any():
         sentences.append(TOLD_NOTE)
     if "note" in cells:

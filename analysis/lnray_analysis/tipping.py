@@ -14,6 +14,7 @@ from lnray_analysis.curves import Crossing, Target, bend, fall_interval, fall_to
 from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, PLAIN_ACCURACIES, seed_matrix
 from lnray_analysis.labels import labelled
 from lnray_analysis.minimum import minimum, minimum_interval
+from lnray_analysis.selection import Rule, choose
 
 TIPPING_FRACTION = 0.5
 TOLERANCE_FRACTION = 0.95
@@ -35,7 +36,7 @@ _NUMBERS = [
 _TEXTS = [f"{prefix}_text" for prefix in ESTIMATES]
 _COLUMNS = [
     *("curve_id", *GRID, "metric", *_NUMBERS, "seeds", "levels", "at_chance", "rises_again", "told_noise"),
-    *(*_TEXTS, "note", *LABELS),
+    *(*_TEXTS, "note", "chosen_by", *LABELS),
 ]
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
 
@@ -45,7 +46,13 @@ Trials = dict[str, np.ndarray]
 
 
 def tipping_points(
-    results: pd.DataFrame, metric: str = "clean_accuracy", *, resamples: int = 2000, seed: int = 0
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
 ) -> pd.DataFrame:
     """One row a curve, with the ε at which its seed-mean `metric` has halved, has lost 5% and has fallen to chance,
     and the ε at which its noisy accuracy is lowest.
@@ -53,12 +60,12 @@ def tipping_points(
     Intervals are 95%, from `resamples` draws of whole seeds. A number that the trials don't support is NaN, and
     `note` says why. A curve's row depends only on its own trials and on `seed`, but for its labels.
     """
-    results = labelled(results, metric)
+    results = labelled(choose(results, metric, history=history, epoch=epoch), metric)
     measured = [metric, "noisy_accuracy", *METRICS_WITH_CHANCE, "chance_accuracy"]
     columns = {name: results[name].to_numpy(float, na_value=np.nan) for name in measured if name in results}
     columns |= {name: results[name].to_numpy() for name in ("epsilon", "seed", "told_noise")}
     positions = results.groupby("curve_id", sort=False).indices
-    curves = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance", "test_size"]]
+    curves = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance", "test_size", "chosen_by"]]
 
     rows = []
     for curve in curves.to_dict("records"):

@@ -9,6 +9,7 @@ from lnray.data import DATASETS
 from lnray.noise import NOISES
 from lnray.sweep.axes import Search
 from lnray.sweep.document import shipped_sweeps
+from lnray.sweep.tuning import Tune
 from lnray.train.methods import METHODS
 from lnray.train.models import MODELS
 from lnray.train.options import Schedule, Train
@@ -26,6 +27,7 @@ _REGISTRIES: dict[str, Registry[Any]] = {
 _SETTINGS: dict[str, type[Options]] = {
     "train": Train,
     "train.schedule": Schedule,
+    "tune": Tune,
     "resources": Resources,
     "epsilon (a search)": Search,
 }
@@ -34,7 +36,9 @@ _SETTINGS: dict[str, type[Options]] = {
 def _options(options: type[Options], hidden: Container[str] = ()) -> Iterator[str]:
     for name, field in options.model_fields.items():
         if name not in hidden:
-            default = " (required)" if field.is_required() else f"={shown(field.default)}"
+            default = (
+                " (required)" if field.is_required() else f"={shown(field.get_default(call_default_factory=True))}"
+            )
             yield f"      {name + default:<26} {' '.join((field.description or '').split())}".rstrip()
 
 
@@ -44,6 +48,8 @@ def _section(title: str, registry: Registry[Any]) -> Iterator[str]:
         component = registry.builtin(name)
         yield f"  {name:<20} {(inspect.getdoc(component) or '').splitlines()[0]}"
         yield from _options(component, registry.base.model_fields)
+        for option, distribution in getattr(component, "search_space", {}).items():
+            yield f"      tune draws {option} from {shown(distribution)}"
         if (recipe := getattr(component, "recipe", None)) and isinstance(recipe, dict):
             yield f"      trains with {', '.join(f'{key}={shown(value)}' for key, value in recipe.items())}"
     if shared := list(_options(registry.base, Component.model_fields)):

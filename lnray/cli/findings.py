@@ -16,17 +16,17 @@ _WIDTH = 110
 
 def closing_summary(out: str | os.PathLike[str], metric: str) -> str:
     """A table of methods if the sweep in `out` compares them at a few rates, and otherwise its tipping points."""
-    from lnray_analysis import label_curves
+    from lnray_analysis import choose, label_curves
     from lnray_analysis.comparison import compares_methods
 
     results = load_results(out)
     if results[metric].isna().all():
         return ""
-    results = label_curves(results)
+    results, history = label_curves(results), load_results(out, table="history")
     rates = results[results["epsilon"] > 0].groupby("curve_id")["epsilon"].nunique()
     if compares_methods(results) and (rates <= FEW_RATES).all():
-        return method_table(results, load_results(out, table="history"), metric)
-    return tipping_points(results, metric)
+        return method_table(results, history, metric)
+    return tipping_points(choose(results, metric, history=history), metric)
 
 
 def method_table(results: pd.DataFrame, history: pd.DataFrame, metric: str) -> str:
@@ -47,7 +47,7 @@ def method_table(results: pd.DataFrame, history: pd.DataFrame, metric: str) -> s
 def tipping_points(results: pd.DataFrame, metric: str) -> str:
     """One line for each curve, worded as in the report. What all curves share is said once."""
     import lnray_analysis
-    from lnray_analysis.cautions import split_note
+    from lnray_analysis.cautions import rule_note, split_note
     from lnray_analysis.labels import TOLD_NOTE
 
     if results[metric].isna().all():
@@ -63,6 +63,7 @@ def tipping_points(results: pd.DataFrame, metric: str) -> str:
     if len(table) > MAX_CURVES:
         lines.append(f"and {len(table) - MAX_CURVES:,} more curves, which the report lists")
     lines += [f"Note: {note}." for note in common]
+    lines += textwrap.wrap(rule_note(curves), _WIDTH)
     if "method" in table and curves["told_noise"].any():
         lines.append(TOLD_NOTE)
     if curves[["tipping_low", "tolerance_low"]].notna().any(axis=None):

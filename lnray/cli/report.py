@@ -22,12 +22,20 @@ class Format(StrEnum):
     csv = "csv"
 
 
-def report(folder: Folder, metric: Metric = None, everything: Everything = False) -> None:
+class Rule(StrEnum):
+    last = "last"
+    validation = "validation"
+
+
+Epoch = Annotated[Rule | None, typer.Option(help="For every method. Default: validation, where there are such rows.")]
+
+
+def report(folder: Folder, metric: Metric = None, epoch: Epoch = None, everything: Everything = False) -> None:
     """Write DIR/report/: a page of findings, figures and tables. Works on a partial sweep."""
     from lnray.store.report import write_report
 
     with _plain_warnings():
-        print(write_report(folder, metric=metric, everything=everything))
+        print(write_report(folder, metric=metric, epoch=epoch and epoch.value, everything=everything))
 
 
 def compare(
@@ -37,13 +45,14 @@ def compare(
         Path | None, typer.Option(metavar="FOLDER", help="Also write comparison.tex, .md, .csv, .pdf and .png here.")
     ] = None,
     metric: Metric = None,
+    epoch: Epoch = None,
     everything: Everything = False,
 ) -> None:
-    """Print the table of methods by noise and rate. Each is at the options that validation chose."""
+    """Print the table of methods by noise and rate. A tuned method is at the draw that validation chose."""
     from lnray.store import report
 
     with _plain_warnings():
-        comparison = report.compare(folder, metric=metric, everything=everything)
+        comparison = report.compare(folder, metric=metric, epoch=epoch and epoch.value, everything=everything)
         if out is not None:
             comparison.write(out)
     print(comparison.table(format.value), end="")

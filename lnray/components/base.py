@@ -15,6 +15,7 @@ class Component(Options):
 
     _name: str = PrivateAttr("")
     _code: str | None = PrivateAttr(None)
+    _sources: tuple[tuple[str, str], ...] = PrivateAttr(())
     _given_title: str | None = PrivateAttr(None)
     _entry: tuple[dict[str, Any], str] | None = PrivateAttr(None)
 
@@ -32,6 +33,11 @@ class Component(Options):
     def given_title(self) -> str | None:
         """The `title` in the sweep file, which names this component for readers and is no part of any id."""
         return self._given_title
+
+    @property
+    def sources(self) -> tuple[tuple[str, str], ...]:
+        """The name and the text of each file of the user's code that it comes from."""
+        return self._sources
 
     @property
     def entry(self) -> tuple[dict[str, Any], str] | None:

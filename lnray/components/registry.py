@@ -29,6 +29,12 @@ class Registry(Generic[C]):
         module, attribute = self.entries[name].split(":")
         return getattr(importlib.import_module(module), attribute)
 
+    def name_of(self, kind: type) -> str | None:
+        """If this very class is built in."""
+        return next(
+            (name for name, entry in self.entries.items() if entry == f"{kind.__module__}:{kind.__name__}"), None
+        )
+
     def resolve(self, entry: str | Mapping[str, Any], base: Path = Path()) -> C:
         """Build a component from a name, or from a mapping of `name` and options."""
         options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
@@ -37,12 +43,14 @@ class Registry(Generic[C]):
             raise InputError(f"expected a name, or a mapping with a name and options, not {entry!r:.80}")
         code = usercode.load(name, base) if ":" in name else None
         target = code.target if code else self.builtin(name)
-        with within(name):
+        shown = code.name if code and usercode.is_held(name) else name
+        with within(shown):
             title = None
             if "title" in options and not _has_title_option(target):
                 title = _checked_title(options.pop("title"))
             component = self._build(target, options, base)
-        component._name = name
+        component._name = shown
+        component._sources = code.sources() if code else ()
         component._code = code.fingerprint(component.model_dump(mode="json")) if code else None
         component._given_title = title
         component._entry = {"name": name, **options}, str(base.absolute())
@@ -66,6 +74,9 @@ class Registry(Generic[C]):
             if missing := target.undefined():
                 raise InputError(f"does not define {', '.join(missing)}")
             return target.parse(options, base)
+        if isinstance(target, self.base):  # an instance, which may have private attributes
+            given = {name: getattr(target, name) for name in target.model_fields_set}
+            return target.model_copy(update=dict(type(target).parse(given | options, base)))
         if self.adapt and callable(target) and not isinstance(target, type):
             return self.adapt(target, options)
         raise InputError(f"is not a subclass of lnray.{self.base.__name__}")

@@ -8,6 +8,7 @@ import dis
 import importlib
 import inspect
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -29,9 +30,23 @@ def session_fingerprint(target: Any) -> str:
     return digest(reader.describe(target), files_in_code(reader.strings, [Path()]))
 
 
+def session_source(target: Any) -> str:
+    """The text of the functions and classes that it reaches, as far as Python still has it."""
+    reader = _Reader()
+    reader.describe(target)
+    texts: list[str] = []
+    for code in reader.followed:
+        with suppress(OSError, TypeError):
+            text = textwrap.dedent(inspect.getsource(code))
+            if not any(" ".join(text.split()) in " ".join(earlier.split()) for earlier in texts):  # as a method is
+                texts.append(text)
+    return "\n\n".join(texts)
+
+
 class _Reader:
     def __init__(self) -> None:
         self.strings: set[str] = set()
+        self.followed: list[Any] = []
         self._followed: dict[int, int] = {}
         self._describing: list[int] = []
 
@@ -93,6 +108,7 @@ class _Reader:
             is_wrapper = isinstance(value, FunctionType) and "<locals>" in value.__code__.co_qualname
             return [name, self.describe(_closure(value))] if is_wrapper else name
         self._followed[id(value)] = len(self._followed)
+        self.followed.append(value)
         return self.describe(_function_parts(value) if isinstance(value, FunctionType) else _members(value))
 
 

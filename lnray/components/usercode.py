@@ -4,6 +4,7 @@ import importlib
 import sys
 import traceback
 from dataclasses import dataclass
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,10 +13,12 @@ from lnray.components import imports
 from lnray.components.fingerprint import files_in_options, fingerprint
 from lnray.components.identity import digest
 from lnray.components.imports import SourceFile
-from lnray.components.session import session_fingerprint
+from lnray.components.session import session_fingerprint, session_source
 from lnray.errors import InputError, unknown
 
 _folders: list[str] = []
+_HELD = "Python object "
+_held: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,38 @@ class UserCode:
             code = session_fingerprint(self.target)
         return digest(code, files_in_options(options, [Path(), *self.folders]))
 
+    def sources(self) -> tuple[tuple[str, str], ...]:
+        if not self.files:
+            return ((f"{self.name}.py", text),) if (text := session_source(self.target)) else ()
+        own = (file for file in imports.with_imports(self.files, self.folders) if imports.is_users(file.path))
+        return tuple((file.path.name, decode_source(file.content)) for file in own)
+
+
+def hold(value: Any, name: str, key: str | None = None) -> str:
+    """A name by which a sweep can refer to an object of this process. Equal objects get equal names."""
+    if file := getattr(sys.modules.get(getattr(value, "__module__", "")), "__file__", None):
+        _add_folders([Path(file).parent] if imports.is_users(Path(file)) else [])  # so that workers are sent its code
+    place = _HELD + (key or session_fingerprint(value))
+    _held[place] = value
+    return f"{place}:{name}"
+
+
+def is_held(name: str) -> bool:
+    return name.startswith(_HELD)
+
+
+def held(name: str) -> Any:
+    place, _, attribute = name.rpartition(":")
+    if place not in _held:
+        raise InputError(f"{attribute} was given to lnray.run as an object. To go on with it, make that call again")
+    return _held[place]
+
 
 def load(name: str, base: Path) -> UserCode:
     place, _, attribute = name.rpartition(":")
     base = base.resolve()
+    if is_held(name):
+        return UserCode(held(name), attribute, [], [base])
     files: list[SourceFile]
     try:
         if place == "__main__":

@@ -13,5 +13,7 @@ DATASETS = Registry(
         "table": "lnray.data.table:Table",
         "arrays": "lnray.data.arrays:Arrays",
         "images": "lnray.data.images:Images",
+        "pair": "lnray.data.in_memory:Pair",
+        "frame": "lnray.data.in_memory:Frame",
     },
 )

@@ -37,13 +37,18 @@ class Arrays(Dataset):
                 raise InputError(f"groups must hold one value for each label, not shape {groups.shape}")
         used = ("x", "x_train", "y", "y_train", "x_test", "y_test", "groups")
         unused = [key for key in arrays if key.casefold() not in used]
-        samples = Samples(inputs, labels, test_inputs, test_labels, groups)
-        if left_out := _restating(np.asarray(inputs), as_labels(labels)):
-            encoder = Encoder(left_out=left_out, shape=(np.asarray(inputs).shape[1] - len(left_out),))
-            kept = [part if part is None else encoder.without_left_out(part) for part in (inputs, test_inputs)]
-            samples = replace(samples, inputs=kept[0], test_inputs=kept[1], encoder=encoder)
-            unused += [f"column {column} of x (restates the label)" for column in left_out]
-        return replace(samples, notes=(f"not used: {listing(unused)}",) if unused else ())
+        return samples_of(Samples(inputs, labels, test_inputs, test_labels, groups), unused)
+
+
+def samples_of(samples: Samples, unused: list[str]) -> Samples:
+    """Without the columns that restate the label, and with a note of all that is not used."""
+    inputs, labels, test_inputs = samples.inputs, samples.labels, samples.test_inputs
+    if left_out := _restating(np.asarray(inputs), as_labels(labels)):
+        encoder = Encoder(left_out=left_out, shape=(np.asarray(inputs).shape[1] - len(left_out),))
+        kept = [part if part is None else encoder.without_left_out(part) for part in (inputs, test_inputs)]
+        samples = replace(samples, inputs=kept[0], test_inputs=kept[1], encoder=encoder)
+        unused += [f"column {column} of x (restates the label)" for column in left_out]
+    return replace(samples, notes=(f"not used: {listing(unused)}",) if unused else ())
 
 
 def _restating(inputs: np.ndarray, labels: np.ndarray) -> tuple[int, ...]:

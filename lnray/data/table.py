@@ -19,7 +19,7 @@ from lnray.data.tables import kinds
 from lnray.data.tables.layout import Column, Layout, as_words
 from lnray.data.tables.notes import describe_columns
 from lnray.data.tables.text import TEXT_SIZE, encoder_identity
-from lnray.data.votes import read_labelled
+from lnray.data.votes import Labelled, read_labelled
 from lnray.errors import InputError, listing, within
 
 Names = Annotated[tuple[str, ...], OneOrMore]
@@ -96,7 +96,7 @@ class Table(Dataset, SheetOptions):
         return {name: option for option, names in options.items() for name in names}
 
     def read(self) -> Samples:
-        with within(self.path.name):
+        with within(self._name_of(self.path)):
             main = self._read(self.path, self, self._named)
             dropped = self._dropped(main)
             layout = self._layout(main.sheet, dropped)
@@ -123,8 +123,14 @@ class Table(Dataset, SheetOptions):
             frames.append(self._test_part(self.test_path, samples.inputs.layout, samples.class_names).sheet.frame)
         return pd.concat(frames, ignore_index=True)
 
+    def _name_of(self, path: Path) -> str:
+        return path.name
+
+    def _labelled(self, path: Path, options: SheetOptions, named: dict[str, str]) -> Labelled:
+        return read_labelled(path, options, named, self._label_columns, self.merge_spellings)
+
     def _read(self, path: Path, options: SheetOptions, named: dict[str, str], classes: Any = None) -> _Part:
-        found = read_labelled(path, options, named, self._label_columns, self.merge_spellings)
+        found = self._labelled(path, options, named)
         sheet = found.sheet
         # An export's own columns are gone, so there is no need to ignore them.
         sheet.require({name: option for name, option in named.items() if option != "ignore" or found.votes is None})

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 from lnray.errors import InfrastructureError, InputError, listing
 from lnray.store.files import ID, UNIQUE, Files
-from lnray.store.formats import format_1, upgraded
+from lnray.store.formats import format_of, upgraded
 from lnray.store.schema import FORMAT_VERSION, SIDE_TABLES, TABLES
 
 MARKER = "lnray.json"
@@ -63,12 +63,12 @@ def to_parquet(table: pa.Table) -> bytes:
 
 
 def from_parquet(content: bytes, schema: pa.Schema) -> pa.Table | None:
-    """None if the content is damaged. The rows come as they were written: in this schema, or in that of format 1."""
+    """None if the content is damaged. The rows come as they were written: in this schema, or in an earlier format."""
     try:
         table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
     except (OSError, pa.ArrowException, UnicodeError):
         return None
-    return table if table.schema.equals(schema) or table.schema.equals(format_1(schema)) else None
+    return table if format_of(table, schema) else None
 
 
 def among(table: pa.Table, trial_ids: Any) -> pa.ChunkedArray:
@@ -149,7 +149,7 @@ class Store:
         names = self.files.own_names("results", _OWN_NAME) if self.files.exists("results") else []
         for name in names:
             if (rows := self.stored(f"results/{name}")) is not None:
-                return FORMAT_VERSION if rows.schema.equals(TABLES["results"]) else 1
+                return format_of(rows, TABLES["results"])
         is_unused = set(names) <= {EMPTY} and any(self.files.exists(f"{table}/{EMPTY}") for table in TABLES)
         return FORMAT_VERSION if is_unused else None
 
@@ -207,7 +207,7 @@ class Store:
             return schema.empty_table()
 
     def upgraded(self, path: str, rows: pa.Table) -> pa.Table:
-        """The rows of a file in format 1, in today's."""
+        """The rows of a file in an earlier format, in today's."""
         table, _, name = path.partition("/")
         return upgraded(rows, TABLES[table], self.stored(f"matrices/{name}") if table == "results" else None)
 

@@ -61,6 +61,7 @@ def _joined_record(records: Sequence[Record]) -> Record:
         documents.setdefault(canonical([part[key] for key in _DOCUMENT]), {key: part[key] for key in _DOCUMENT})
     joined = records[0] | _skipped(records) | {"merged": list(documents.values())[1:]}
     joined["curves"] = {id: spec for record in records for id, spec in record.get("curves", {}).items()}
+    joined["code"] = {name: text for record in records for name, text in record.get("code", {}).items()}
     return joined
 
 

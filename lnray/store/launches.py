@@ -42,11 +42,14 @@ class Launch:
 
     @classmethod
     def begin(cls, store: Store, record: dict[str, Any], trials: list[dict[str, Any]]) -> "Launch":
+        """The record's "code" has the text of the user's files, each of which is also written as a file."""
         launch = cls(store, cls.next_number(store))
         plan = _plan_file(trials)
         with writing(store):
             store.files.write(f"{launch.folder}/{_RECORD}", json.dumps(record, indent=1).encode())
             store.files.write(f"{launch.folder}/plan-000.parquet", plan)
+            for name, text in record.get("code", {}).items():
+                store.files.write(f"{launch.folder}/{_code_path(name)}", text.encode())
         return launch
 
     @classmethod
@@ -60,8 +63,11 @@ class Launch:
         self.store.files.write(f"{self.folder}/plan-{len(self._plan_paths()):03d}.parquet", _plan_file(trials))
 
     def retract(self) -> None:
-        for path in (*self._plan_paths(), f"{self.folder}/{_RECORD}"):
+        for path in (*self.code_paths(), *self._plan_paths(), f"{self.folder}/{_RECORD}"):
             self.store.files.remove(path)
+
+    def code_paths(self) -> list[str]:
+        return [f"{self.folder}/{_code_path(name)}" for name in self.record_or_blank().get("code", {})]
 
     def record(self) -> dict[str, Any]:
         if (record := self._record()) is None:
@@ -99,6 +105,11 @@ class Launch:
         """Up to the last that exists, so that one which is missing shows."""
         numbers = [int(name[5:-8]) for name in self.store.files.own_names(self.folder, _PLAN)]
         return [f"{self.folder}/plan-{number:03d}.parquet" for number in range(max(numbers, default=0) + 1)]
+
+
+def _code_path(name: str) -> str:
+    """A record may come from someone else's folder, so the name must not lead out of it."""
+    return "code/" + re.sub(r"[^\w.-]", "_", name).lstrip(".")
 
 
 def _plan_file(trials: list[dict[str, Any]]) -> bytes:

@@ -10,19 +10,21 @@ from lnray.errors import InputError
 from lnray.store.folder import Store
 from lnray.store.launches import Launch, planned_trials
 from lnray.store.results import check_metric, load_results
-from lnray.store.schema import SIDE_TABLES
+from lnray.store.schema import EPOCH_METRICS, SIDE_TABLES
 
 if TYPE_CHECKING:
     from lnray_analysis.comparison import Comparison
 
 
-def write_report(out: str | os.PathLike[str], *, metric: str | None = None, everything: bool = False) -> str:
+def write_report(
+    out: str | os.PathLike[str], *, metric: str | None = None, epoch: Any = None, everything: bool = False
+) -> str:
     """Write `out`/report, and return where its page is."""
     from lnray_analysis import report
 
     store = Store(out)
     record = Launch.latest(store).record_or_blank()
-    results, metric = _results_and_metric(out, metric, everything)
+    results, metric = _results_and_metric(out, metric, epoch, everything)
     tables = {name: load_results(out, table=name, everything=everything) for name in (*SIDE_TABLES, "failures")}
     folder = shlex.quote(os.fspath(out))
     page = report.write_report(
@@ -34,33 +36,45 @@ def write_report(out: str | os.PathLike[str], *, metric: str | None = None, ever
         title=record["name"],
         rerun=[
             f"lnray resume {folder}",
-            f"lnray report {folder} --metric {shlex.quote(metric)}" + " --all" * everything,
+            f"lnray report {folder} --metric {shlex.quote(metric)}"
+            + f" --epoch {epoch}" * bool(epoch)
+            + " --all" * everything,
         ],
         metric=metric,
+        epoch=epoch,
         description=_note(record),
+        code=Launch.latest(store).code_paths(),
     )
     return f"{os.fspath(out).partition('?')[0].rstrip('/')}/report/{page}"
 
 
-def compare(out: str | os.PathLike[str], *, metric: str | None = None, everything: bool = False) -> "Comparison":
+def compare(
+    out: str | os.PathLike[str], *, metric: str | None = None, epoch: Any = None, everything: bool = False
+) -> "Comparison":
     """The methods of the sweep in `out`, by noise and rate."""
     from lnray_analysis.comparison import NothingToCompareError, compare_methods
 
-    results, metric = _results_and_metric(out, metric, everything)
+    results, metric = _results_and_metric(out, metric, epoch, everything)
     history = load_results(out, table="history", everything=everything)
     try:
-        return compare_methods(results, metric, history=history)
+        return compare_methods(results, metric, history=history, epoch=epoch)
     except NothingToCompareError as error:
         raise InputError(f"{Store(out)}: {error}") from None
 
 
-def _results_and_metric(out: str | os.PathLike[str], metric: str | None, everything: bool) -> tuple[pd.DataFrame, str]:
+def _results_and_metric(
+    out: str | os.PathLike[str], metric: str | None, epoch: Any, everything: bool
+) -> tuple[pd.DataFrame, str]:
     """The results with a column for the metric, which is the sweep's own by default, or one that a method recorded."""
     from lnray_analysis.frames import recorded_metrics
 
     store = Store(out)
     metric = metric or Launch.latest(store).record_or_blank()["metric"]
     results = load_results(out, everything=everything)
+    if epoch == "validation" and results["validation_accuracy"].isna().all():
+        raise InputError("--epoch validation needs validation rows: give the dataset a validation_size, or set tune")
+    if epoch == "validation" and metric not in EPOCH_METRICS:
+        raise InputError(f"{metric} is measured at the last epoch only. Use --epoch last")
     if metric not in results and metric in (recorded := recorded_metrics(results)):
         return results.assign(**{metric: recorded[metric]}), metric
     check_metric(metric)

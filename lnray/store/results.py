@@ -44,8 +44,11 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
             warnings.warn(message, stacklevel=2)
         return frame
     frame = _with_own_metrics(frame)
-    if everything:
-        return frame
+    if everything:  # a search's first draw may have been trained before there was a search
+        places = plan.dropna(subset="draw").set_index("trial_id")
+        is_drawn = frame["trial_id"].isin(places.index)
+        own = {name: frame["trial_id"].map(places[name]) for name in ("curve_id", "draw", "search") if is_drawn.any()}
+        return frame.assign(**{name: values.where(is_drawn, frame[name]) for name, values in own.items()})
     # The plan's names are today's: a renamed file keeps its trials, under its new name.
     return plan.merge(frame.drop(columns=PLAN.names[1:]), on="trial_id")
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
 
@@ -21,6 +21,8 @@ PLAN = pa.schema(
         "seed": _WHOLE,
         "variant": _TEXT,
         "titles": _TEXT,
+        "draw": _WHOLE,
+        "search": _TEXT,
     }
 )
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from lnray.errors import InfrastructureError
 from lnray.store.files import UNIQUE
 from lnray.store.folder import Store, among, from_parquet, ids_of, retrying, table_files, to_parquet, writing
-from lnray.store.formats import format_1, upgraded
+from lnray.store.formats import in_format, upgraded
 from lnray.store.schema import FORMAT_VERSION, TABLES
 from lnray.store.survey import Survey, put_in_order
 
@@ -32,12 +32,12 @@ def _unbundle(content: bytes) -> dict[str, pa.Table]:
     parts = from_parquet(content, _BUNDLE)
     if parts is None:
         return {}
-    is_current = _FORMAT_KEY in (parts.schema.metadata or {})
+    version = int((parts.schema.metadata or {}).get(_FORMAT_KEY, 1))
     tables = {}
     for part in parts.to_pylist():
-        schema = TABLES[part["table"]] if is_current else format_1(TABLES[part["table"]])
+        schema = in_format(TABLES[part["table"]], version)
         tables[part["table"]] = pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(part["rows"]), schema)])
-    if is_current:
+    if version == FORMAT_VERSION:
         return tables
     matrices = {"results": tables.get("matrices")}
     return {table: upgraded(rows, TABLES[table], matrices.get(table)) for table, rows in tables.items()}
@@ -47,9 +47,9 @@ def stage(store: Store, content: bytes) -> None:
     store.write_sealed(f"staging/{uuid.uuid4().hex}", content)
 
 
-Done = dict[str, tuple[str, float | None, int, float | None]]
-"""Finished trials by id: their curve, ε, seed and the sweep's metric."""
-_KEYS = ["trial_id", "curve_id", "epsilon", "seed"]
+Done = dict[str, tuple[float | None, float | None, float | None]]
+"""Finished trials by id: their ε, their validation accuracy and the sweep's metric."""
+_KEYS = ["trial_id", "epsilon", "validation_accuracy"]
 
 
 def _by_id(results: pa.Table, metric: str) -> Done:

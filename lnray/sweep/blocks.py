@@ -1,8 +1,8 @@
 """A sweep with every name and option checked, before any data is read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Generic
 
@@ -15,7 +15,9 @@ from lnray.noise import NOISES
 from lnray.store.results import check_metric
 from lnray.store.saved import kinds_to_save
 from lnray.sweep import axes
+from lnray.sweep.distributions import name_of
 from lnray.sweep.document import Document, assign
+from lnray.sweep.tuning import VALIDATION_SHARE, Tunable, Tune, training_space
 from lnray.train.methods import METHODS
 from lnray.train.models import MODELS
 from lnray.train.options import Train, layered
@@ -28,6 +30,7 @@ class _File(Options):
     grid: Annotated[list[dict[str, Any]], OneOrMore, Field(min_length=1)]
     train: dict[str, Any] | None = None
     resources: dict[str, Any] | None = None
+    tune: dict[str, Any] | None = None
     metric: Annotated[str, AfterValidator(check_metric)] = "clean_accuracy"
     save: Annotated[list[Any] | None, OneOrMore] = None
 
@@ -53,6 +56,7 @@ class Choice(Generic[C]):
     train: dict[str, Any] | None = None
     written: dict[str, Any] | None = None
     """The options that the sweep gave, if the data has decided the others."""
+    tunable: Tunable[C] | None = None
 
     @cached_property
     def spec(self) -> dict[str, Any]:
@@ -63,17 +67,38 @@ class Choice(Generic[C]):
         return self.component.changes() if self.written is None else self.written
 
 
-def _choices(registry: Registry[C], axis: Any, base: Path) -> list[Choice[C]]:
+def _choices(registry: Registry[C], axis: Any, base: Path, tune: Tune | None) -> list[Choice[C]]:
     entries = axes.entries(axis)
     if len(entries) > axes.MAX_VARIANTS:
         raise InputError(f"it has {len(entries):,} values; the limit is {axes.MAX_VARIANTS:,}")
-    choices = []
-    for entry in entries:
-        train = entry.pop("train", None) if registry is METHODS and isinstance(entry, dict) else None
-        if not isinstance(train, dict | None):
-            raise InputError(f"train: expected a mapping of options, not {train!r:.80}")
-        choices.append(Choice(registry.resolve(entry, base), train))
-    return choices
+    return [_choice(registry, entry, base, tune) for entry in entries]
+
+
+def _choice(registry: Registry[C], entry: Any, base: Path, tune: Tune | None) -> Choice[C]:
+    options = entry if isinstance(entry, dict) else {"name": entry}
+    if tune and registry is DATASETS:
+        options = options | {"validation_size": options.get("validation_size") or VALIDATION_SHARE}
+    if registry is not METHODS and registry is not MODELS:
+        return Choice(registry.resolve(options, base))
+    train = options.pop("train", None) if registry is METHODS else None
+    if not isinstance(train, dict | None):
+        raise InputError(f"train: expected a mapping of options, not {train!r:.80}")
+    tunable = Tunable("method" if registry is METHODS else "model", options, partial(registry.resolve, base=base))
+    _check(tunable, tune)
+    component = tunable.defaults()
+    if tune:
+        tunable = replace(tunable, options=getattr(component, "search_space", {}) | options)
+        _check(tunable, tune)
+    return Choice(component, train, tunable=tunable)
+
+
+def _check(tunable: Tunable[Any], tune: Tune | None) -> None:
+    if tunable.space and not tune:
+        name = name_of(next(iter(tunable.space)))
+        raise InputError(
+            f"{name}: a distribution needs a line such as tune: {{draws: 20}}. To try each value, use grid"
+        )
+    tunable.check()
 
 
 class Block:
@@ -83,13 +108,15 @@ class Block:
         with within(place):
             given = _Axes.parse(content)
         self.place, self._sets = place, document.sets
+        with within("tune"):
+            self.tune = None if file.tune is None else Tune.parse(file.tune)
 
         def axis(name: str, read: Any, *arguments: Any) -> Any:
             with within(f"{place}.{name}"):
                 return read(*arguments)
 
         def components(name: str, registry: Registry[C]) -> list[Choice[C]]:
-            return axis(name, _choices, registry, getattr(given, name), document.base)
+            return axis(name, _choices, registry, getattr(given, name), document.base, self.tune)
 
         self.datasets, self.noises = components("dataset", DATASETS), components("noise", NOISES)
         self.methods = components("method", METHODS)
@@ -122,11 +149,21 @@ class Block:
         with within("train"):
             return axes.variants(self._merged("train", [recipe, *self._train, method.train]))
 
-    def trains(self, recipe: dict[str, Any], method: Choice[Any]) -> list[Train]:
+    def trains(self, recipe: dict[str, Any], method: Choice[Any]) -> list[Tunable[Train]]:
         """A method's training options, on top of a model's recipe. There are several where one is swept."""
-        found = self._trains(recipe, method)
+
+        def make(options: dict[str, Any]) -> Train:
+            return Train.parse(layered(recipe, options))
+
+        given = self._merged("train", [*self._train, method.train])
+        found = [Tunable("train", options, make) for options in self._trains(recipe, method)]
         with within("train"):
-            return [Train.parse(options) for options in found]
+            for position, tunable in enumerate(found):
+                _check(tunable, self.tune)
+                usual = training_space(tunable.defaults())
+                free = {name: own for name, own in usual.items() if self.tune and name not in given}
+                found[position] = replace(tunable, options=tunable.options | free)
+        return found
 
     def size(self) -> int:
         """The number of cells, counted without making them. A search counts as ten values of ε."""
@@ -138,7 +175,7 @@ class Block:
             for noise in (choice.component for choice in self.noises)
         )
         recipes = sum(len(self._trains({}, method)) for method in self.methods) * len(self.models or [None])
-        return len(self.datasets) * shapes * recipes * len(self.seeds)
+        return len(self.datasets) * shapes * recipes * len(self.seeds) * (self.tune.draws if self.tune else 1)
 
 
 class Sweep:

@@ -44,7 +44,7 @@ def reasons_to_run_again(plan: Plan, missing: Iterable[Trial], store: Store, don
     counts: Counter[tuple[Curve, tuple[str, ...]]] = Counter()
     for trial in missing if dropped else ():
         cell = (*(trial.curve.columns[name] for name in _NAMESAKES), trial.epsilon, trial.seed)
-        if cell in dropped:
+        if cell in dropped and not trial.curve.columns["draw"]:
             counts[trial.curve, tuple(dropped[cell])] += 1
 
     earlier = {id: _options(spec) for id, spec in specs.items()} if counts else {}

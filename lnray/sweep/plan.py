@@ -4,6 +4,7 @@ import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from lnray.store.staging import Done
 from lnray.sweep.arrays import Arrays
 from lnray.sweep.axes import Search, exact
 from lnray.sweep.blocks import Block, Sweep
-from lnray.sweep.curves import curves_of, obstacle
+from lnray.sweep.curves import Family, curves_of, obstacle
 from lnray.sweep.hardware import Hardware
 from lnray.sweep.search import next_epsilons
 from lnray.train.choices import check_options
@@ -37,15 +38,22 @@ class Plan:
         self.warnings: list[str] = []
         self.trials: dict[str, Trial] = {}
         self.resources: dict[str, Resources] = {}
-        self.searches: list[tuple[Curve, Search, list[int]]] = []
+        self.searches: list[tuple[Family, Search]] = []
         self._impossible: dict[str, str] = {}
-        curves: dict[str, Curve] = {}
+        self._curves: dict[str, Curve] = {}
         with within(sweep.document.origin):
             for block in sweep.blocks:
-                for curve in curves_of(block, self.arrays):
-                    resources = block.resources if curve.model else block.resources.without_model()
-                    self.resources.setdefault(curve.id, resources)
-                    self._add_curve(curves.setdefault(curve.id, curve), block)
+                for family in curves_of(block, self.arrays):
+                    family = [(self._registered(curve, block), seeds) for curve, seeds in family]
+                    self._add_family(family, block)
+
+    def _registered(self, curve: Curve, block: Block) -> Curve:
+        """A trial has one row, so a draw that another search or an untuned curve has too needs an id of its own."""
+        first = self._curves.setdefault(curve.id, curve)
+        if first.columns["curve_id"] != curve.columns["curve_id"]:
+            return self._registered(replace(curve, spec=curve.spec | {"_search": curve.columns["curve_id"]}), block)
+        self.resources.setdefault(curve.id, block.resources if curve.model else block.resources.without_model())
+        return curve if curve.draw else first
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -68,7 +76,8 @@ class Plan:
                 )
         return list(problems.values())
 
-    def _add_curve(self, curve: Curve, block: Block) -> None:
+    def _add_family(self, family: Family, block: Block) -> None:
+        curve = family[0][0]
         if self.sweep.metric == "validation_accuracy" and not curve.dataset.validation_size:
             raise InputError(f"metric: validation_accuracy needs a validation_size on {curve.dataset.title}")
         if curve.model and curve.train and not obstacle(curve):
@@ -76,16 +85,16 @@ class Plan:
             if "models" in self.sweep.save and (reason := model_obstacle(curve)):
                 self._warn(f"the models of {curve.model.name} cannot be saved: {reason}")
         if not curve.noise.uses_epsilon:
-            self._add(curve, [None], block.seeds)
+            self._add(family, [None])
         elif not isinstance(search := block.epsilons, Search):
-            self._add(curve, list(search), block.seeds)
+            self._add(family, list(search))
         elif obstacle(curve):
-            self._add(curve, [exact(search.start)], block.seeds)
+            self._add(family, [exact(search.start)])
         else:
-            possible = self._possible(curve, block.seeds)
+            possible = self._possible(*family[0])
             skipped = [end for end in (exact(search.start), exact(search.stop)) if not possible(end)]
-            self._add(curve, next_epsilons(search, {}, possible)[:1] + skipped, block.seeds)
-            self.searches.append((curve, search, block.seeds))
+            self._add(family, next_epsilons(search, {}, possible)[:1] + skipped)
+            self.searches.append((family, search))
 
     def _warn(self, warning: str | None) -> None:
         if warning and f"Warning: {warning}" not in self.warnings:
@@ -98,7 +107,10 @@ class Plan:
         noises = [self.arrays.noise(Trial.on(curve, None, seed)) for seed in seeds]
         return lambda epsilon: not any(noise.obstacle(epsilon) for noise in noises)
 
-    def _add(self, curve: Curve, epsilons: list[Any], seeds: list[int]) -> list[Trial]:
+    def _add(self, family: Family, epsilons: list[Any]) -> list[Trial]:
+        return [trial for curve, seeds in family for trial in self._add_curve(curve, epsilons, seeds)]
+
+    def _add_curve(self, curve: Curve, epsilons: list[Any], seeds: list[int]) -> list[Trial]:
         added, always = [], obstacle(curve)
         asks = type(curve.noise).obstacle is not Noise.obstacle and curve.noise.uses_epsilon
         for epsilon, seed in itertools.product(epsilons, seeds):
@@ -119,23 +131,30 @@ class Plan:
         if any(then.get(part) != now[part] for part in ("sweep", "set")) or (planned := launches[-1].plan()) is None:
             return
         rates = planned.to_pandas().groupby("curve_id")["epsilon"].unique()
-        for curve, _, seeds in self.searches:
-            self._add(curve, sorted(map(float, rates.get(curve.id, []))), seeds)
+        for family, _ in self.searches:
+            self._add(family, sorted(map(float, rates.get(family[0][0].columns["curve_id"], []))))
 
     def search(self, done: Done) -> list[Trial]:
         """Add each search's next round, and whatever it can use of the finished trials. Returns the new trials."""
         if not self.searches:
             return []
-        values: dict[str, dict[Any, dict[int, float | None]]] = defaultdict(lambda: defaultdict(dict))
-        for curve_id, epsilon, seed, value in done.values():
-            values[curve_id][epsilon][seed] = value
+        rates = {epsilon for epsilon, *_ in done.values() if epsilon is not None}
         added = []
-        for curve, search, seeds in self.searches:
-            measured = {
-                epsilon: float(np.array([by_seed[seed] for seed in seeds], float).mean())
-                for epsilon, by_seed in values[curve.id].items()
-                if search.start <= epsilon <= search.stop and by_seed.keys() >= set(seeds)
-            }
-            wanted = next_epsilons(search, measured, self._possible(curve, seeds))
-            added += self._add(curve, sorted([*measured, *wanted]), seeds)
+        for family, search in self.searches:
+            values = {rate: _measured(family, rate, done) for rate in rates if search.start <= rate <= search.stop}
+            measured = {rate: value for rate, value in values.items() if value is not None}
+            wanted = next_epsilons(search, measured, self._possible(*family[0]))
+            added += self._add(family, sorted([*measured, *wanted]))
         return added
+
+
+def _measured(family: Family, epsilon: float, done: Done) -> float | None:
+    """The seeds' mean metric, each at its draw of best validation accuracy. None until all have finished."""
+    by_seed = defaultdict(list)
+    for curve, seeds in family:
+        for seed in seeds:
+            if (found := done.get(Trial.on(curve, epsilon, seed).id)) is None:
+                return None
+            by_seed[seed].append(found[1:])
+    chosen = [max(draws, key=lambda draw: draw[0] or 0)[1] for draws in by_seed.values()]
+    return float(np.array(chosen, float).mean())

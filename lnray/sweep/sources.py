@@ -39,7 +39,7 @@ class DataSource:
 
     @property
     def is_users(self) -> bool:
-        return "path" in self.spec or "_source" in self.spec
+        return not self.spec.keys().isdisjoint(["path", "data", "_source"])
 
     def samples(self) -> Samples:
         if self._samples is None:

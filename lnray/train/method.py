@@ -75,6 +75,8 @@ class Method(Component):
     """Whether a trial's networks are scored as one classifier, whose logits are the sum of theirs."""
     told_noise: ClassVar[bool] = False
     """Whether it uses facts about the noise that a practitioner would not have. Reading them says so too."""
+    search_space: ClassVar[dict[str, Any]] = {}
+    """What `tune` draws its options from, as a sweep file has it, where the sweep gives them no value."""
     trains_model: ClassVar[bool] = True
     """If not, the model and the training options don't matter to its trials."""
 

@@ -24,7 +24,18 @@ MAX_POINTS = 1_000
 @cache
 def _versions() -> str:
     installed = {}
-    for name in ("lnray", "torch", "numpy", "scikit-learn", "cleanlab", "timm", "ray"):
+    for name in (
+        "lnray",
+        "torch",
+        "numpy",
+        "scikit-learn",
+        "cleanlab",
+        "timm",
+        "ray",
+        "llvmlite",
+        "xgboost",
+        "lightgbm",
+    ):
         installed[name] = next((found.version for found in importlib.metadata.distributions(name=name)), None)
     return canonical(installed)
 

@@ -23,6 +23,14 @@ from lnray.train.options import Schedule, Train
 from lnray.trials.data import ArrayKey
 
 
+class Draw(NamedTuple):
+    """A curve's place in a search. `search` is JSON: the number of draws, and each option's distribution."""
+
+    number: int
+    search_id: str
+    search: str
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """Everything about a trial but ε and the seed. An axis that does not matter is None."""
@@ -37,6 +45,7 @@ class Curve:
     train: Train | None
     spec: dict[str, Any]
     variant: str
+    draw: Draw | None = None
 
     @cached_property
     def id(self) -> str:
@@ -128,7 +137,9 @@ class Curve:
     @cached_property
     def columns(self) -> dict[str, Any]:
         return {
-            "curve_id": self.id,
+            "curve_id": self.draw.search_id if self.draw else self.id,
+            "draw": self.draw and self.draw.number,
+            "search": self.draw and self.draw.search,
             "dataset": self.dataset.title,
             "classes": self.description.classes,
             "features": self.features and self.features.name,

@@ -10,11 +10,12 @@ import pandas as pd
 from lnray_analysis.comparison.caption import caption
 from lnray_analysis.comparison.cells import comparison_cells
 from lnray_analysis.comparison.layout import panels
-from lnray_analysis.contenders import contenders
 from lnray_analysis.frames import ORACLE, SETTING, is_share
+from lnray_analysis.labels import labelled
 from lnray_analysis.render import text
 from lnray_analysis.render.files import Disk, OwnFiles
 from lnray_analysis.render.table import WRITERS
+from lnray_analysis.selection import Rule, choose
 from lnray_analysis.tipping import tipping_points
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _FILES = {"latex": "comparison.tex", "markdown": "comparison.md", "csv": "compar
 
 
 class NothingToCompareError(ValueError):
-    """No trial has finished, or none whose rivals for the same cell have too."""
+    """No trial has finished."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,16 @@ class Comparison:
 
 
 def compare_methods(
-    results: pd.DataFrame, metric: str = "clean_accuracy", *, history: pd.DataFrame | None = None
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
 ) -> Comparison:
-    """Each method's `metric` by noise and rate, at the options that the validation split chose.
-
-    With `history` and a validation split, early-stopped `ce` is one of the methods. Without a validation split nothing
-    is chosen, and each set of options is a method of its own.
-    """
-    trials = contenders(results, history, metric)
+    """Each method's `metric` by noise and rate, with paired tests. `history` and `epoch` are those of `choose`."""
+    trials = labelled(choose(results, metric, history=history, epoch=epoch), metric).dropna(subset=metric)
     if trials.empty:
-        raise NothingToCompareError(f"there is nothing to compare: no set of trials with a {metric} has finished")
+        raise NothingToCompareError(f"there is nothing to compare: no trial with a {metric} has finished")
     tipping = tipping_points(trials, metric, resamples=1)
     cells = comparison_cells(trials, tipping, metric)
     return Comparison(cells, metric, caption(cells, trials, metric))

@@ -2,26 +2,17 @@
 
 import pandas as pd
 
-from lnray_analysis.cautions import has_noisy_validation, split_note
-from lnray_analysis.frames import (
-    EARLY_STOPPED,
-    IMBALANCED,
-    PLAIN_ACCURACIES,
-    SETTING,
-    VALIDATION,
-    groups,
-    is_share,
-    metric_name,
-)
+from lnray_analysis.cautions import rule_note, split_note
+from lnray_analysis.frames import IMBALANCED, PLAIN_ACCURACIES, SETTING, groups, is_share, metric_name
 from lnray_analysis.labels import TOLD_NOTE
+from lnray_analysis.leaders import leaders_note
 from lnray_analysis.limits import below_limits, ranking_limits
 from lnray_analysis.naming import shown_name
 from lnray_analysis.render.text import listed
-from lnray_analysis.selection import entrants
 
 
 def caption(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
-    sentences = [_subject(cells, trials, metric), *_choices(trials)]
+    sentences = [_subject(cells, trials, metric), rule_note(cells), _draws(trials), leaders_note(cells)]
     if cells["told_noise"].any():
         sentences.append(TOLD_NOTE)
     sentences += [_at_chance(cells), _imbalance(trials, metric)]
@@ -42,21 +33,15 @@ def _subject(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> str:
     fewest, most = cells["seeds"].min(), cells["seeds"].max()
     seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
     text += f": mean ± 95% interval over {seeds} seeds" if most > 1 else ": one seed, so no interval"
-    return text + (", best mean in bold." if cells["best"].any() else ".")
+    return text + "."
 
 
-def _choices(trials: pd.DataFrame) -> list[str]:
-    sentences = []
-    validation = "noisy validation" if has_noisy_validation(trials) else "validation"
-    if (trials["candidates"] > 1).any():
-        sentences.append(f"Each method's options were chosen by {validation} accuracy, for each noise level and seed.")
-    if (trials["method"] == EARLY_STOPPED).any():
-        sentences.append(f"Early-stopped is the epoch of best {validation} accuracy; the rest are the last epoch.")
-    unvalidated = trials[trials[VALIDATION].isna()] if VALIDATION in trials else trials
-    curves = unvalidated.drop_duplicates("curve_id")
-    if curves.assign(entrant=entrants(curves)).duplicated([*SETTING, "entrant"]).any():
-        sentences.append("Without a validation split to choose on, each set of options has its own row.")
-    return sentences
+def _draws(trials: pd.DataFrame) -> str:
+    counts = trials.loc[trials.groupby("curve_id")["candidates"].transform("max") > 1, "candidates"]
+    if counts.empty:
+        return ""
+    span = f"{counts.min():g}" + f" to {counts.max():g}" * bool(counts.min() < counts.max())
+    return f"Each method had {span} random draws of its options, the first being its defaults."
 
 
 def _at_chance(cells: pd.DataFrame) -> str:

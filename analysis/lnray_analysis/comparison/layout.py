@@ -48,7 +48,7 @@ def _rate(epsilon: float, cells: list[Any]) -> str:
 def _entry(cell: Any, percent: bool) -> Entry:
     mean, margin = cell["mean"], cell["high"] - cell["mean"]
     texts = (f"{100 * mean:.1f}", f"{100 * margin:.1f}") if percent else (f"{mean:.3g}", f"{margin:.2g}")
-    return Entry(texts[0].replace("-", "−"), "" if pd.isna(margin) else texts[1], cell["best"])
+    return Entry(texts[0].replace("-", "−"), "" if pd.isna(margin) else texts[1], cell["best"], cell["tied"])
 
 
 def _with_one_clean_column(columns: list[Column]) -> list[Column]:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lnray_analysis.cautions import rule_note
 from lnray_analysis.comparisons import is_method, nearest_recipes
 from lnray_analysis.figures.canvas import EPSILON_AXIS, draw_band, label_axes, panel_grid, split_panels, styled
 from lnray_analysis.figures.palette import Style, line_styles
@@ -68,6 +69,7 @@ def plot_curves(
     keys |= {"chance": _CHANCE} if len(chance) else {}
     about = "Seed means; bands: ± 1 standard deviation" + ("; bars: 95% intervals." if len(tipping) else ".")
     about = about if shown.duplicated(["curve_id", "epsilon"]).any() else "One seed."
+    about += f" {rule_note(shown)}"
     if estimates["at_chance"].any():
         about += " A curve that doesn't start clearly above chance has no tipping point."
     figure, axes = panel_grid(

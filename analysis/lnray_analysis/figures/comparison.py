@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from lnray_analysis.cautions import rule_note
 from lnray_analysis.figures.canvas import EPSILON_AXIS, plain, styled
 from lnray_analysis.figures.palette import Style, line_styles
 from lnray_analysis.frames import BASELINE, SETTING, groups, is_share, metric_name
@@ -36,7 +37,8 @@ def plot_comparison(cells: pd.DataFrame, metric: str, width: float) -> Figure:
     legend_columns = max(int(width / (_KEY + longest / _CHARACTERS)), 1)
     legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // legend_columns)
     panel_height = 2.1 if len(settings) == 1 else 1.45
-    figure = Figure(figsize=(width, rows * panel_height + _LINE * legend_lines + 0.25), layout="constrained")
+    figure = Figure(figsize=(width, rows * panel_height + _LINE * (legend_lines + 2) + 0.25), layout="constrained")
+    figure.suptitle(plain(rule_note(cells), 1.1 * _CHARACTERS * width), fontsize=7, color="#555555")
     grid = figure.add_gridspec(rows, columns)
 
     several = cells["dataset_label"].nunique() > 1

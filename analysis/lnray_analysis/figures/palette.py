@@ -15,8 +15,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex, to_rgb
 
-from lnray_analysis.frames import EARLY_STOPPED
-
 Style = dict[str, Any]
 
 NOISES = {
@@ -36,7 +34,6 @@ NOISES = {
 }
 METHODS = {
     "ce": ("#000000", "o"),
-    EARLY_STOPPED: ("#666666", "D"),
     "cl_argmax": ("#88CCEE", "<"),
     "cl_both": ("#44AA99", ">"),
     "cl_pbc": ("#33BBEE", "p"),
@@ -97,7 +94,7 @@ def line_styles(curves: pd.DataFrame, lines: str) -> dict[str, Style]:
             colour = colours[name]
         spare = [other for other in MARKERS if other != marker]
         marker = spare[(turn - 1) % len(spare)] if turn else marker
-        dashes = _DASHES[(turn + (name == EARLY_STOPPED)) % len(_DASHES)]
+        dashes = _DASHES[turn % len(_DASHES)]
         styles[label] = {"color": colour, "marker": marker, "linestyle": dashes}
     return styles
 

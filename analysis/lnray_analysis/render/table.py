@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     mean: str = "–"
     margin: str = ""
     best: bool = False
+    tied: bool = False
 
     def __str__(self) -> str:
         return f"{self.mean} ± {self.margin}" if self.margin else self.mean
@@ -124,7 +125,12 @@ def _tabular(panel: Panel) -> str:
 
 def _latex_entry(entry: Entry) -> str:
     mean = rf"\textbf{{{text.latex(entry.mean)}}}" if entry.best else text.latex(entry.mean)
+    mean = rf"\underline{{{mean}}}" if entry.tied else mean
     return mean + (rf"{{\scriptsize\,$\pm${entry.margin}}}" if entry.margin else "")
+
+
+def _markdown_entry(entry: Entry) -> str:
+    return f"**{entry}**" if entry.best else f"_{entry}_" if entry.tied else str(entry)
 
 
 def markdown(panels: list[Panel], caption: str) -> str:
@@ -133,10 +139,10 @@ def markdown(panels: list[Panel], caption: str) -> str:
         columns = [", ".join(filter(None, column[:2])) for column in panel.columns]
         head = [panel.title or panel.headings[0], *panel.headings[1:], *columns]
         rows = [list(map(text.markdown, head)), ["---"] * len(panel.headings) + ["--:"] * len(columns)]
-        for block in panel.blocks(text.markdown, lambda entry: f"**{entry}**" if entry.best else str(entry)):
+        for block in panel.blocks(text.markdown, _markdown_entry):
             rows += block
         tables.append("".join(f"| {' | '.join(row)} |\n" for row in rows))
-    return "\n".join([text.markdown(caption) + "\n", *tables])
+    return "\n".join([text.markdown(caption.replace(", and underlined are", ", and in italics are")) + "\n", *tables])
 
 
 def hypertext(panels: list[Panel], caption: str) -> str:
@@ -152,19 +158,19 @@ def hypertext(panels: list[Panel], caption: str) -> str:
 
 
 def _hypertext_entry(entry: Entry) -> str:
-    return f"<b>{entry}</b>" if entry.best else str(entry)
+    return f"<b>{entry}</b>" if entry.best else f"<u>{entry}</u>" if entry.tied else str(entry)
 
 
 def plain(panels: list[Panel], caption: str) -> str:
-    """For a terminal, where a star stands for bold."""
-    caption = caption.replace("best mean in bold", "best mean starred")
+    """For a terminal, where signs stand for bold and underlining."""
+    caption = caption.replace("Bold is the best", "* marks the best").replace(", and underlined are", ", and ~")
     caption = textwrap.fill(caption, TERMINAL_WIDTH, break_on_hyphens=False)
     return "\n\n".join([caption, *map(_plain_panel, panels)]) + "\n"
 
 
 def _plain_panel(panel: Panel) -> str:
     rows = [[*map(str.lower, panel.headings), *(column.name for column in panel.columns)]]
-    for block in panel.blocks(str, lambda entry: f"{entry}{'*' if entry.best else ''}"):
+    for block in panel.blocks(str, lambda entry: f"{entry}{'*' * entry.best}{'~' * entry.tied}"):
         rows += block
     widths = [max(map(text.screen_width, column)) for column in zip(*rows, strict=True)]
 

@@ -11,10 +11,11 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lnray_analysis.cautions import rule_note
 from lnray_analysis.comparison import compare_methods, compares_methods
 from lnray_analysis.figures.canvas import image_files
 from lnray_analysis.figures.fonts import MissingFontWarning
-from lnray_analysis.frames import groups, metric_name
+from lnray_analysis.frames import checked, groups, metric_name
 from lnray_analysis.labels import labelled
 from lnray_analysis.render import text
 from lnray_analysis.render.files import Disk, OwnFiles, Storage
@@ -25,6 +26,8 @@ from lnray_analysis.report.gallery import sections
 from lnray_analysis.report.gaps import find_gaps
 from lnray_analysis.report.listings import listings
 from lnray_analysis.report.study import Study
+from lnray_analysis.selection import Rule, choose
+from lnray_analysis.specs import parsed
 from lnray_analysis.tables import rendered_tables
 
 __all__ = ["write_report"]
@@ -49,6 +52,8 @@ def write_report(
     metric: str = "clean_accuracy",
     notes: Sequence[str] = (),
     description: str = "",
+    epoch: Rule | None = None,
+    code: Sequence[str] = (),
 ) -> str:
     """Write `index.html`, `tipping_points.csv`, `comparison.*`, `figures/` and `tables/` into `folder`.
 
@@ -56,10 +61,17 @@ def write_report(
 
     The tables are those of a results folder, and any may be empty. `plan` lists all the trials that the sweep asks for,
     `skipped` counts impossible cells by reason, `rerun` holds command lines and `notes` warnings to show.
-    `description` is the sweep's own note.
+    `description` is the sweep's own note, `epoch` the rule of `choose`, and `code` has the copies of the user's code.
     """
-    study = Study(labelled(results, metric), history, matrices, points, metric)
-    gaps = find_gaps(study.results, failures, plan)
+    study = Study(
+        labelled(choose(results, metric, history=history, epoch=epoch), metric),
+        labelled(results, metric),
+        history,
+        matrices,
+        points,
+        metric,
+    )
+    gaps = find_gaps(checked(results, all_draws=True), failures, plan)
     study.tipping = _noting_unfinished(study.tipping, gaps.unfinished)
 
     tables = listings(study)
@@ -87,6 +99,9 @@ def write_report(
         "gaps": gaps,
         "skipped": skipped,
         "rerun": rerun,
+        "rule": rule_note(study.results),
+        "code": code,
+        "versions": _versions(results),
     }
     page = render(__name__, "page.html", {"counted": counted}, values)
     places |= own.write({"index.html": page.encode()})
@@ -94,6 +109,12 @@ def write_report(
     if own.note:
         warnings.warn(own.note, stacklevel=2)
     return places["index.html"]
+
+
+def _versions(results: pd.DataFrame) -> list[str]:
+    """Each library, with every version of it that made some of the results."""
+    used = pd.DataFrame(list(map(parsed, results["versions"].unique() if "versions" in results else ())))
+    return [f"{name} {' and '.join(own.dropna().unique())}" for name, own in used.items() if own.notna().any()]
 
 
 def _noting_unfinished(tipping: pd.DataFrame, unfinished: pd.Series) -> pd.DataFrame:
@@ -118,11 +139,11 @@ def _font_warnings() -> Iterator[list[str]]:
 
 def _add_comparison(study: Study, contents: dict[str, bytes]) -> dict[str, Any] | None:
     """The table of the datasets that compare methods, and the figure of as many of them as it can hold."""
-    datasets = [dataset for dataset, own in groups(study.contenders, "dataset_label") if compares_methods(own)]
+    datasets = [dataset for dataset, own in groups(study.results, "dataset_label") if compares_methods(own)]
     if not datasets:
         return None
     compared = study.results[study.results["dataset_label"].isin(datasets)]
-    comparison = compare_methods(compared, study.metric, history=study.history)
+    comparison = compare_methods(compared, study.metric)
     cells = comparison.cells
     contents |= comparison.table_files()
     panels = cells.groupby("dataset_label", sort=False)["noise_label"].nunique().cumsum()

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from lnray_analysis.cautions import rule_note
 from lnray_analysis.comparisons import paired_differences
+from lnray_analysis.draws import LAST
 from lnray_analysis.frames import BASELINE, LABELS, metric_name, recorded_metrics
 from lnray_analysis.labels import TOLD_NOTE
 from lnray_analysis.limits import below_limits, ranking_limits
@@ -20,9 +22,7 @@ from lnray_analysis.report.wording import (
     signed,
     span_text,
 )
-from lnray_analysis.selection import select_epoch, select_options
 from lnray_analysis.specs import parsed
-from lnray_analysis.tables import summary
 from lnray_analysis.tipping import crossing_text
 
 Columns = dict[str, str | Callable[[Any], str]]
@@ -45,8 +45,9 @@ def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame,
             for row in table.to_dict("records")
         ]
         shown = pd.DataFrame(rows, columns=list(_NAMES | columns))
+        rule = [rule_note(table)] if "chosen_by" in table else []
         told = [TOLD_NOTE] if "told_noise" in table and table["told_noise"].any() else []
-        yield Block(heading, [*about, *told], shown.loc[:, (shown != "").any()], file), table
+        yield Block(heading, [*about, *rule, *told], shown.loc[:, (shown != "").any()], file), table
 
 
 def _tipping(study: Study) -> Iterator[Listing]:
@@ -129,47 +130,29 @@ def _published(study: Study) -> Iterator[Listing]:
 
 
 def _chosen(study: Study) -> Iterator[Listing]:
-    results, history, metric = study.results, study.history, study.metric
-    if "validation_accuracy" not in results or results["validation_accuracy"].isna().all():
-        return
-    columns: Columns = _LEVEL | {
-        "Mean": lambda row: number_text(row["mean"]),
-        "Standard deviation": lambda row: number_text(row["std"]),
-        "Seeds": "seeds",
-    }
-    tuned = select_options(results).query("candidates > 1")
-    about = f"{metric_name(metric).capitalize()} of the options with the best validation accuracy for each ε and seed."
-    table = _with_choices(tuned, metric, "chosen")
-    yield from _listing(
-        "Options chosen on validation", [about], "tables/chosen_options.csv", table, columns | {"Chosen": "chosen"}
-    )
-    validated = results.loc[results["validation_accuracy"].notna(), "trial_id"]
-    if metric in history and history.loc[history["trial_id"].isin(validated), "validation_accuracy"].notna().any():
-        about = f"{metric_name(metric).capitalize()} at each trial's epoch of best validation accuracy, not its last."
-        table = _with_choices(select_epoch(results, history), metric, "epoch")
-        yield from _listing(
-            "Epoch chosen on validation", [about], "tables/chosen_epochs.csv", table, columns | {"Epochs": "epoch"}
-        )
+    chosen = study.results[study.results["chosen_by"] != LAST]
+    table = chosen.reindex(columns=["trial_id", *LABELS, "epsilon", "seed", "draw", "epoch", "chosen", "chosen_by"])
+    numbers = {name.capitalize(): partial(_whole_text, name) for name in ("seed", "draw", "epoch")}
+    columns: Columns = {**_LEVEL, **numbers, "Options": "chosen"}
+    yield from _listing("What validation chose", [], "tables/chosen.csv", table, columns)
 
 
-def _with_choices(chosen: pd.DataFrame, metric: str, column: str) -> pd.DataFrame:
-    """The summary of `chosen`, with what each seed chose."""
-    if chosen.empty:
-        return chosen
-    choices = chosen.groupby(["curve_id", "epsilon"], dropna=False)[column].agg(lambda own: "; ".join(map(str, own)))
-    return summary(chosen, metric).drop(columns="best").merge(choices.reset_index())
+def _whole_text(name: str, row: Any) -> str:
+    return "" if pd.isna(row[name]) else f"{row[name]:.0f}"
 
 
 def _recorded(study: Study) -> Iterator[Listing]:
     """The metrics that methods record themselves."""
-    recorded = recorded_metrics(study.results)
+    recorded = recorded_metrics(study.last)
     if recorded.empty:
         return
-    cells = [study.results[name] for name in (*LABELS, "epsilon")]
+    cells = [study.last[name] for name in (*LABELS, "epsilon")]
     means = recorded.groupby(cells, sort=False, dropna=False).mean().rename_axis(columns="metric")
     table = means.stack().dropna().rename("mean").reset_index()
     columns: Columns = _LEVEL | {"Metric": "metric", "Mean": lambda row: f"{row['mean']:.4g}"}
-    yield from _listing("Metrics that methods recorded", ["Means over seeds."], "tables/recorded.csv", table, columns)
+    yield from _listing(
+        "Metrics that methods recorded", ["Means over seeds, at the last epoch."], "tables/recorded.csv", table, columns
+    )
 
 
 def _curves(study: Study) -> Iterator[Listing]:

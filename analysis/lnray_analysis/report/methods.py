@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from lnray_analysis.cautions import has_noisy_validation
+from lnray_analysis.cautions import rule_note
 from lnray_analysis.comparison import compares_methods
-from lnray_analysis.frames import BASELINE, EARLY_STOPPED, SETTING, VALIDATION, direction, groups, metric_name
+from lnray_analysis.draws import VALIDATION
+from lnray_analysis.frames import BASELINE, SETTING, direction, groups, metric_name
 from lnray_analysis.labels import TOLD_NOTE
 from lnray_analysis.render.text import counted, listed
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import MOST_SENTENCES, Block, difference_text, signed, span_text, tally
 
 _HEADING = "Which method helps"
-_COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "And with", "Over", "Note"]
+_COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "Over", "Note"]
 
 
 def method_findings(study: Study) -> Iterator[Block]:
     if study.ranks.empty:
-        if compares_methods(study.contenders):
+        if compares_methods(study.results):
             reason = "a rank needs trials that all the methods have finished, below the tipping point and above chance"
             yield Block(_HEADING, [f"No method is ranked: {reason}."])
         return
@@ -35,8 +36,8 @@ def method_findings(study: Study) -> Iterator[Block]:
 
 def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
     """Each setting's ranks. Where a method that is told the noise leads, the ranks of the others follow."""
-    told = study.contenders["told_noise"]
-    untold = dict(groups(study.ranks_of(study.contenders[~told]), SETTING)) if told.any() else {}
+    told = study.results["told_noise"]
+    untold = dict(groups(study.ranks_of(study.results[~told]), SETTING)) if told.any() else {}
     for setting, ranks in groups(study.ranks, SETTING):
         yield False, ranks
         if ranks["told_noise"].iloc[0] and setting in untold:
@@ -44,26 +45,23 @@ def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
 
 
 def _sentence(ranks: pd.DataFrame, is_untold: bool, metric: str) -> str:
-    leader, rival, second = ranks.iloc[0], _rival(ranks), _second_rival(ranks)
+    leader, rival = ranks.iloc[0], _rival(ranks)
     setting = f"On {leader['dataset_label']} under {leader['noise_label']},"
     text = f"{'Of the methods not told the noise,' if is_untold else setting} {leader['method_label']} does best"
     text += " on validation" if leader["ranked_by"] == VALIDATION else ""
     text += f": its {metric_name(metric)} differs from that of {rival['method_label']} by {difference_text(rival, -1)}"
-    if second is not None:
-        text += f" and from that of {second['method_label']} by {difference_text(second, -1)}"
     text += f", over {span_text(rival)}."
     doubt = _doubt(ranks, rival, metric)
     return f"{text} Note: {doubt}." if doubt else text
 
 
 def _row(ranks: pd.DataFrame, is_untold: bool, metric: str) -> list[str]:
-    leader, rival, second = ranks.iloc[0], _rival(ranks), _second_rival(ranks)
+    leader, rival = ranks.iloc[0], _rival(ranks)
     return [
         *leader[SETTING],
         leader["method_label"] + (" (best without †)" if is_untold else ""),
         rival["method_label"],
         difference_text(rival, -1),
-        "" if second is None else f"{second['method_label']}: {difference_text(second, -1)}",
         span_text(rival),
         _doubt(ranks, rival, metric),
     ]
@@ -73,12 +71,11 @@ def _remark(study: Study) -> str:
     sentences = ["Only noise levels below the tipping point count."]
     sentences.append("Differences are paired by seed and labels, with 95% intervals.")
     on_validation = study.ranks["ranked_by"] == VALIDATION
+    sentences.append(rule_note(study.results))
     if on_validation.any() and study.metric != VALIDATION:
-        sentences.append("The best method and its options are chosen on the validation split, not on the test set.")
-    if (study.contenders["method"] == EARLY_STOPPED).any() or (study.contenders["candidates"] > 1).any():
-        sentences.append("Early stopping and tuning have an edge in that choice, as they used the same split.")
-    if on_validation.any() and has_noisy_validation(study.results):
-        sentences.append("The validation labels are noisy, so they can favour a method that learns the noise.")
+        sentences.append("The best method is chosen on the validation split, not on the test set.")
+    if on_validation.any() and not study.results["chosen_by"].str.contains("clean").any():
+        sentences.append("Noisy validation labels can favour a method that learns the noise.")
     if not on_validation.all():
         where = "Where there is no" if on_validation.any() else "Without a"
         sentences.append(f"{where} validation split, the best is picked on the test set, which flatters its margin.")
@@ -107,15 +104,6 @@ def _rival(ranks: pd.DataFrame) -> pd.Series:
     """Whom the leader is measured against: the best baseline, or the runner-up if that is absent or leads itself."""
     baselines = ranks[ranks["method"] == BASELINE]
     return ranks.iloc[1] if baselines.empty or ranks["method"].iloc[0] == BASELINE else baselines.iloc[0]
-
-
-def _second_rival(ranks: pd.DataFrame) -> pd.Series | None:
-    """The early-stopped baseline, or the best mitigation if that baseline leads itself."""
-    others = ranks.iloc[1:].drop(index=_rival(ranks).name)
-    is_stopped = others["method"] == EARLY_STOPPED
-    is_mitigation = ~is_stopped & (others["method"] != BASELINE)
-    found = others[is_mitigation if ranks["method"].iloc[0] == EARLY_STOPPED else is_stopped]
-    return None if found.empty else found.iloc[0]
 
 
 def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:

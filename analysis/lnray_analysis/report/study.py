@@ -7,8 +7,8 @@ import pandas as pd
 
 from lnray_analysis.classes import add_minority_recall
 from lnray_analysis.comparisons import method_ranks
-from lnray_analysis.contenders import contenders
-from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, SETTING, VALIDATION, groups
+from lnray_analysis.draws import VALIDATION
+from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, SETTING, groups
 from lnray_analysis.published import published_differences
 from lnray_analysis.real_labels import real_label_matches
 from lnray_analysis.specs import is_control
@@ -17,9 +17,10 @@ from lnray_analysis.tipping import tipping_points
 
 @dataclass
 class Study:
-    """`results` are labelled."""
+    """`results` are chosen by the report's rule, and `last` at the last epoch. Both are labelled."""
 
     results: pd.DataFrame
+    last: pd.DataFrame
     history: pd.DataFrame
     matrices: pd.DataFrame
     points: pd.DataFrame
@@ -30,12 +31,8 @@ class Study:
         return tipping_points(self.results, self.metric)
 
     @cached_property
-    def contenders(self) -> pd.DataFrame:
-        return contenders(self.results, self.history, self.metric)
-
-    @cached_property
     def ranks(self) -> pd.DataFrame:
-        return self.ranks_of(self.contenders)
+        return self.ranks_of(self.results)
 
     def ranks_of(self, trials: pd.DataFrame) -> pd.DataFrame:
         """Ranks by validation accuracy where there is one. A setting in which no model learnt anything has none."""
@@ -51,7 +48,7 @@ class Study:
     def published(self) -> pd.DataFrame:
         if "clean_accuracy" not in self.results:
             return pd.DataFrame()
-        return published_differences(self.results, self.history)
+        return published_differences(self.last, self.history)
 
     @cached_property
     def controls(self) -> set[str]:
@@ -80,8 +77,8 @@ class Study:
 
     @cached_property
     def imbalanced(self) -> pd.DataFrame:
-        """The main trials on imbalanced classes, with the recall of the rarest class."""
-        trials = self.main[self.main["imbalance"] >= IMBALANCED]
+        """The main trials on imbalanced classes, with the recall of the rarest class. That is of the last epoch."""
+        trials = self.last[self.last["curve_id"].isin(self.main["curve_id"]) & (self.last["imbalance"] >= IMBALANCED)]
         if trials.empty or self.matrices.empty:
             return trials.assign(minority_recall=float("nan"), minority_class="")
         return add_minority_recall(trials, self.matrices[self.matrices["trial_id"].isin(trials["trial_id"])])

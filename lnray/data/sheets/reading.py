@@ -69,6 +69,17 @@ def read_sheet(
                 f"the file is not {columns.options.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8, "
                 "or set encoding: cp1252 for Excel's CSV on Windows, utf-16 for its Unicode text"
             ) from None
+    return _tidied(sheet, columns)
+
+
+def sheet_of(frame: pd.DataFrame, options: SheetOptions, named: Mapping[str, str], labels: Collection[str]) -> Sheet:
+    """A DataFrame, as if it had been saved as Parquet and read again."""
+    columns = Columns(options, named, labels)
+    frame, index = index_as_columns(frame, columns)
+    return _tidied(Sheet(frame, options, index), columns)
+
+
+def _tidied(sheet: Sheet, columns: Columns) -> Sheet:
     frame = cells.tidied(sheet.frame, columns, is_escaped=not sheet.has_nulls)
     blank = cells.blank_rows(frame.drop(columns=list(sheet.index_columns)), sheet.options)
     if blank.all():

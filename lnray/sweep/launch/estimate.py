@@ -82,7 +82,7 @@ def _stages(plan: Plan, store: Store, done: Done, hardware: Hardware) -> list[li
             for job in ready:
                 graph.succeeded(job)
         for trial in missing:
-            done[trial.id] = (trial.curve.id, trial.epsilon, trial.seed, 1 - 0.8 * (trial.epsilon or 0))
+            done[trial.id] = (trial.epsilon, None, 1 - 0.8 * (trial.epsilon or 0))
         plan.search(done)
     return stages
 

@@ -1,6 +1,7 @@
 """A launch: plan the sweep, see what the folder lacks, and have an executor run that."""
 
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from lnray.sweep.projects import is_job_copy
 from lnray.sweep.queue import JobQueue
 from lnray.sweep.saving import to_train_again
 from lnray.trials.jobs import Worker
-from lnray.trials.trial import Trial
+from lnray.trials.trial import Curve, Trial
 
 
 def default_folder(sweep: Sweep) -> str:
@@ -84,8 +85,22 @@ def _record(plan: Plan, store: Store) -> Launch:
     sweep = plan.sweep
     content = {"name": sweep.name, "metric": sweep.metric, "skipped": plan.skipped, **sweep.document.record(store.path)}
     content["skipped_trials"] = plan.skipped_trials
-    content["curves"] = {trial.curve.id: trial.curve.spec for trial in plan.trials.values()}
+    curves = list(dict.fromkeys(trial.curve for trial in plan.trials.values()))
+    content["curves"] = {curve.columns["curve_id"]: curve.spec for curve in reversed(curves)}  # of a search, the first
+    content["code"] = _own_code(curve for curve in curves if not (curve.draw and curve.draw.number))
     return Launch.begin(store, content, [trial.columns() for trial in plan.trials.values()])
+
+
+def _own_code(curves: Iterable[Curve]) -> dict[str, str]:
+    """The text of the user's code, by a name for each file."""
+    parts = (
+        part for curve in curves for part in (curve.method, curve.model, curve.noise, curve.features, curve.dataset)
+    )
+    files = {file for part in {id(part): part for part in parts if part}.values() for file in part.sources}
+    named: dict[str, str] = {}
+    for name, text in sorted(files):
+        named[name if name not in named else f"{len(named)}-{name}"] = text
+    return named
 
 
 def _execute(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import NonNegativeFloat
 
@@ -22,6 +22,12 @@ class ActiveNegative(Method):
     alpha: NonNegativeFloat = 5.0
     beta: NonNegativeFloat = 5.0
     delta: NonNegativeFloat = 5e-5
+
+    search_space: ClassVar[dict[str, Any]] = {
+        "alpha": {"loguniform": [1, 10]},
+        "beta": {"loguniform": [1, 10]},
+        "delta": {"loguniform": [1e-06, 0.0002]},
+    }
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         normalised = batch.log_p / batch.log_probabilities.sum(dim=1)

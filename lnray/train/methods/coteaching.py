@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
@@ -37,6 +37,8 @@ class CoTeaching(Method):
     """The share of each batch that is dropped: a number, the "estimated" noise rate, or the "true_rate"."""
     ramp: float = Field(0.05, ge=0, le=1)
     """The share of training over which that rises from 0: 10 of 200 epochs."""
+
+    search_space: ClassVar[dict[str, Any]] = {"ramp": {"uniform": [0.02, 0.4]}}
 
     networks = 2
 

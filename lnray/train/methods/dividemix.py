@@ -1,6 +1,7 @@
 """DivideMix (Li et al. 2020)."""
 
 import math
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -34,6 +35,13 @@ class DivideMix(Method):
     revision: int = 2
     penalises_confidence: bool = added_option(False)
     """Subtract the predictions' entropy in the warm-up, as the authors do for asymmetric noise."""
+
+    search_space: ClassVar[dict[str, Any]] = {
+        "warm_up": {"uniform": [0.05, 0.4]},
+        "alpha": {"loguniform": [0.3, 4]},
+        "lam_u": {"choice": [0, 0, 5, 25]},
+        "threshold": {"uniform": [0.1, 0.6]},
+    }
 
     networks = 2
     views = 2

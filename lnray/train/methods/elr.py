@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat
 
@@ -21,6 +21,8 @@ class EarlyLearning(Method):
     """The momentum of t."""
     lam: NonNegativeFloat = 3.0
     """λ."""
+
+    search_space: ClassVar[dict[str, Any]] = {"beta": {"uniform": [0.5, 0.9]}, "lam": {"loguniform": [1.5, 7]}}
 
     def start(self, run: Run) -> State:
         return {"targets": torch.zeros(run.members, run.samples, run.classes, device=run.device)}

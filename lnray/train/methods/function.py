@@ -64,6 +64,9 @@ class LossFunction(Method):
         """2 and 2.0 are one trial. The function gets a float if its default is one, and otherwise what was written."""
         return _whole_as_int(super().spec())
 
+    def default_of(self, option: str) -> Any:
+        return getattr(inspect.signature(self._function).parameters.get(option), "default", None)
+
     def changes(self) -> dict[str, Any]:
         return super().changes() | (self.model_extra or {})
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ class JoCoR(CoTeaching):
 
     lam: float = Field(0.9, ge=0, lt=1)
     """λ, the weight of the networks' disagreement."""
+
+    search_space: ClassVar[dict[str, Any]] = {"ramp": {"uniform": [0.02, 0.4]}, "lam": {"uniform": [0.1, 0.95]}}
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         # Each member has the whole joint loss with its peer held fixed, and so gets its own part of the gradient.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat
 
@@ -38,6 +38,8 @@ class Symmetric(Method):
     alpha: NonNegativeFloat = 0.1
     beta: NonNegativeFloat = 1.0
 
+    search_space: ClassVar[dict[str, Any]] = {"alpha": {"loguniform": [0.01, 1]}}
+
     def loss(self, batch: Batch, state: State) -> Tensor:
         return self.beta * reverse_cross_entropy(batch.log_p) - self.alpha * batch.log_p
 
@@ -46,6 +48,8 @@ class Generalised(Method):
     """Generalised cross-entropy (Zhang and Sabuncu 2018): (1 − p^q)/q."""
 
     q: float = Field(0.7, gt=0, le=1)
+
+    search_space: ClassVar[dict[str, Any]] = {"q": {"uniform": [0.4, 1]}}
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         return (self.q * batch.log_p).expm1() / -self.q
@@ -56,6 +60,8 @@ class NormalisedPlusReverse(Method):
 
     alpha: NonNegativeFloat = 1.0
     beta: NonNegativeFloat = 1.0
+
+    search_space: ClassVar[dict[str, Any]] = {"alpha": {"loguniform": [0.1, 10]}, "beta": {"loguniform": [0.1, 3]}}
 
     def loss(self, batch: Batch, state: State) -> Tensor:
         normalised = batch.log_p / batch.log_probabilities.sum(dim=1)

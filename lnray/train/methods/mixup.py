@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -20,6 +20,8 @@ class MixUp(Method):
 
     alpha: PositiveFloat = 1.0
     """Each batch's share λ comes from Beta(α, α)."""
+
+    search_space: ClassVar[dict[str, Any]] = {"alpha": {"loguniform": [0.5, 16]}}
 
     def begin_epoch(self, run: Run, epoch: int, state: State) -> None:
         draw_mixing(run, epoch, self.alpha, state)

@@ -1,5 +1,7 @@
 """Sparse over-parameterisation (Liu et al. 2022)."""
 
+from typing import Any, ClassVar
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
@@ -29,6 +31,12 @@ class SparseOverParameterisation(Method):
     """The weight of the divergence between the predictions for two augmented views. SOP+ has 0.9."""
     balance: NonNegativeFloat = added_option(0.0)
     """The weight of the pull of a batch's mean prediction towards classes of equal size. SOP+ has 0.1."""
+
+    search_space: ClassVar[dict[str, Any]] = {
+        "lr_u": {"loguniform": [2, 50]},
+        "lr_v": {"loguniform": [2, 50]},
+        "deviation": {"loguniform": [0.001, 0.1]},
+    }
 
     @property
     def views(self) -> int:  # type: ignore[override]

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -68,6 +69,16 @@ def _unused_by_xgboost(classifier: Any) -> list[str]:
     return [name for name in classifier.kwargs if f'"{name}"' in messages]
 
 
+def _is_classifier(target: Any) -> bool:
+    return not isinstance(target, type) and hasattr(target, "get_params")
+
+
+def _copy_of(classifier: Any, /, **params: Any) -> Any:
+    from sklearn.base import clone
+
+    return clone(classifier).set_params(**params)
+
+
 def _source(entry: Any, info: ValidationInfo) -> FeatureSource | None:
     return None if entry is None else input_source(entry, info)
 
@@ -100,10 +111,8 @@ class Estimator(Model):
     @classmethod
     def around(cls, classifier: Any) -> Self:
         """The model that fits copies of a classifier."""
-        from sklearn.base import clone
-
         model = cls(estimator=f"{type(classifier).__module__}:{type(classifier).__name__}")
-        model._loaded = lambda: clone(classifier), None
+        model._loaded = partial(_copy_of, classifier), None
         return model
 
     @property
@@ -121,7 +130,9 @@ class Estimator(Model):
             if package in _EXTRAS and find_spec(package) is None:
                 raise InputError(f"{package} is not installed. pip install 'lnray[boosting]' brings it")
             code = usercode.load(self.estimator, self._base)
-            self._loaded = code.target, None if code.is_library else code.fingerprint(self.params)
+            target = partial(_copy_of, code.target) if _is_classifier(code.target) else code.target
+            self._loaded = target, None if code.is_library else code.fingerprint(self.params)
+            self._sources = code.sources()
         return self._loaded
 
     @property
@@ -153,7 +164,7 @@ class Estimator(Model):
         from sklearn.base import is_regressor
 
         if not callable(self.factory):
-            raise InputError("expected a class or a function. Put the classifier in a function that returns it")
+            raise InputError("expected a classifier, its class, or a function that returns one")
         accepted = inspect.signature(self.factory).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
         arguments = {name: value for name, value in self.params.items() if "__" not in name}
