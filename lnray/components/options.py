@@ -51,7 +51,14 @@ def added_option(default: Any, *, before: Any = ..., **constraints: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == unspoken, **constraints)
 
 
-class Options(BaseModel):
+class _Quiet(type(BaseModel)):  # type: ignore[misc]
+    def __dir__(cls) -> list[str]:
+        """So that `help` shows a component's options and methods, and not pages of pydantic's."""
+        own = [name for name in super().__dir__() if name not in vars(BaseModel)]
+        return [name for name in own if not name.startswith("_")]
+
+
+class Options(BaseModel, metaclass=_Quiet):
     """Typed, documented settings that refuse unknown keys."""
 
     model_config = ConfigDict(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class JoCoR(CoTeaching):
     """Two networks with one loss, (1 − λ)·(CE₁ + CE₂) + λ·(symmetric KL). Both learn from where it is smallest."""
 
-    lam: float = Field(0.9, ge=0, lt=1)
+    lam: float = Field(0.7, ge=0, lt=1)
     """λ, the weight of the networks' disagreement."""
 
     search_space: ClassVar[dict[str, Any]] = {"ramp": {"uniform": [0.02, 0.4]}, "lam": {"uniform": [0.1, 0.95]}}
