@@ -20,7 +20,7 @@ def best_draws(results: pd.DataFrame, stopped: pd.Series | None = None) -> pd.Da
     """
     is_new = results["chosen_by"].isna()
     if not is_new.any():
-        return results
+        return results.astype({"chosen_by": str})
     new = results[is_new].assign(stopped=False if stopped is None else stopped, chosen=results["variant"], candidates=1)
     if new["draw"].notna().any():
         scores = new[VALIDATION].astype(float) if VALIDATION in new else new["draw"] * float("nan")

@@ -33,7 +33,7 @@ def choose(
     """
     if epoch not in (None, "last", "validation"):
         raise ValueError(f'epoch must be "last" or "validation", not {epoch!r}')
-    results = checked(results, all_draws=True)
+    results = checked(results, metric, all_draws=True)
     is_possible = history is not None and {metric, VALIDATION} <= set(history) and VALIDATION in results
     is_validated = results["chosen_by"].isna() & results[VALIDATION].notna() if is_possible else pd.Series([False])
     if epoch == "validation" and not is_validated.any():

@@ -24,24 +24,27 @@ def by_seed(mean):
 
 @pytest.fixture(scope="module")
 def tuned(curve):
-    """Validation prefers q = 1 at ε = 0.2 and q = 2 at 0.4. The test set prefers q = 2 throughout."""
+    """Validation prefers the draw q = 1 at ε = 0.2 and q = 2 at 0.4. The test set prefers q = 2 throughout."""
 
     def gce(q, accuracy, validation):
         options = {"method": {"q": q}}
         columns = {"clean_accuracy": by_seed(accuracy), "validation_accuracy": validation}
-        return curve(method="gce", options=options, titles='{"method": "Ours"}', **columns, **RATES)
+        trials = curve(method="gce", options=options, titles='{"method": "Ours"}', **columns, **RATES)
+        search = json.dumps({"space": {"method.q": {"choice": [1, 2]}}})
+        return trials.assign(curve_id="ours", draw=q - 1, search=search, variant=f"q={q}")
 
     baseline = curve(clean_accuracy=by_seed(0.7), validation_accuracy=0.4, **RATES)
     results = pd.concat([baseline, gce(1, 0.6, lambda trial: 0.8 - trial["epsilon"]), gce(2, 0.9, 0.5)])
-    epochs = pd.DataFrame({"epoch": [5, 10, 20], "validation_accuracy": [0.3, 0.45, 0.4], "gain": [0.2, 0.1, 0]})
-    history = results[["trial_id", "clean_accuracy"]].merge(epochs, how="cross")
+    epochs = pd.DataFrame({"epoch": [5, 10, 20], "rise": [-0.1, 0.05, 0], "gain": [0.08, 0.04, 0]})
+    history = results[["trial_id", "clean_accuracy", "validation_accuracy"]].merge(epochs, how="cross")
+    history["validation_accuracy"] += history.pop("rise")
     return results, history.assign(clean_accuracy=history["clean_accuracy"] + history.pop("gain"))
 
 
 @pytest.fixture(scope="module")
 def large(curve):
     """Every method under nine shapes on two datasets, with real labels."""
-    methods = [name for name in METHOD_ORDER if "stopped" not in name] + [AWKWARD]
+    methods = [*METHOD_ORDER, AWKWARD]
     settings = [{"noise": noise, **RATES} for noise in NOISE_ORDER[:9]]
     settings.append({"noise": "labels", "epsilon": [None], "seeds": range(3), "realized_epsilon": 0.4})
     return pd.concat(
@@ -52,42 +55,59 @@ def large(curve):
     )
 
 
-def test_each_method_is_at_the_options_that_validation_chose_beside_early_stopped_ce(tuned):
+def test_each_method_is_at_the_draw_and_the_epoch_that_validation_chose(tuned):
     results, history = tuned
     caption, _, *rows = compare_methods(results, history=history).table().splitlines()
-    assert caption.startswith(
-        "Clean accuracy (%) on toy with mlp: mean ± 95% interval over 3 seeds, best mean in bold."
-    )
+    assert caption.startswith("Clean accuracy (%) on toy with mlp: mean ± 95% interval over 3 seeds. Draw and epoch")
     assert rows == [
         "| Method | uniform, ε = 0.2 | uniform, ε = 0.4 |",
         "| --- | --: | --: |",
-        "| ce | 70.0 ± 2.5 | 70.0 ± 2.5 |",
-        "| early-stopped ce | **80.0 ± 2.5** | 80.0 ± 2.5 |",
-        "| Ours | 60.0 ± 2.5 | **90.0 ± 2.5** |",
+        "| ce | **74.0 ± 2.5** | 74.0 ± 2.5 |",
+        "| Ours | 64.0 ± 2.5 | **94.0 ± 2.5** |",
     ]
+
+
+def test_a_lead_that_a_paired_test_does_not_confirm_is_marked(curve):
+    gains = {"ce": [-0.05] * 4, "gce": [0.03, 0.04, 0.05, 0.04], "elr": [0.06, 0.01, 0.07, 0.03]}
+    levels = {"epsilon": [0.2], "seeds": range(4)}
+    results = pd.concat(
+        curve(
+            method=name, clean_accuracy=lambda trial, own=own: 0.6 + 0.1 * trial["seed"] + own[trial["seed"]], **levels
+        )
+        for name, own in gains.items()
+    )
+    comparison = compare_methods(results)
+    assert comparison.cells[["best", "tied"]].to_numpy().tolist() == [[False, False], [False, True], [True, False]]
+    assert comparison.cells["p_value"][:2].tolist() == pytest.approx(
+        [stats.ttest_rel(gains[name], gains["elr"]).pvalue for name in ("ce", "gce")]
+    )
+    assert r"\underline{79.0}" in comparison.table("latex") and r"\textbf{79.2}" in comparison.table("latex")
+
+
+def test_one_surviving_seed_never_wins(curve):
+    results = pd.concat(
+        curve(method=name, clean_accuracy=by_seed(mean), epsilon=[0.2], seeds=seeds)
+        for name, mean, seeds in [("ce", 0.7, range(3)), ("gce", 0.8, range(3)), ("elr", 0.99, [2])]
+    )
+    assert compare_methods(results).cells["best"].tolist() == [False, True, False]
 
 
 def test_the_csv_has_students_intervals_and_the_choices(tuned):
     table = pd.read_csv(io.StringIO(compare_methods(tuned[0]).table("csv"))).query("method_label == 'Ours'")
-    assert list(table["chosen"]) == ["Ours, q=1", "Ours, q=2"]
+    assert list(table["chosen"]) == ["q=1", "q=2"]
     expected = stats.ttest_1samp([0.59, 0.6, 0.61], 0).confidence_interval()
     assert tuple(table[["low", "high"]].iloc[0]) == pytest.approx(tuple(expected))
 
 
 def test_without_a_validation_split_the_test_set_chooses_nothing(tuned):
-    comparison = compare_methods(tuned[0].assign(validation_accuracy=np.nan), history=tuned[1])
-    assert list(comparison.cells["method_label"].unique()) == ["ce", "Ours, q=1", "Ours, q=2"]
-    assert "Without a validation split" in comparison.caption
+    with pytest.raises(ValueError, match="no validation_accuracy to choose one by"):
+        compare_methods(tuned[0].assign(validation_accuracy=np.nan), history=tuned[1])
 
 
-def test_an_option_tried_at_one_rate_competes_only_there(tuned):
-    results = tuned[0].query("not (epsilon == 0.2 and clean_accuracy > 0.85)")
-    assert list(compare_methods(results).cells.query("method == 'gce'")["mean"]) == pytest.approx([0.6, 0.9])
-
-
-def test_a_seed_waits_for_all_its_candidates(tuned):
-    results = tuned[0].query("not (seed == 0 and epsilon == 0.4 and clean_accuracy > 0.85)")
-    assert list(compare_methods(results).cells.query("method == 'gce'")["seeds"]) == [3, 2]
+def test_a_search_that_lacks_a_draw_says_so(tuned):
+    comparison = compare_methods(tuned[0].query("not (seed == 0 and epsilon == 0.4 and draw == 1)"))
+    assert list(comparison.cells.query("method == 'gce'")["draws"]) == [2, 1]
+    assert "1 to 2 random draws" in comparison.caption
 
 
 def test_compared_models_go_by_their_own_names_and_clean_labels_are_one_column(curve):
@@ -133,9 +153,9 @@ def test_the_figure_fits_a_column_and_the_data_and_draws_ce(tuned):
     figure = compare_methods(tuned[0], history=tuned[1]).figure()
     (axes,) = figure.axes
     assert figure.get_figwidth() == 3.15
-    assert 0.5 * 100 < axes.get_ylim()[0] < 57.5 < 92.5 < axes.get_ylim()[1] < 100
-    assert [text.get_text() for text in figure.legends[0].texts] == ["ce", "early-stopped ce", "Ours"]
-    np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[70, 70], [80, 80], [60, 90]])
+    assert 0.5 * 100 < axes.get_ylim()[0] < 61.5 < 96.5 < axes.get_ylim()[1] < 100
+    assert [text.get_text() for text in figure.legends[0].texts] == ["ce", "Ours"]
+    np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[74, 74], [64, 94]])
 
 
 def test_nothing_in_a_crowded_figure_overlaps_or_is_clipped(large):

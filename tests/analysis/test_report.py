@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lnray_analysis import label_curves
+from lnray_analysis import choose, label_curves
 from lnray_analysis.report import write_report
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.gallery import sections
@@ -25,7 +25,8 @@ def report(folder, results, **given):
 
 
 def study(*curves, matrices=NOTHING):
-    return Study(label_curves(pd.concat(curves)), NOTHING, matrices, NOTHING, "clean_accuracy")
+    results = label_curves(pd.concat(curves))
+    return Study(results, results, NOTHING, matrices, NOTHING, "clean_accuracy")
 
 
 def said(*curves, **tables):
@@ -219,26 +220,22 @@ def test_the_findings_give_the_chance_point_of_a_weak_model_and_the_noisy_minimu
     assert "lowest, which is the paper's tipping point, at ε = 0.50" in text
 
 
-def test_the_headline_is_chosen_on_validation_and_set_against_early_stopping(curve):
-    def run(method, accuracy, validation, q=1):
-        options = {"method": {"q": q}}
-        return curve(lambda _: accuracy, method=method, options=options, validation_accuracy=validation, epsilon=[0.4])
+def test_the_headline_is_chosen_on_validation_and_every_method_is_stopped_alike(curve):
+    def run(method, accuracy, validation):
+        return curve(lambda _: accuracy, method=method, validation_accuracy=validation, epsilon=[0.4])
 
-    baseline = run("ce", 0.69, 0.4)
-    results = pd.concat([baseline, run("elr", 0.95, 0.6), run("elr", 0.99, 0.5, q=2), run("gce", 0.97, 0.55)])
-    epochs = pd.DataFrame({"epoch": [5, 20], "clean_accuracy": [0.9, 0.69], "validation_accuracy": [0.5, 0.4]})
-    history = baseline[["trial_id"]].merge(epochs, how="cross")
-    blocks = findings(Study(label_curves(results), history, NOTHING, NOTHING, "clean_accuracy"))
-    (headline,) = (block.paragraphs[0] for block in blocks if block.heading == "Which method helps")
-    assert "elr does best on validation: its clean accuracy differs from that of ce by +0.260" in headline
-    assert "from that of early-stopped ce by +0.050" in headline
-    assert headline.endswith("Note: it is not clearly ahead of gce.")
+    def headline(**rule):
+        text = said(choose(results, history=history, **rule))
+        return text[text.index("On toy under") :]
 
-    history["validation_accuracy"] += 0.2
-    blocks = findings(Study(label_curves(results), history, NOTHING, NOTHING, "clean_accuracy"))
-    (headline,) = (block.paragraphs[0] for block in blocks if block.heading == "Which method helps")
-    assert "early-stopped ce does best on validation" in headline
-    assert "from that of elr by −0.050" in headline
+    results = pd.concat([run("ce", 0.69, 0.4), run("elr", 0.95, 0.6), run("gce", 0.97, 0.55)])
+    last = results[["trial_id", "clean_accuracy", "validation_accuracy"]].assign(epoch=20)
+    early = last[(results.method == "gce").to_numpy()].assign(epoch=5, clean_accuracy=0.99, validation_accuracy=0.7)
+    history = pd.concat([early, last])
+    assert "elr does best on validation: its clean accuracy differs from that of ce by +0.260" in headline(epoch="last")
+    assert "Note: it is not clearly ahead of gce." in headline(epoch="last")
+    assert "gce does best on validation: its clean accuracy differs from that of ce by +0.300" in headline()
+    assert "Epoch chosen on noisy validation labels" in headline()
 
 
 def test_real_labels_are_said_to_resemble_a_shape_only_in_what_was_compared(curve, side_tables):

@@ -116,3 +116,33 @@ class CoTeaching(Plain):
         )
         kept = int((1 - 0.25 * min(1, epoch / 4)) * len(index))
         return first[second.argsort()[:kept]].mean() + second[first.argsort()[:kept]].mean()
+
+
+def dividemix_on_views(networks, first, second, labels, index, state):
+    """The first network's loss. The batch is taken apart into x, x2, u and u2, and put together again."""
+    w = state["clean"][0, index]
+    x, u = (w > 0.5).nonzero()[:, 0], (w <= 0.5).nonzero()[:, 0]
+    with torch.no_grad():
+        guessed = sum(net(view[u]).softmax(dim=1) for net in networks for view in (first, second)) / 4
+        own = (networks[0](first[x]).softmax(dim=1) + networks[0](second[x]).softmax(dim=1)) / 2
+        refined = w[x, None] * one_hot(labels[x], 3) + (1 - w[x, None]) * own
+    targets = normalize(torch.cat([refined, refined, guessed, guessed]) ** 2, p=1)
+    inputs = torch.cat([first[x], second[x], first[u], second[u]])
+    places = torch.cat([x, x + len(w), u, u + len(w)])
+    partner = places.argsort()[state["partner"][0, places]]
+    share = max(state["share"][0, 0], 1 - state["share"][0, 0])
+    logits = networks[0](share * inputs + (1 - share) * inputs[partner])
+    targets, cut = share * targets + (1 - share) * targets[partner], 2 * len(x)
+    penalty = (torch.log(1 / 3 / logits.softmax(dim=1).mean(dim=0)) / 3).sum()
+    return cross_entropy(logits[:cut], targets[:cut]) + 25 * mse_loss(logits[cut:].softmax(1), targets[cut:]) + penalty
+
+
+def sop_on_views(networks, first, second, labels, index, state):
+    y, (output, other) = one_hot(labels, 3).float(), networks[0](torch.cat([first, second])).chunk(2)
+    u, v = (state[name][0].T[index] for name in "uv")
+    up, down = (u**2 * y).clamp(0, 1), (v**2 * (1 - y)).clamp(0, 1)
+    prediction = normalize((output.softmax(dim=1) + up - down).clamp(min=1e-4), p=1).clamp(min=1e-4)
+    squares = mse_loss(one_hot(output.argmax(dim=1), 3) + up - down, y, reduction="sum")
+    balance = -(prediction.mean(dim=0).log() / 3).sum()
+    consistency = kl_div(other.log_softmax(dim=1), output.softmax(dim=1).detach(), reduction="batchmean")
+    return (squares - (y * prediction.log()).sum()) / len(y) + 0.1 * balance + 0.9 * consistency

@@ -10,6 +10,7 @@ import lnray
 from lnray.data.scaling import standardise
 from lnray.noise import NOISES
 from lnray.train.choices import learner_for
+from lnray.train.learners.epochs import Epoch
 from lnray.train.methods import METHODS
 from lnray.train.methods.dividemix import clean_probability
 from lnray.train.methods.estimated import EstimateNoise
@@ -24,7 +25,7 @@ FORWARD, COTEACHING = {"name": "forward", "matrix": "estimated"}, {"name": "cote
 LATER = ["dividemix", "sop", "jocor", "anl_ce", FORWARD, COTEACHING]
 PLAIN = {
     plain.DivideMix: {"name": "dividemix", "warm_up": 0.5, "ramp": 0.25, "lam_u": 25, "alpha": 4},
-    plain.Sop: {"name": "sop", "lr_u": 3, "lr_v": 7},
+    plain.Sop: {"name": "sop", "lr_u": 3, "lr_v": 7, "deviation": 0.3},
     plain.Jocor: {"name": "jocor", "lam": 0.7, "forget_rate": 0.5, "ramp": 0.5},
     plain.Anl: {"name": "anl_ce", "alpha": 2, "beta": 3, "delta": 0.01},
     plain.Forward: FORWARD,
@@ -50,9 +51,6 @@ def test_a_stacked_trial_follows_a_plain_second_implementation(version):
     options = Train(epochs=8, batch_size=40, optimizer="sgd", lr=0.3, momentum=0)
     trainer = trainer_of(noisy_tasks(), model, method, options)
     members = slice(method.networks, 2 * method.networks)
-    if version is plain.Sop:  # from 1e-8, they would stay too small to matter in so few epochs
-        assert trainer.state["v"].std().item() == pytest.approx(1e-8, rel=0.1)
-        trainer.state = {name: 3e7 * values for name, values in trainer.state.items()}
     start = trainer.networks.weights[members].detach().clone()
     networks = nn.ModuleList(model.build((2,), 3) for _ in start)
     nn.utils.vector_to_parameters(start.flatten().clone(), networks.parameters())
@@ -76,6 +74,37 @@ def test_a_stacked_trial_follows_a_plain_second_implementation(version):
         expected = nn.utils.parameters_to_vector(networks.parameters())
         torch.testing.assert_close(trainer.networks.weights[members].flatten(), expected, atol=1e-4, rtol=0)
     assert (expected - start.flatten()).abs().max() > 0.1
+
+
+class Pixels(lnray.Model):
+    def build(self, shape, classes):
+        return nn.Sequential(nn.Flatten(), nn.Linear(np.prod(shape), classes))
+
+
+@pytest.mark.parametrize(
+    ("options", "version"),
+    [
+        ({"name": "dividemix", "warm_up": 0.1, "ramp": 0, "lam_u": 25}, plain.dividemix_on_views),
+        ({"name": "sop", "deviation": 0.3, "consistency": 0.9, "balance": 0.1}, plain.sop_on_views),
+    ],
+    ids=["dividemix", "sop"],
+)
+def test_a_step_on_two_views_of_images_is_the_authors(options, version):
+    images = np.random.default_rng(0).integers(256, size=(40, 6, 6, 3), dtype=np.uint8)
+    method, train = METHODS.resolve(options), Train(epochs=2, batch_size=20, augment="crop")
+    trainer = trainer_of([task_on({"train": images}, np.arange(40) % 3, 3)], MODELS.accept(Pixels), method, train)
+    trainer.train_epoch()
+    method.begin_epoch(trainer.run, 1, trainer.state)
+    batch = Epoch(trainer).batch(0, lambda values: values[:, :20])
+    first, second = batch.views
+    assert first is batch.inputs and (first != second).flatten(2).any(dim=2).float().mean() > 0.9
+
+    networks = trainer.networks.members
+    expected = version(networks, first[0], second[0], batch.labels[0], batch.index[0], trainer.state)
+    found = method.loss(batch, trainer.state)[0].mean()
+    torch.testing.assert_close(found, expected)
+    gradients = [torch.autograd.grad(loss, list(networks[0].parameters())) for loss in (found, expected)]
+    torch.testing.assert_close(*gradients)
 
 
 @ignore_short_fits
