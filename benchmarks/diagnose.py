@@ -114,7 +114,7 @@ def compare(problems: Iterator[Problem]) -> None:
         audited = ours.audited({row: true[row] for row in ours.to_check})
         results[name] = {
             "true rate": is_wrong.mean(),
-            "rough rate": ours.p_wrong.mean(),
+            "disputed": ours.disputed,
             "precision": average_precision_score(is_wrong, ours.p_wrong),
             "cleanlab's": average_precision_score(is_wrong, -get_label_quality_scores(given, probabilities)),
             "joint's error": np.abs(ours.joint.to_numpy() - joint).sum() / 2,
@@ -131,7 +131,7 @@ def compare(problems: Iterator[Problem]) -> None:
 def clean(data: Path) -> None:
     for name, (inputs, labels) in {"digits": datasets.load_digits(return_X_y=True), "CIFAR-10": cifar(data)}.items():
         diagnosis = lnray.diagnose(labels, inputs)
-        print(f"Clean {name}: p_wrong above 0.5 in {np.mean(diagnosis.p_wrong > 0.5):.2%}; rate {diagnosis.rate:.3f}")
+        print(f"Clean {name}: {diagnosis.disputed:.2%} are disputed")
 
 
 def cpu_seconds(work: Callable[..., object], *arguments: np.ndarray) -> float:

@@ -4,7 +4,7 @@ from .components import File as File
 from .data.base import Dataset as Dataset
 from .data.loading import load_dataset as load_dataset
 from .data.samples import Samples as Samples
-from .diagnosis.result import diagnose as diagnose
+from .diagnosis.diagnose import diagnose as diagnose
 from .errors import InfrastructureError as InfrastructureError
 from .errors import InputError as InputError
 from .features.base import FeatureSource as FeatureSource

@@ -32,7 +32,7 @@ from lnray.train.options import Train, layered
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A model that is trained by a method for noisy labels: `Classifier(method="elr").fit(X, y).predict(X_new)`.
+    """A model that is trained by a method for noisy labels: `Classifier().fit(X, y).predict(X_new)`.
 
     `method`, `model` and `train` are written as in a sweep file. A method may also be a function, a class or an
     instance, and a model a class, an instance or a scikit-learn classifier. Without one, the model suits the data.
@@ -44,7 +44,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     _fitted: training.Fitted
 
     def __init__(
-        self, method: Any = "ce", model: Any = None, train: Mapping[str, Any] | None = None, seed: int = 0
+        self, method: Any = "relabel", model: Any = None, train: Mapping[str, Any] | None = None, seed: int = 0
     ) -> None:
         self.method = method
         self.model = model
@@ -65,9 +65,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = _table_encoder(X) if isinstance(X, pd.DataFrame) else None
         inputs = self._inputs(X, table, reset=True)
         classes, labels = _classes_and_labels(y)
-        if checked is not None:
-            with within("checked"):
-                _confirm(labels, classes, dict(checked.items()))
+        with within("checked"):
+            before = _confirm(labels, classes, {} if checked is None else dict(checked.items()))
         check_consistent_length(inputs, labels)
         check_size(len(inputs), inputs[0].size, classes=len(classes), images=inputs.dtype == np.uint8)
 
@@ -76,7 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model, recipe = self._model(data)
         with within("train"):
             options = Train.parse(layered(model.recipe, recipe, self.train or {}, own_train))
-        self._fitted = training.fit(method, model, options, inputs, labels, len(classes), int(self.seed))
+        self._fitted = training.fit(method, model, options, inputs, labels, len(classes), int(self.seed), before)
         self._table, self._shape, self.classes_ = table, inputs.shape[1:], classes
         return self
 
@@ -152,11 +151,13 @@ def _classes_and_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, pd.Index(classes).get_indexer(values).astype(np.int64)
 
 
-def _confirm(labels: np.ndarray, classes: np.ndarray, checked: dict[Any, Any]) -> None:
-    """Put the checked labels in the place of the given ones."""
+def _confirm(labels: np.ndarray, classes: np.ndarray, checked: dict[Any, Any]) -> dict[int, int]:
+    """Put the checked labels in the place of the given ones, and return what those rows had."""
     if strangers := [row for row in checked if not (isinstance(row, Integral) and 0 <= int(row) < len(labels))]:
         raise InputError(f"{listing(strangers, 5)} not among the positions from 0 to {len(labels) - 1:,}")
     found = pd.Index(classes).get_indexer(list(checked.values()))
     if (found < 0).any():
         raise InputError(f"{list(checked.values())[found.argmin()]!r} is not among y's classes: {listing(classes)}")
+    before = {int(row): int(labels[row]) for row in checked}
     labels[list(checked)] = found
+    return before

@@ -8,7 +8,7 @@ from lnray_analysis.seeds import CONFIDENCE, p_value
 
 LEADERS_NOTE = (
     "Bold is the best mean on the seeds that all have finished, and underlined are those that a paired t-test "
-    "cannot tell from it (p ≥ 0.05)."
+    "cannot tell from it at the 5% level."
 )
 COLUMNS = ["best", "tied", "p_value", "paired_seeds"]
 

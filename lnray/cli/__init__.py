@@ -27,6 +27,7 @@ app.command()(report.compare)
 app.command()(merge.merge)
 app.command()(noise.noise)
 app.command()(diagnose.diagnose)
+app.command()(diagnose.review)
 
 
 @app.command("list")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -51,7 +51,13 @@ def added_option(default: Any, *, before: Any = ..., **constraints: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == unspoken, **constraints)
 
 
-class _Quiet(type(BaseModel)):  # type: ignore[misc]
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+
+class _Quiet(ModelMetaclass):
     def __dir__(cls) -> list[str]:
         """So that `help` shows a component's options and methods, and not pages of pydantic's."""
         own = [name for name in super().__dir__() if name not in vars(BaseModel)]

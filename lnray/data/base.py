@@ -91,9 +91,9 @@ class Dataset(Component):
             raise InputError(f"a class has only one sample, or none: {listing(rare)}. Remove or merge such classes")
         return samples if self.keeps_copies else _with_copies(samples)
 
-    def load_any(self) -> Samples:
+    def load_any(self, samples: Samples | None = None) -> Samples:
         """Like `load`, for samples that will not be split, so that a class may be of any size."""
-        samples = self.read()
+        samples = self.read() if samples is None else samples
         if not isinstance(samples, Samples):
             raise InputError(f"read() must return lnray.Samples, not {type(samples).__name__}")
         if self.first_rows:

@@ -87,6 +87,12 @@ class Images(Dataset):
         test = None if samples.test_inputs is None else self._list()[2]
         return pd.DataFrame({"file": [*samples.row_names, *(test.names if test else ())]})
 
+    def sources(self, samples: Samples | None = None) -> list[Path | bytes]:
+        """The file of each of the samples, or of all images."""
+        with within(self.path.name):
+            _, train, test = self._list()
+        return [*train.sources[: len(samples.labels) if samples else None], *(test.sources if test else ())]
+
     def _list(self) -> tuple[Layout, _Listed, _Listed | None]:
         """The layout, the training images and any test images."""
         layout = find_layout(self.path, self._metadata(self.path), with_test=self.test_path is None)

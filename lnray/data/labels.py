@@ -39,6 +39,13 @@ def loose(label: Any) -> str:
     return name if len(name) == 1 else name.casefold().replace(" ", "").removesuffix(".")
 
 
+def is_missing(labels: np.ndarray) -> np.ndarray:
+    """Which labels are gaps or blank text."""
+    if labels.dtype.kind not in "OU":
+        return pd.isna(labels)
+    return pd.isna(labels) | np.array([isinstance(label, str) and not label.strip() for label in labels], bool)
+
+
 def _distinct(labels: Any) -> tuple[np.ndarray, list[str]]:
     is_coded = isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
     try:

@@ -14,6 +14,7 @@ MOST_ROWS = 50_000
 SLIPS = 0.05
 """A restatement may make this share of the mistakes of a blind guess, as after a few labels were mended."""
 
+_YES_AND_NO = ("yes", "no", "y", "n", "true", "false")
 _OF_A_LABEL = re.compile(r"(?i)label|truth|true|gold|annotat|\brater|\bcoder|worker|vote|predict|\bpred\b")
 
 
@@ -46,6 +47,26 @@ def restating(frame: pd.DataFrame, labels: Any) -> dict[Any, str]:
     return found
 
 
+def other_labels(frame: pd.DataFrame, labels: Any) -> list[Any]:
+    """The columns, of any name, that hold the classes and mostly agree with the labels, as another annotator's does.
+
+    Yes and no are left out of it, since many inputs say those too.
+    """
+    rows = np.flatnonzero(pd.Series(labels).notna())[:MOST_ROWS]
+    classes, class_keys = _coded(pd.Series(labels).iloc[rows])
+    is_plain = all(key.lstrip("-").isdecimal() or key.casefold() in _YES_AND_NO for key in class_keys)
+    found = []
+    for name, column in frame.items():
+        is_named = bool(_OF_A_LABEL.search(str(name).replace("_", " ")))
+        if len(pd.unique(_hashable(column.iloc[rows[:1_000]]))) > 3 * len(class_keys) + 3:
+            continue
+        codes, keys = _coded(column.iloc[rows])
+        least = 0.2 if is_named or not is_plain else 0.5 if len(class_keys) > 2 else 1
+        if keys and _is_second_label(codes, keys, classes, class_keys, least):
+            found.append(name)
+    return found
+
+
 def _hashable(column: pd.Series) -> pd.Series:
     is_list = column.dtype == object and not all(map(pd.api.types.is_scalar, column))
     return column.map(str) if is_list else column
@@ -70,14 +91,16 @@ def _are_one(codes: np.ndarray, classes: np.ndarray) -> bool:
     return _tells(codes, classes) and _tells(classes, codes)
 
 
-def _is_second_label(codes: np.ndarray, keys: list[str], classes: np.ndarray, class_keys: list[str]) -> bool:
-    """Whether it holds the label's own classes, and agrees with it more often than chance would."""
+def _is_second_label(
+    codes: np.ndarray, keys: list[str], classes: np.ndarray, class_keys: list[str], least: float = 0.2
+) -> bool:
+    """Whether it holds the label's own classes, and agrees with it by a Cohen's κ above `least`."""
     if not set(keys) <= set(class_keys):
         return False
     own, theirs = np.array([class_keys.index(key) + 1 for key in keys])[codes[codes > 0] - 1], classes[codes > 0]
     size = len(class_keys) + 1
     chance = np.bincount(own, minlength=size) @ np.bincount(theirs, minlength=size) / len(own) ** 2
-    return bool((own == theirs).mean() > chance + 0.2 * (1 - chance))
+    return bool((own == theirs).mean() > chance + least * (1 - chance))
 
 
 def follows_classes(labels: Any) -> bool:

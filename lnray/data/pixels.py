@@ -4,14 +4,14 @@ import io
 import os
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from lnray.data.conversion import as_array
 from lnray.data.samples import check_size
@@ -62,6 +62,15 @@ def _opened(source: Any) -> AbstractContextManager[Image.Image]:
     if isinstance(source, str | os.PathLike | bytes):
         return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
     return Image.fromarray(as_array(source, "pixels"))
+
+
+def largest_side(sources: Sequence[Any]) -> int | None:
+    """In pixels, if all the images have one size and stand upright."""
+    sizes = set()
+    for source in sources:
+        with suppress(OSError, InputError), _opened(source) as image:  # decoding names a damaged file
+            sizes.add((image.size, image.getexif().get(ExifTags.Base.Orientation, 1) > 4))
+    return max(sizes.pop()[0]) if len(sizes) == 1 else None
 
 
 def bits_used(sources: Sequence[Any]) -> int:

@@ -26,7 +26,7 @@ Names = Annotated[tuple[str, ...], OneOrMore]
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """The training file, or the test file."""
 
     sheet: Sheet
@@ -89,6 +89,10 @@ class Table(Dataset, SheetOptions):
         return (self.label,) if isinstance(self.label, str) else self.label
 
     @property
+    def expected_columns(self) -> list[str]:
+        return list(self._named)
+
+    @property
     def _named(self) -> dict[str, str]:
         """Each column that an option names, with that option."""
         options = {"categorical": self.categorical, "text": self.text, "dates": self.dates, "ignore": self.ignore}
@@ -129,7 +133,7 @@ class Table(Dataset, SheetOptions):
     def _labelled(self, path: Path, options: SheetOptions, named: dict[str, str]) -> Labelled:
         return read_labelled(path, options, named, self._label_columns, self.merge_spellings)
 
-    def _read(self, path: Path, options: SheetOptions, named: dict[str, str], classes: Any = None) -> _Part:
+    def _read(self, path: Path, options: SheetOptions, named: dict[str, str], classes: Any = None) -> Part:
         found = self._labelled(path, options, named)
         sheet = found.sheet
         # An export's own columns are gone, so there is no need to ignore them.
@@ -145,7 +149,7 @@ class Table(Dataset, SheetOptions):
             kept = ~(unlabelled & cells.blank_rows(sheet.frame.drop(columns=list(self._label_columns)), options))
             sheet = replace(sheet, frame=sheet.frame[kept].reset_index(drop=True))
             labels = [column[kept].reset_index(drop=True) for column in labels]
-        return _Part(sheet, self._joined(labels, sheet), self._groups(sheet.frame), found.votes, found.notes)
+        return Part(sheet, self._joined(labels, sheet), self._groups(sheet.frame), found.votes, found.notes)
 
     def _joined(self, labels: list[Any], sheet: Sheet) -> Any:
         if len(labels) == 1:
@@ -161,17 +165,17 @@ class Table(Dataset, SheetOptions):
             raise InputError(f'the group column "{self.group}" has missing values')
         return groups
 
-    def _test_part(self, path: Path, layout: Layout, classes: Any) -> _Part:
+    def _test_part(self, path: Path, layout: Layout, classes: Any) -> Part:
         named = dict.fromkeys(self._label_columns, "label") | layout.written("test_path")
         return self._read(path, SheetOptions.parse(layout.options), named, classes)
 
-    def _read_test(self, path: Path, main: _Part, layout: Layout) -> _Part:
+    def _read_test(self, path: Path, main: Part, layout: Layout) -> Part:
         test = self._test_part(path, layout, pd.unique(main.labels))
         if main.groups is not None and test.groups is not None and (both := set(main.groups) & set(test.groups)):
             raise InputError(f'"{self.group}" has values that are also in training: {listing(sorted(both), 5)}')
         return test
 
-    def _dropped(self, main: _Part) -> dict[str, str]:
+    def _dropped(self, main: Part) -> dict[str, str]:
         """The columns that are neither labels nor inputs, each with the reason."""
         named, frame = self._named, main.sheet.frame
         dropped = {name: "saved index" for name in main.sheet.index_columns if name not in named}

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from lnray.data import exports
-from lnray.data.labels import class_name, spellings
+from lnray.data.labels import class_name, is_missing, spellings
 from lnray.data.sheets import Sheet, SheetOptions, cells, read_sheet
 from lnray.data.sheets.header import Columns, respelt
 from lnray.errors import InputError, listing, reading
@@ -37,7 +38,7 @@ def read_labelled(
         question = _question(export, labels[0])
         answers = exports.chosen_classes(export.answers.get(question, export.shown.get(question)))
     votes, items = _votes(export, answers, merge)
-    majority, ties = _majority(votes)
+    leaders, ties = majority(votes)
 
     own = export.shown
     if export.answers.columns.empty:  # what differs between an item's annotators answers another question
@@ -45,7 +46,7 @@ def read_labelled(
     own = own.rename(columns={labels[0]: f"given {labels[0]}"})
     extra = [name for name in named if name in written and name not in own and name not in labels]
     frame = own.join(written[extra] if len(written) == len(own) else written[[]])
-    frame = frame.astype(object).loc[items].reset_index(drop=True).assign(**{labels[0]: majority})
+    frame = frame.astype(object).loc[items].reset_index(drop=True).assign(**{labels[0]: leaders})
     frame = frame.set_axis(respelt(list(frame), named), axis=1)
     frame = cells.tidied(frame, Columns(options, named, labels), is_escaped=False)
 
@@ -100,7 +101,17 @@ def _votes(export: exports.Export, answers: pd.Series, merge: bool | None) -> tu
     return votes[~is_revised].reset_index(drop=True), items
 
 
-def _majority(votes: pd.DataFrame) -> tuple[pd.Series, int]:
+def long_votes(wide: pd.DataFrame) -> pd.DataFrame:
+    """The votes of a table with a column for each annotator."""
+    written = wide.to_numpy(object)
+    rows, columns = np.nonzero(~is_missing(written.ravel()).reshape(written.shape))
+    if not len(rows):
+        raise InputError("there are no votes: every annotator's cell is empty")
+    labels = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in written[rows, columns]]
+    return pd.DataFrame({"row": rows, "annotator": wide.columns[columns], "label": pd.Series(labels, dtype=object)})
+
+
+def majority(votes: pd.DataFrame) -> tuple[pd.Series, int]:
     """Each row's label, and the number of ties. Giving a tie to the first vote favours no class."""
     support = votes.groupby(["row", "label"]).label.transform("size")
     leaders = votes[support == support.groupby(votes.row).transform("max")].groupby("row").label

@@ -1,13 +1,16 @@
 """All of a dataset's rows at once, for work that needs no split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from lnray.data.base import Dataset
+from lnray.data.conversion import as_labels
+from lnray.data.labels import is_missing
 from lnray.data.samples import Samples
+from lnray.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Rows:
     """The main file's rows in its order, and then the `test_rows` of any separate test part.
 
     `inputs` are encoded but not scaled; images are uint8 [n, height, width, 3]. `labels` are positions in
-    `class_names`. `groups` are numbers, and each separate test row is a group of its own.
+    `class_names`, or -1 for none. `groups` are numbers, and each separate test row is a group of its own.
     """
 
     inputs: np.ndarray
@@ -38,7 +41,13 @@ class Rows:
 
 def all_rows(dataset: Dataset) -> Rows:
     """Options that split are not used, and a class may have one sample. Encoders learn from all the main rows."""
-    samples = dataset.load_any()
+    read, gaps = dataset.read(), np.empty(0, np.int64)
+    if isinstance(read, Samples) and (is_gap := is_missing(given := as_labels(read.labels))).any():
+        if is_gap.all():
+            raise InputError("no row has a label")
+        read, gaps = replace(read, labels=np.where(is_gap, given[is_gap.argmin()], given)), np.flatnonzero(is_gap)
+    samples = dataset.load_any(read)
+    samples.labels[gaps[gaps < len(samples.labels)]] = -1
     parts = {"train": samples.inputs}
     labels = samples.labels
     if samples.test_inputs is not None:

@@ -7,8 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lnray.data.labels import class_name, loose
-from lnray.diagnosis.audit import UNCHECKED
+from lnray.diagnosis.audit import NO_CLASS, UNCHECKED, UNSURE
 from lnray.errors import InputError, unknown
+
+WORDS = {UNSURE: "can't tell", NO_CLASS: "none of these"}
+"""The answers that are no class, as a person writes them."""
+
+
+def in_words(answer: int, class_names: Sequence[str]) -> str:
+    return class_names[answer] if answer >= 0 else WORDS.get(answer, "")
 
 
 def row_numbers(indices: Any, rows: int) -> np.ndarray:
@@ -26,7 +33,8 @@ def is_blank(cell: Any) -> bool:
 
 def class_numbers(cells: Any, class_names: Sequence[str]) -> np.ndarray:
     """The class that each cell names, however it was typed. UNCHECKED for a cell that names none."""
-    loosely = {_typed(name): number for number, name in enumerate(class_names)}
+    words = [*WORDS.items(), (UNSURE, "can’t tell"), (UNSURE, "?"), *enumerate(class_names)]
+    loosely = {_typed(name): number for number, name in words}
     exactly = {name: number for number, name in enumerate(class_names)}
     names = [None if is_blank(cell) else class_name(cell) for cell in cells]
     numbers = [UNCHECKED if name is None else exactly.get(name, loosely.get(_typed(name), UNCHECKED)) for name in names]
@@ -40,7 +48,7 @@ def _typed(name: str) -> str:
 
 
 def as_answers(true_labels: Any, class_names: Sequence[str], rows: int) -> np.ndarray:
-    """[rows]: true classes, or UNCHECKED. `true_labels` maps row numbers to labels; blank ones are unchecked."""
+    """[rows]: classes or other answers. `true_labels` maps row numbers to labels; blank ones are unchecked."""
     if not hasattr(true_labels, "items") or isinstance(true_labels, pd.DataFrame):
         raise InputError("true labels must be a dict or a Series from row numbers to labels")
     given = [(index, cell) for index, cell in true_labels.items() if not is_blank(cell)]
@@ -50,8 +58,10 @@ def as_answers(true_labels: Any, class_names: Sequence[str], rows: int) -> np.nd
     answers = np.full(rows, UNCHECKED)
     for row, cell, number in zip(row_numbers(indices, rows), cells, class_numbers(cells, class_names), strict=True):
         if number == UNCHECKED:
-            raise InputError(f"index {row}: {unknown(cell, class_names, 'class')} If you can't tell, leave it empty")
+            others = " or ".join(f'"{word}"' for word in WORDS.values())
+            raise InputError(f"index {row}: {unknown(cell, class_names, 'class')} You may also write {others}")
         if answers[row] not in (UNCHECKED, number):
-            raise InputError(f'index {row} has two answers, "{class_names[answers[row]]}" and "{cell}". Keep one')
+            first = in_words(answers[row], class_names)
+            raise InputError(f'index {row} has two answers, "{first}" and "{cell}". Keep one')
         answers[row] = number
     return answers

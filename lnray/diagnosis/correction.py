@@ -1,40 +1,83 @@
-"""Correct the beliefs about all rows by what an audit found in a few."""
+"""Correct the beliefs about all rows by what a person found in a few."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
-from lnray.diagnosis.audit import UNCHECKED
+from lnray.diagnosis.audit import UNCHECKED, Rate, is_decided
+from lnray.diagnosis.estimate import Evidence, benefit_of_the_doubt, cautious_beliefs, doubt, leaning, weigh_evidence
+from lnray.diagnosis.unlabelled import UNLABELLED
 
 # How far the audit is expected to move each parameter, as the deviation of a normal prior.
 SHARPNESS_PRIOR = 0.3
 OVERALL_PRIOR = 2.0
 PAIR_PRIOR = 1.0
+CLEARLY_NOISY, MANY_ROWS = 0.3, 1_500
+FULL_TRUST = 50
+"""With fewer checks than this, the audit's rate moves the beliefs only part of the way."""
 
 
 def corrected_beliefs(
-    beliefs: np.ndarray,
+    evidence: Evidence,
     labels: np.ndarray,
-    looks_like: np.ndarray,
     answers: np.ndarray,
     sampled: np.ndarray,
-    rate: float,
+    rate: Rate | None = None,
+    drawn: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Beliefs [n, c] that fit the answers of the `sampled` rows, and in which the share `rate` of labels is wrong.
+    """Beliefs [n, c] that fit the answers, and in which the share `rate` of the labels is wrong.
 
-    looks_like [n] is the class that each row's inputs are nearest to.
+    `sampled` rows were checked by chance. `drawn` are the labels that they had then, if some were mended since.
     """
-    classes = beliefs.shape[1]
-    logs = np.log(beliefs + 1e-5 / classes, dtype=np.float64)
-    logits = _recalibrated(logs, labels, looks_like, answers, sampled)
+    beliefs = cautious_beliefs(evidence, labels).astype(np.float64)
+    is_labelled = labels != UNLABELLED
+    is_open = is_labelled & ~is_decided(answers)
+    teaching = _teaching(labels, answers, sampled, drawn)
+    if is_open.any() and (len(teaching) or rate):
+        logs = np.log(beliefs + 1e-5 / beliefs.shape[1])
+        logits = _recalibrated(logs, labels, evidence.nearness.argmax(axis=1), answers, teaching)[is_open]
+        beliefs[is_open] = softmax(logits, axis=1)
+        if rate:
+            expected = doubt(beliefs[is_open], labels[is_open]).sum()
+            found = rate.estimate * is_labelled.sum() - np.sum(is_labelled & ~is_open & (answers != labels))
+            total = expected + (found - expected) * min(1, rate.checks / FULL_TRUST)
+            beliefs[is_open] = _with_wrong_total(logits, labels[is_open], total)
+        is_shielded = is_open & (evidence.is_rare | evidence.is_small)[labels]
+        lacking = (benefit_of_the_doubt(evidence, labels) - beliefs[np.arange(len(labels)), labels]).clip(0)
+        beliefs = leaning(beliefs, labels, is_shielded * lacking / doubt(beliefs, labels.clip(0)).clip(1e-9))
+    beliefs[answers >= 0] = answers[answers >= 0, None] == np.arange(beliefs.shape[1])
+    return beliefs
 
-    is_open = answers == UNCHECKED
-    known_wrong = np.sum(~is_open & (answers != labels))
-    corrected = np.zeros_like(logits)
-    corrected[~is_open, answers[~is_open]] = 1
-    if is_open.any():
-        corrected[is_open] = _with_wrong_total(logits[is_open], labels[is_open], rate * len(labels) - known_wrong)
-    return corrected
+
+def _teaching(labels: np.ndarray, answers: np.ndarray, sampled: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:
+    """The answered rows that tell of the others. A list of nothing but errors was picked by its answers, and can't."""
+    is_teaching = (answers >= 0) & (labels != UNLABELLED)
+    is_picked = is_teaching.copy()
+    is_picked[sampled] = False
+    agrees = (answers == labels)[is_picked]
+    if len(agrees) and not 0.05 < agrees.mean() < 1:
+        is_teaching &= ~is_picked
+    if drawn is not None and (drawn != labels)[is_teaching].any():  # the models have seen the mended labels
+        return np.empty(0, np.int64)
+    return np.flatnonzero(is_teaching)
+
+
+def beliefs_for_training(
+    labels: np.ndarray, inputs: np.ndarray, classes: int, checked: Mapping[int, int], seed: int
+) -> np.ndarray:
+    """[n, c]. `checked` has the rows whose `labels` a person has confirmed, each with the label that it had before."""
+    given, answers, rows = np.array(labels, np.int64), np.full(len(labels), UNCHECKED), list(checked)
+    answers[rows], given[rows] = labels[rows], list(checked.values())
+    if len(np.unique(given)) < 2:
+        return np.eye(classes, dtype=np.float32)[labels]
+    evidence = weigh_evidence(given, inputs.reshape(len(inputs), -1), classes, seed)
+    beliefs = corrected_beliefs(evidence, given, answers, np.empty(0, np.int64))
+    # Where rows and errors are both few, a disputed row is likelier hard than wrong, and a model needs the hard rows.
+    disputed = np.mean(beliefs.argmax(axis=1) != given)
+    trust = max(0, 1 - disputed / CLEARLY_NOISY) / (1 + len(labels) / MANY_ROWS)
+    return leaning(beliefs, labels, np.full(len(labels), trust)).astype(np.float32)
 
 
 def _recalibrated(
@@ -42,6 +85,7 @@ def _recalibrated(
 ) -> np.ndarray:
     """[n, c]: sharpness · logs[k] + flips[given, k] + looks[looks like, k], fitted to the true classes k in the sample.
 
+    looks_like [n] is the class that each row's inputs are nearest to.
     The fit starts from no change. `looks` lets it learn that the rows which the models take for one class are really
     another, as when a class has tipped. Rows were never sampled by their true class, so they need no weights.
     """

@@ -1,16 +1,15 @@
 """What the inputs and the given labels alone say about each row's true class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
-from lnray.diagnosis import mixture, opinions
-from lnray.diagnosis.folds import blocks, deal
-from lnray.diagnosis.scaling import scaled
+from lnray.diagnosis import mixture
+from lnray.diagnosis.consensus import Votes, consensus
+from lnray.diagnosis.panel import Panel, Progress, log
+from lnray.diagnosis.unlabelled import UNLABELLED
 
 PLAIN_SHARE = 0.4
 """The weight of the models' plain prediction beside the posterior. People err most on hard rows, which T can't know."""
@@ -20,8 +19,10 @@ CHANCE_GAIN = 6.0
 """Nats of log likelihood, over all rows, that useless inputs can gain by luck."""
 FEWEST_ROWS = 5
 """A class with fewer rows cannot be learned well enough to judge its labels."""
-
-Progress = Callable[[str], None]
+SMALL_CLASS = 0.2
+"""A class with under this share of the mean class's rows is small, and the models underrate it."""
+MODEST_SKILL = 0.5
+"""Models that are less than this far from naming the commonest class to guessing every label get a warning."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,21 @@ class Evidence:
     """The share of the given labels that the models predict, out of sample."""
     is_rare: np.ndarray
     """[c]: the classes that are too small to judge."""
-    block: np.ndarray
-    """[n]: rows with one number were held out together."""
+    is_small: np.ndarray
+    commonest: float
+    """The share of the labels that the commonest class has."""
+    near_copies: bool
+    """Whether a tenth of the rows were held out with others for being alike."""
+    by_votes: bool
 
     @property
     def is_weak(self) -> bool:
         return self.explained < WEAK_SIGNAL
+
+    @property
+    def is_modest(self) -> bool:
+        """Whether models miss so many labels that hard rows may pass for wrong ones."""
+        return self.is_weak or 1 - self.agreement > (1 - MODEST_SKILL) * (1 - self.commonest)
 
 
 # NumPy and SciPy each have a pool of threads, and the two slow each other down on matrices this small.
@@ -56,73 +66,67 @@ def weigh_evidence(
     *,
     probabilities: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    votes: Votes | None = None,
     progress: Progress = lambda step: None,
 ) -> Evidence:
     """labels [n] are class numbers. Give inputs [n, d], out-of-sample probabilities [n, c], or both."""
-    random = np.random.default_rng(seed)
-    block = np.arange(len(labels)) if inputs is None else blocks(inputs, groups)
-    fold = deal(block, labels, random)
-    order = np.argsort(fold, kind="stable")
-    folds = [slice(*ends) for ends in pairwise([0, *np.cumsum(np.bincount(fold))])]
-    given = labels[order]
-    targets = (given == np.arange(classes)[:, None]).astype(np.float32)
-    shares = targets.mean(axis=1)
-
-    prior = np.broadcast_to(_log(shares, classes)[:, None], targets.shape)
-    votes: list[np.ndarray] = []  # opinions that are formed once
-    regressions: list[opinions.Ridge] = []
-    if probabilities is not None:
-        votes.append(np.ascontiguousarray(probabilities[order].T, np.float32))
-    if inputs is not None:
-        progress("Cross-validating")
-        columns, points = (view[order] for view in scaled(inputs, random))
-        regressions = [opinions.linear(columns, folds, targets), opinions.kernel(points, folds, targets, random)]
-        if opinions.suits_a_forest(inputs, classes):
-            progress("Growing a forest")
-            votes.append(opinions.forest(inputs[order], given, classes, block[order], random))
-
+    panel = Panel(labels, inputs, classes, seed, probabilities, groups, progress)
     progress("Estimating the noise")
-    predictions = [regression.scores for regression in regressions]
-    plain = mixture.fit(
-        [prior, *(_log(scores, classes) for scores in votes + predictions)], given, noisy=False, rough=True
-    )
-    if inputs is None:
-        nearness = _log(votes[0], classes)
-        fitted = mixture.fit([prior, *votes, nearness], given)
+    first = [*panel.fixed, *(regression.scores for regression in panel.regressions)]
+    plain = mixture.fit([panel.prior, *map(log, first)], panel.given, known=panel.targets, rough=True)
+    by_votes = votes is not None and votes.overlap
+    if votes is not None and by_votes:
+        beliefs, nearness = consensus(panel, votes)
+        posterior = beliefs
     else:
-        centres = opinions.Centres(points, folds)
-        fitted = mixture.fit([prior, *votes, *predictions, centres(targets)], given, rough=True)
-        corrected = fitted.posterior(given)
-        progress("Learning again from the corrected labels")
-        predictions = [regression(corrected) for regression in regressions]
-        nearness = centres(corrected)
-        discriminant = opinions.discriminant(np.sum(predictions, axis=0), folds, corrected)
-        fitted = mixture.fit([prior, *votes, *predictions, nearness, discriminant], given, start=fitted)
+        posterior, nearness = _posterior(panel, first)
+        beliefs = plain.class_probabilities**PLAIN_SHARE * posterior ** (1 - PLAIN_SHARE)
+    beliefs = panel.unsorted(beliefs / beliefs.sum(axis=0))
 
-    posterior = fitted.posterior(given)
-    beliefs = plain.class_probabilities**PLAIN_SHARE * posterior ** (1 - PLAIN_SHARE)
+    shares = panel.targets.mean(axis=1)
     entropy = float(entr(shares).sum())
     gain = entropy - plain.log_loss
-    back = np.argsort(order)
+    is_small = (shares < SMALL_CLASS / classes) & (not by_votes)
     return Evidence(
-        beliefs=(beliefs / beliefs.sum(axis=0)).T[back],
-        posterior=posterior.T[back],
-        nearness=nearness.T[back],
+        beliefs=beliefs,
+        posterior=panel.unsorted(posterior),
+        nearness=panel.unsorted(nearness),
         explained=gain / entropy if gain * len(labels) > CHANCE_GAIN and entropy > 0 else 0.0,
-        agreement=float(np.mean(plain.class_probabilities.argmax(axis=0) == given)),
-        is_rare=_rare_classes(labels, block, classes),
-        block=block,
+        agreement=float(np.mean(plain.class_probabilities.argmax(axis=0) == panel.given)),
+        is_rare=_rare_classes(labels, panel.block, classes) | (is_small & _lost_classes(labels, beliefs)),
+        is_small=is_small,
+        commonest=float(shares.max()),
+        near_copies=groups is None and panel.block.max() + 1 < 0.9 * len(labels),
+        by_votes=by_votes,
     )
 
 
-def _log(scores: np.ndarray, classes: int) -> np.ndarray:
-    """The logarithm of rough probabilities, which least squares can make negative."""
-    return np.log(np.maximum(scores, 0) + 0.1 / classes)
+def _posterior(panel: Panel, first: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """With the nearness. The models learn a second time, from the labels that their `first` opinions have corrected."""
+    start, targets = None, panel.targets
+    if panel.centres:
+        start = mixture.fit([panel.prior, *first, panel.centres(targets)], panel.given, rough=True)
+        targets = start.posterior(panel.given)
+    scores, nearness = panel.taught(targets)
+    return mixture.fit(scores, panel.given, start=start).posterior(panel.given), nearness
 
 
 def _rare_classes(labels: np.ndarray, block: np.ndarray, classes: int) -> np.ndarray:
     blocks_of_class = np.bincount(np.unique(block * classes + labels) % classes, minlength=classes)
     return (np.bincount(labels, minlength=classes) < FEWEST_ROWS) | (blocks_of_class < 2)
+
+
+def _lost_classes(labels: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
+    """Those that would keep under a third of their rows."""
+    kept = np.bincount(labels, beliefs.argmax(axis=1) == labels, beliefs.shape[1])
+    return 3 * kept < np.bincount(labels, minlength=beliefs.shape[1])
+
+
+def doubt(beliefs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """1 − the belief in each label, summed over the other classes so that tiny doubts keep their order."""
+    is_other = labels[:, None] != np.arange(beliefs.shape[1])
+    others = np.sum(beliefs, axis=1, where=is_other, dtype=np.float64)
+    return np.where(labels == UNLABELLED, np.nan, others / (others + beliefs[np.arange(len(labels)), labels]))
 
 
 def joint_of(beliefs: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -131,12 +135,20 @@ def joint_of(beliefs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return joint / joint.sum()
 
 
+def benefit_of_the_doubt(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """[n]: the belief that a label keeps whatever the models say. Where they can't judge, it is over a half."""
+    is_unjudged = evidence.is_rare | (evidence.is_weak and not evidence.by_votes)
+    return np.append(np.select([is_unjudged, evidence.is_small], [0.51, 0.15]), 0)[labels]
+
+
 def cautious_beliefs(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
-    """The beliefs, with the doubt of a label halved where there is too little to go on. It then stays under 0.5."""
-    unsure = np.flatnonzero(evidence.is_rare[labels] | evidence.is_weak)
-    beliefs = evidence.beliefs.copy()
-    beliefs[unsure] *= 0.49
-    beliefs[unsure, labels[unsure]] += 0.51
+    return leaning(evidence.beliefs, labels, benefit_of_the_doubt(evidence, labels))
+
+
+def leaning(beliefs: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`beliefs` with these `shares` [n] of each row's moved to its label."""
+    beliefs = beliefs * (1 - shares[:, None]).astype(beliefs.dtype)
+    beliefs[np.arange(len(labels)), labels] += shares
     return beliefs
 
 

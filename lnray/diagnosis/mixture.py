@@ -34,17 +34,18 @@ def fit(
     opinions: list[np.ndarray],
     labels: np.ndarray,
     *,
-    noisy: bool = True,
+    known: np.ndarray | None = None,
     rough: bool = False,
     start: Mixture | None = None,
 ) -> Mixture:
-    """Maximise the likelihood of softmax(Σ weight · opinion + bias) · T. With `noisy` false, T is the identity.
+    """Maximise the likelihood of softmax(Σ weight · opinion + bias) · T. `known` [c, n] takes the place of T.
 
     Each opinion [c, n] gets one weight, fitted as its square root so that it stays positive. So few parameters
     cannot learn the noise as if it were signal, as a whole classifier fitted beside T does. A `rough` fit stops sooner.
-    `start` is a fit to the first of these opinions, or to ones like them.
+    `known` is the chance of each row's label or votes under each true class. `start` is a fit to the first of these
+    opinions, or to ones like them.
     """
-    classes, rows = opinions[0].shape
+    (classes, rows), noisy = opinions[0].shape, known is None
     scores = np.stack([_standardised(opinion).ravel() for opinion in opinions])
     by_label = csr_array((np.ones(rows, np.float32), (labels, np.arange(rows))), shape=(classes, rows))
     pseudo_count = min(0.1, 10 / classes)
@@ -55,6 +56,9 @@ def fit(
         roots, bias, logits = np.split(parameters, ends)
         transitions = softmax(step * logits.reshape(classes, classes), axis=1) if noisy else np.eye(classes)
         return roots, bias, transitions
+
+    def chances(transitions: np.ndarray) -> np.ndarray:
+        return transitions.astype(np.float32).take(labels, axis=1) if known is None else known
 
     def predict(roots: np.ndarray, bias: np.ndarray) -> np.ndarray:
         logits = (np.square(roots).astype(np.float32) @ scores).reshape(classes, rows)
@@ -67,7 +71,7 @@ def fit(
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         roots, bias, transitions = unpack(parameters)
         prior = predict(roots, bias)
-        posterior = prior * transitions.astype(np.float32).take(labels, axis=1)
+        posterior = prior * chances(transitions)
         likelihood = posterior.sum(axis=0)
         posterior /= likelihood
         surplus = prior - posterior
@@ -94,7 +98,7 @@ def fit(
     best = minimize(loss_and_gradient, np.concatenate(guess), jac=True, method="L-BFGS-B", options=options).x
     roots, bias, transitions = unpack(best)
     prior = predict(roots, bias)
-    likelihood = (prior * transitions.astype(np.float32).take(labels, axis=1)).sum(axis=0)
+    likelihood = (prior * chances(transitions)).sum(axis=0)
     return Mixture(prior, transitions, float(-np.log(likelihood).mean()), np.split(best, ends))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from lnray.data.alignment import aligned_rows
 from lnray.data.array_files import ARRAY_SUFFIXES, read_arrays
 from lnray.data.conversion import as_numbers
-from lnray.data.labels import class_name, class_order
+from lnray.data.labels import class_name, class_order, without_shared_words
 from lnray.data.samples import Data, check_numbers
 from lnray.data.sheets import Sheet, SheetPath, cells, read_sheet
 from lnray.data.sheets.header import TITLE_HINT
@@ -64,6 +64,24 @@ class FromFile(Raw, AlignedSheetOptions):
                 if test.shape[1] != main.shape[1]:
                     raise InputError(f"it has {test.shape[1]} columns, but the training rows have {main.shape[1]}")
         return main, test
+
+    def classes(self, known: Sequence[str]) -> list[str] | None:
+        """The classes that its header names, if they include the `known` ones."""
+        if self.path.suffix.lower() in ARRAY_SUFFIXES:
+            return None
+        with within(self.path.name):
+            written = [class_name(name) for name in _features(read_sheet(self.path, self))]
+        names = next((own for own in (written, without_shared_words(written)) if set(own) >= set(known)), None)
+        return None if names == [str(k) for k in range(len(written))] else names
+
+    def unnamed(self, known: Sequence[str]) -> Sequence[str]:
+        """The classes of columns that go by position. Labels that are positions may leave some of them out."""
+        if self.kind == "embeddings" or not all(map(str.isdecimal, known)):
+            return known
+        as_vectors = self.model_copy(update={"kind": "embeddings"})
+        with within(self.path.name):
+            positions = [str(k) for k in range(as_vectors._read(self.path, 0, (), None)[0].shape[-1])]
+        return positions if set(known) < set(positions) else known
 
     def _read(
         self, path: Path, rows: int, class_names: Sequence[str], row_names: np.ndarray | None

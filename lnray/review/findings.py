@@ -6,6 +6,7 @@ import numpy as np
 
 from lnray.diagnosis.result import Diagnosis, describe_rate
 from lnray.diagnosis.shape import FEWEST_ERRORS
+from lnray_analysis.render.text import counted
 
 NEAR_TIPPING = 0.25
 
@@ -28,18 +29,18 @@ class Confusion:
 
 def confusions(diagnosis: Diagnosis, most: int) -> list[Confusion]:
     """The largest first."""
-    counts = diagnosis.joint.to_numpy() * len(diagnosis.labels)
+    counts = diagnosis.joint.to_numpy() * diagnosis.labelled
     flips = counts * (1 - np.eye(len(counts)))
     names = diagnosis.class_names
     found = []
     for true, given in zip(*np.unravel_index(np.argsort(-flips, axis=None)[:most], flips.shape), strict=True):
-        if diagnosis.rate is not None and (rows := round(flips[true, given])):
+        if diagnosis.has_shape and (rows := round(flips[true, given])):
             found.append(Confusion(names[true], names[given], rows, flips[true, given] / counts[true].sum()))
     return found
 
 
 def findings(diagnosis: Diagnosis) -> list[Finding]:
-    found = [_rate(diagnosis), _confusions(diagnosis), _spread(diagnosis), _tipping(diagnosis), _location(diagnosis)]
+    found = [part(diagnosis) for part in (_rate, _corrected, _confusions, _spread, _tipping, _location)]
     return [finding for finding in found if finding]
 
 
@@ -52,15 +53,22 @@ def _rate(diagnosis: Diagnosis) -> Finding:
             "them differ from the given label. Doubtful rows were drawn more often, and are weighted back. The "
             "interval takes the answers to be right."
         )
-    elif diagnosis.rate is None:
-        detail = "The inputs barely predict the labels. The shares in joint.csv are not to be relied on either."
     else:
         detail = (
-            "Labels alone can't settle the rate. When people err on the same kind of row in the same way, their "
-            "errors look like signal, and this figure can be several times too low. When classes overlap, hard rows "
-            "look like errors, and it is too high. An audit gives a rate with an interval."
+            "A label is disputed when another seems likelier. Labels alone give no rate: when people err on the same "
+            "kind of row in the same way, their errors look like signal. An audit gives one, with an interval."
         )
     return Finding(f"{headline[0].upper()}{headline[1:]}.", detail)
+
+
+def _corrected(diagnosis: Diagnosis) -> Finding | None:
+    said = []
+    if unlabelled := len(diagnosis.labels) - diagnosis.labelled:
+        said.append(f"{counted(unlabelled, 'row')} had no label, and got the likeliest.")
+    if diagnosis.errors_left is not None:
+        changed = counted(round(diagnosis.disputed * diagnosis.labelled), "label")
+        said.append(f"The corrected table changes {changed}. About {diagnosis.errors_left:,.0f} are still wrong.")
+    return Finding(" ".join(said), "") if said else None
 
 
 def _confusions(diagnosis: Diagnosis) -> Finding | None:
@@ -98,20 +106,22 @@ def _tipping(diagnosis: Diagnosis) -> Finding | None:
         headline = f"{tipped:,} of {len(distances):,} classes seem{'s' * (tipped == 1)} to have tipped."
     elif near := int((distances < NEAR_TIPPING).sum()):
         headline = f"{near:,} of {len(distances):,} classes {'is' if near == 1 else 'are'} close to tipping."
+    elif diagnosis.has_verdict:
+        headline = "No class is close to tipping."
     else:
-        headline = "No class is close to tipping." if diagnosis.audit else "No class looks close to tipping."
+        return None
     detail = (
         "A class tips when another label becomes likelier for it than its own, and a classifier then learns that "
         f'label. The worst is "{nearest.name}": {1 - nearest.flip_rate:.0%} of it has its own label, and '
         f"{nearest.mistaken_rate:.0%} the likeliest other."
     )
-    if not diagnosis.audit:
+    if not diagnosis.has_verdict:
         detail += " Only an audit can show a class that has already tipped, since it looks like the other class."
     return Finding(headline, f"{detail} Noise also costs accuracy well before it tips.")
 
 
 def _location(diagnosis: Diagnosis) -> Finding | None:
-    if not diagnosis.audit:
+    if not diagnosis.audit or not diagnosis.has_verdict:
         return None
     location = diagnosis.audit.location
     if location is None:
@@ -124,10 +134,10 @@ def _location(diagnosis: Diagnosis) -> Finding | None:
         f"labels (95% interval {location.low:.0%} to {location.high:.0%})."
     )
     headline, meaning = {
-        "near": ("The errors lie near class boundaries.", "The sweep's gap_min and resampling are such noise."),
+        "near": ("The errors lie near class boundaries.", "In a sweep, gap_min and resampling are such noise."),
         "far": (
             "The errors lie far from class boundaries.",
-            "Clear cases are mislabelled, as under the sweep's gap_max, which does harm at far lower rates than "
+            "Clear cases are mislabelled, as under a sweep's gap_max, which does harm at far lower rates than "
             "the distance from tipping suggests.",
         ),
         "neither": (

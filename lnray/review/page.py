@@ -1,6 +1,7 @@
-"""The diagnosis as one HTML page that needs no network, and the pictures of an audit as another."""
+"""The diagnosis as HTML pages that need no network: the summary, the further suspects, and an audit's pictures."""
 
 import base64
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from lnray.review.source import Source
 from lnray_analysis.render.page import render
 from lnray_analysis.render.text import printable
 
-SUSPECTS = 30
+SUSPECTS, SUSPECTS_A_PAGE = 30, 300
 SHOWN_CLASSES = 40
 LARGEST_GRID = 20
 SHOWN_CELLS = 12
+SHOWN_PIXELS = 320
 LONGEST_TEXT = 500
 
 
-def _render(name: str, **values: Any) -> str:
+def render_page(name: str, **values: Any) -> str:
     return render(__package__, name, {"percent": _percent, "text": _text, "number": "{:,}".format}, values)
 
 
@@ -28,20 +30,21 @@ def _percent(share: float, digits: int = 1) -> str:
     return "–" if pd.isna(share) else f"{share:.{digits}%}"
 
 
+def cell_text(cell: Any) -> str:
+    return "–" if pd.isna(cell) else f"{cell:.6g}" if isinstance(cell, float) and cell % 1 else str(cell)
+
+
 def _text(cell: Any, longest: int = LONGEST_TEXT) -> str:
-    text = "–" if pd.isna(cell) else f"{cell:.6g}" if isinstance(cell, float) and cell % 1 else str(cell)
-    text = printable(" ".join(text.split()))
+    text = printable(" ".join(cell_text(cell).split()))
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def _picture(source: Source, row: int) -> str | None:
-    return f"data:image/png;base64,{base64.b64encode(source.picture(row)).decode()}" if source.has_pictures else None
-
-
-def diagnosis_page(diagnosis: Diagnosis, source: Source, warnings: list[str], commands: dict[str, str]) -> str:
-    """`commands` are those that the page suggests: "audit", and "run" and "report" if there is a sweep."""
+def diagnosis_page(
+    diagnosis: Diagnosis, source: Source, warnings: list[str], commands: Mapping[str, str], files: Mapping[str, Any]
+) -> str:
     classes = diagnosis.classes.set_axis(diagnosis.class_names).sort_values("distance_from_tipping", kind="stable")
-    return _render(
+    annotators = diagnosis.annotators
+    return render_page(
         "diagnosis.html",
         diagnosis=diagnosis,
         source=source,
@@ -50,12 +53,27 @@ def diagnosis_page(diagnosis: Diagnosis, source: Source, warnings: list[str], co
         grid=_grid(diagnosis),
         confusions=confusions(diagnosis, 15),
         classes=list(classes.head(SHOWN_CLASSES).itertuples()),
+        annotators=[] if annotators is None else list(annotators.head(SHOWN_CLASSES).itertuples()),
         near_tipping=NEAR_TIPPING,
-        suspects=_suspects(diagnosis, source),
-        likely_wrong=int((diagnosis.p_wrong > 0.5).sum()),
+        suspects=_described(_unchecked(diagnosis).head(SUSPECTS), source, with_numbers=True),
+        likely_wrong=int((_unchecked(diagnosis).p_wrong > 0.5).sum()),
         notes=[note for note in source.rows.notes if note not in warnings],
         commands=commands,
+        files=files,
     )
+
+
+def suspects_pages(diagnosis: Diagnosis, source: Source) -> dict[str, bytes]:
+    """Those that the summary has no room for."""
+    rows = _unchecked(diagnosis).query("p_wrong > 0.5")[SUSPECTS:]
+    size = SUSPECTS_A_PAGE if source.pictures else 10 * SUSPECTS_A_PAGE
+    starts = range(0, len(rows), size)
+    pages = {}
+    for number, start in enumerate(starts, 2):
+        suspects = _described(rows[start : start + size], source, with_numbers=False)
+        values = {"number": number, "last": len(starts) + 1, "suspects": suspects}
+        pages[f"suspects-page{number}.html"] = render_page("suspects.html", source=source, **values).encode()
+    return pages
 
 
 def _grid(diagnosis: Diagnosis) -> list[list[tuple[float, float]]] | None:
@@ -69,24 +87,28 @@ def _grid(diagnosis: Diagnosis) -> list[list[tuple[float, float]]] | None:
     return [list(zip(*row, strict=True)) for row in zip(transitions, shades, strict=True)]
 
 
-def _suspects(diagnosis: Diagnosis, source: Source) -> list[dict[str, Any]]:
-    """The most suspect rows that nobody has checked yet."""
+def _unchecked(diagnosis: Diagnosis) -> pd.DataFrame:
     rows = diagnosis.rows
-    if diagnosis.audit:
-        rows = rows[diagnosis.audit.answers[rows["index"]] == UNCHECKED]
-    suspects = rows.head(SUSPECTS).to_dict("records")
-    if not suspects:
+    return rows[(diagnosis.answers[rows["index"]] == UNCHECKED) & rows.p_wrong.notna()]
+
+
+def _described(rows: pd.DataFrame, source: Source, *, with_numbers: bool) -> list[dict[str, Any]]:
+    """With their cells and pictures. Text says most about a row."""
+    if rows.empty:
         return []
-    cells = source.cells(rows["index"].to_numpy()[:SUSPECTS])
-    if cells.shape[1] > SHOWN_CELLS:  # text says most about a row
-        lengths = [np.mean([len(cell) if isinstance(cell, str) else 0 for cell in cells[name]]) for name in cells]
-        cells = cells.iloc[:, np.sort(np.argsort(-np.array(lengths), kind="stable")[:SHOWN_CELLS])]
-    for position, suspect in enumerate(suspects):
-        suspect["cells"] = {name: column.iloc[position] for name, column in cells.items()}
-        suspect["picture"] = _picture(source, suspect["index"])
+    cells = source.cells(rows["index"].to_numpy())
+    if not with_numbers and cells.shape[1] > SHOWN_CELLS:
+        cells = cells.select_dtypes(exclude="number")
+    lengths = [np.mean([len(cell) if isinstance(cell, str) else 0 for cell in cells[name][:30]]) for name in cells]
+    cells = cells.iloc[:, np.sort(np.argsort(-np.array(lengths), kind="stable")[:SHOWN_CELLS])]
+    suspects = rows.to_dict("records")
+    for suspect, own in zip(suspects, cells.to_numpy(object), strict=True):
+        suspect["cells"] = dict(zip(cells.columns, own, strict=True))
+        if source.pictures:
+            picture = source.pictures.drawn(suspect["index"], SHOWN_PIXELS, "JPEG")
+            suspect["picture"] = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
     return suspects
 
 
-def pictures_page(diagnosis: Diagnosis, source: Source) -> str:
-    pictures = {int(row): _picture(source, row) for row in diagnosis.to_check}
-    return _render("pictures.html", source=source, pictures=pictures, class_names=diagnosis.class_names)
+def pictures_page(source: Source, class_names: Sequence[str], pictures: Mapping[int, str]) -> str:
+    return render_page("pictures.html", source=source, pictures=pictures, class_names=class_names)

@@ -1,6 +1,6 @@
 """All the rows of a dataset: as vectors for the models, and as cells and pictures for a person."""
 
-import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,19 +9,26 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from lnray.data import DATASETS
-from lnray.data.builtin import Digits
+from lnray.data.distrusted import ADDED, read_votes
+from lnray.data.labels import decode
+from lnray.data.leaks import other_labels
 from lnray.data.samples import Description, check_numbers, is_images
+from lnray.data.tables import kinds
+from lnray.data.tables.layout import Cells
 from lnray.data.whole import Rows, all_rows
+from lnray.diagnosis.given import Given
 from lnray.errors import InputError, blaming, within
 from lnray.features import FEATURES, encoder_for
 from lnray.features.base import Embed, FeatureSource
 from lnray.features.file import FromFile
+from lnray.review.identity import Version, hash_arrays, hash_cells, hash_files
+from lnray.review.pictures import Pictures
+from lnray.review.request import Request
+from lnray.sweep.document import parse_yaml
 
 PIXELS_A_SIDE = 32
 """Larger pictures are shrunk to this before their pixels are used as vectors."""
 SHOWN_VALUES = 30
-SHOWN_PIXELS = 256
 
 
 @dataclass(frozen=True)
@@ -30,79 +37,90 @@ class Source:
 
     rows: Rows
     vectors: np.ndarray
-    probabilities: np.ndarray | None
+    probabilities: np.ndarray | pd.DataFrame | None
     judged_by: str
-    warnings: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
         return self.rows.dataset.given_title or self.rows.dataset.title
 
+    @cached_property
+    def pictures(self) -> Pictures | None:
+        return Pictures.of(self.rows)
+
+    @cached_property
+    def _shown(self) -> pd.DataFrame | None:
+        """Without anyone's opinion of the class, which would sway the person who checks."""
+        table, dataset = self.rows.originals, self.rows.dataset
+        if table is None or self.pictures:
+            return table
+        label = getattr(dataset, "label", ())
+        hidden = [*([label] if isinstance(label, str) else label), *getattr(dataset, "voters", ())]
+        hidden += ADDED if set(ADDED) <= set(table) else ()
+        hidden += other_labels(table, np.array([*self.rows.class_names, None])[self.rows.labels])
+        return table.drop(columns=hidden, errors="ignore")
+
     def cells(self, indices: np.ndarray) -> pd.DataFrame:
         """What the dataset holds in these rows, without their labels."""
-        if self.rows.originals is not None:
-            label = getattr(self.rows.dataset, "label", ())
-            labels = [] if self.has_pictures else [label] if isinstance(label, str) else list(label)
-            cells = self.rows.originals.iloc[indices].drop(columns=labels, errors="ignore").dropna(axis=1, how="all")
-            is_readable = [all(map(pd.api.types.is_scalar, column)) for _, column in cells.items()]
+        if self._shown is not None:
+            cells = self._shown.iloc[indices].dropna(axis=1, how="all")
+            is_readable = [own.dtype != object or all(map(pd.api.types.is_scalar, own)) for _, own in cells.items()]
             return cells.loc[:, is_readable].reset_index(drop=True)
-        values = self.rows.inputs[indices].reshape(len(indices), -1)[:, : 0 if self.has_pictures else SHOWN_VALUES]
+        inputs = self.rows.inputs
+        values = inputs.reshape(len(inputs), -1)[indices, : 0 if self.pictures else SHOWN_VALUES]
         return pd.DataFrame(values).add_prefix("x")
 
     @property
     def files(self) -> np.ndarray | None:
         """[n]: the file of each picture, which its index alone would not lead a person to."""
-        originals = self.rows.originals if self.has_pictures else None
+        originals = self.rows.originals if self.pictures else None
         return originals["file"].to_numpy() if originals is not None and "file" in originals else None
 
-    @property
-    def has_pictures(self) -> bool:
-        return self._picture_shape is not None
+    def given(self, request: Request) -> Given:
+        rows, votes = self.rows, self.rows.samples.votes
+        if votes is None and request.votes_path:
+            items = pd.DataFrame(index=range(len(rows.labels))) if rows.originals is None else rows.originals
+            votes = read_votes(request.votes_path, items)
+        given = Given(rows.labels, rows.class_names, decode(np.arange(len(rows.class_names)), rows.class_names))
+        return given if votes is None else given.with_more_votes(votes)
 
-    @cached_property
-    def _picture_shape(self) -> tuple[int, ...] | None:
-        """Of one row, if it can be drawn: grey or colour, with the channels first or last."""
-        shape = (8, 8) if isinstance(self.rows.dataset, Digits) else self.rows.samples.inputs.shape[1:]
-        sides = [size for size in shape if size not in (1, 3)]
-        is_picture = len(sides) == 2 and min(sides) >= 8 and shape.count(3) <= 1
-        return shape if is_picture or is_images(self.rows.inputs) else None
-
-    def picture(self, index: int) -> bytes:
-        """A PNG file of the row."""
-        pixels = self.rows.inputs[index]
-        if not is_images(self.rows.inputs):
-            pixels = pixels.reshape(self._picture_shape or ()).squeeze().astype(np.float64)
-            pixels = np.moveaxis(pixels, 0, -1) if len(pixels) == 3 else pixels
-            pixels = (255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)).astype(np.uint8)
-        image = Image.fromarray(pixels)
-        image.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
-        file = io.BytesIO()
-        image.save(file, "PNG")
-        return file.getvalue()
+    def version(self, given: Given, columns: Sequence[str]) -> Version:
+        """A table's rows are known by the same `columns` as before, while it has them, and else by its inputs."""
+        table, inputs = self.rows.originals, self.rows.samples.inputs
+        if isinstance(inputs, Cells) and table is not None:
+            if not columns or not set(columns) <= set(table):
+                columns = [column.name for column in inputs.layout.columns]
+            content = hash_cells(table[list(columns)])
+            names = hash_cells(table[[name for name, own in table.items() if kinds.identifies(own, False)]])
+        elif self.pictures and self.pictures.files:
+            content, names = hash_files(self.pictures.files), hash_cells(pd.DataFrame({"file": self.files}))
+        else:
+            content, names = hash_arrays(self.rows.inputs), np.zeros(len(given.labels), np.uint64)
+        return Version(content, names, given.labels.astype(np.int64), np.array(given.names), np.array(columns, str))
 
 
-def read_source(dataset: Any, features: Any, embed: Embed) -> Source:
-    """`dataset` and `features` are written as in a sweep file. `features` may be None."""
-    with within("dataset"):
-        component = DATASETS.resolve(dataset)
+def read_source(request: Request, embed: Embed) -> Source:
+    component = request.component()
     with within("--features"):
-        chosen = None if features is None else FEATURES.resolve(features)
+        chosen = FEATURES.resolve(parse_yaml(request.features)) if request.features else None
     with blaming(f"dataset: {component.name}"):
         rows = all_rows(component)
-    if len(np.unique(rows.labels)) < 2:
-        raise InputError("at least two classes are needed, but all rows have one label")
     if chosen is None:
         return _by_default(rows, embed)
     with blaming(f"--features: {chosen.name}"):
-        if not isinstance(chosen, FromFile):
-            return _embedded(rows, chosen, embed)
-        main_rows = len(rows.labels) - rows.test_rows
-        main, test = chosen.read(main_rows, rows.test_rows or None, rows.class_names, rows.samples.row_names)
+        return _from_file(rows, chosen) if isinstance(chosen, FromFile) else _embedded(rows, chosen, embed)
+
+
+def _from_file(rows: Rows, file: FromFile) -> Source:
+    names: Any = file.classes(rows.class_names) if file.kind == "probabilities" else None
+    main_rows, row_names = len(rows.labels) - rows.test_rows, rows.samples.row_names
+    main, test = file.read(main_rows, rows.test_rows or None, names or file.unnamed(rows.class_names), row_names)
     values = main if test is None else np.concatenate([main, test])
-    if chosen.kind == "embeddings":
-        return Source(rows, values, None, f"the embeddings in {chosen.path.name}")
+    if file.kind == "embeddings":
+        return Source(rows, values, None, f"the embeddings in {file.path.name}")
     plain = _plain(rows)
-    return Source(rows, plain.vectors, values, f"the probabilities in {chosen.path.name} and {plain.judged_by}")
+    probabilities = pd.DataFrame(values, columns=names) if names else values
+    return Source(rows, plain.vectors, probabilities, f"the probabilities in {file.path.name} and {plain.judged_by}")
 
 
 def _by_default(rows: Rows, embed: Embed) -> Source:
@@ -111,19 +129,21 @@ def _by_default(rows: Rows, embed: Embed) -> Source:
         return _plain(rows)
     try:
         return _embedded(rows, FEATURES.resolve(encoder), embed)
-    except InputError as error:  # no network, and the weights were never downloaded
-        warning = f"The pictures were judged by their pixels, which say little about photographs, because {error}."
-        return _plain(rows, warning)
+    except InputError as error:
+        raise InputError(
+            f"the image encoder could not be loaded: {str(error).rstrip('.')}. Pixels say too little about "
+            'photographs to judge by. You can give your own embeddings: --features "{name: file, path: embeddings.npy}"'
+        ) from None
 
 
-def _plain(rows: Rows, *warnings: str) -> Source:
+def _plain(rows: Rows) -> Source:
     inputs = rows.inputs
     if not is_images(inputs):
         return Source(rows, inputs.reshape(len(inputs), -1), None, "the inputs")
     if max(inputs.shape[1:3]) > PIXELS_A_SIDE:
         size = (PIXELS_A_SIDE, PIXELS_A_SIDE)
         inputs = np.stack([np.asarray(Image.fromarray(image).resize(size)) for image in inputs])
-    return Source(rows, inputs.reshape(len(inputs), -1), None, "the pixels", warnings)
+    return Source(rows, inputs.reshape(len(inputs), -1), None, "the pixels")
 
 
 def _embedded(rows: Rows, source: FeatureSource, embed: Embed) -> Source:

@@ -72,6 +72,8 @@ class Task:
     notes: Notes = field(default_factory=Notes)
     keeps_model: bool = False
     """Whether the sweep saves this model, so that its fit should come with `weights`."""
+    checked: Mapping[int, int] = field(default_factory=dict)
+    """The rows whose labels a person has confirmed, each with the label that it had before."""
 
     @property
     def rows(self) -> np.ndarray:

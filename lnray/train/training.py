@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,7 +27,14 @@ from lnray.train.task import Task, seeded_for
 
 
 def fit(
-    method: Method, model: Model, options: Train, inputs: np.ndarray, labels: np.ndarray, classes: int, seed: int = 0
+    method: Method,
+    model: Model,
+    options: Train,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    seed: int = 0,
+    checked: Mapping[int, int] | None = None,
 ) -> "Fitted":
     """`inputs` are unscaled numbers [n, ...] or uint8 images, and `labels` [n] number the classes from 0."""
     description, learner = Description.of(inputs, classes), _learner(model, options)
@@ -36,7 +44,7 @@ def fit(
     data = Data(rows, first_rows, None, tuple(map(str, range(classes))), labels)
     prepared, scaling = inputs_and_scaling(model, data, embed_uncached)
     weights = options.weights_for(labels, classes)
-    task = Task(prepared, classes, labels.copy(), seed, class_weights=weights)
+    task = Task(prepared, classes, labels.copy(), seed, class_weights=weights, checked=checked or {})
 
     outputs = {}
     for name, prerequisite in method.prerequisites().items():

@@ -1,18 +1,21 @@
+import hashlib
+import html
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from PIL import Image
 from typer.testing import CliRunner
 
 from lnray import InputError
 from lnray.cli import app
-from lnray.store.report import write_report
-from support import plan_of, run_here
 
 NAMES = np.array(["NA", "=1+1", "<b>bold", "Café"])
 TABLE = "{name: table, path: a.csv, ignore: remark}"
@@ -52,8 +55,13 @@ def filled(true, rows=None):
 def test_the_files_hold_what_the_manual_says(true):
     found = diagnose(TABLE, "--checks", "50")
     given = read("a.csv").label
-    assert found["rate"] == pytest.approx(np.mean(given != true), abs=0.03)
-    assert (found["rough_estimate"], found["rate_low"]) == (True, None)
+    assert found["disputed"] == pytest.approx(np.mean(given != true), abs=0.03)
+    assert (found["rough_estimate"], found["rate"], found["rate_low"]) == (True, None, None)
+    corrected = read("out/corrected.csv")
+    assert list(corrected) == [*read("a.csv"), "corrected_label", "confidence", "decided_by"]
+    assert np.mean(corrected.corrected_label.str.lstrip("'") == true) > 0.97
+    assert ((corrected.decided_by == "given") == (corrected.label == corrected.corrected_label)).all()
+    assert all(Path("out", name).read_bytes().startswith(b"\xef\xbb\xbf") for name in ("rows.csv", "corrected.csv"))
     rows, joint, sheet = read("out/rows.csv"), read("out/joint.csv").set_index("true_label"), read("out/audit.csv")
     assert list(rows) == ["index", "given_label", "suggested_label", "p_wrong"]
     assert (given != true)[rows["index"][:60]].all()
@@ -63,7 +71,7 @@ def test_the_files_hold_what_the_manual_says(true):
     assert (len(sheet), set(sheet.true_label), "label" in sheet) == (50, {""}, False)
     assert sheet.remark.tolist() == [f"<script>{row}" for row in sheet["index"]]
     page = Path("out/index.html").read_text()
-    assert "rough estimate" in page
+    assert "may be far higher" in page
     assert f"&lt;script&gt;{rows['index'][0]}<" in page
     assert not any(text in page for text in ("<script", "<b>bold", "http"))
 
@@ -91,6 +99,8 @@ def test_a_half_done_sheet_gives_one_rate_however_it_is_saved(true, saved):
     else:
         sheet.to_csv(name, encoding="cp1252", index=False)
         name = "{path: b.csv, encoding: cp1252}"
+    assert diagnose(TABLE) == plain
+    shutil.rmtree("out")
     assert diagnose(TABLE, "--audit", name) == plain
 
 
@@ -141,42 +151,171 @@ def test_a_bad_sheet_is_refused_before_anything_is_written(true, lines, message)
 
 def test_an_input_is_never_replaced(true):
     shutil.copy("a.csv", "rows.csv")
+    diagnose("{name: table, path: rows.csv, ignore: remark}", out=".")
+    assert Path("rows.csv").read_bytes() == Path("a.csv").read_bytes()
     with pytest.raises(InputError, match="one of the inputs"):
-        diagnose("{name: table, path: rows.csv}", out=".")
+        diagnose("{name: table, path: corrected.csv, ignore: remark}", out=".")
 
 
-@pytest.mark.slow
-def test_the_sweep_runs_on_rows_that_look_right_and_its_report_says_so(true):
-    found = diagnose()
-    arrays = np.load("out/sweep-data/rows-that-look-right.npz")
-    assert np.mean(arrays["y"] == true[arrays["index"]]) > 0.98
-    assert round(found["rate"], 2) in yaml.safe_load(Path("out/sweep.yaml").read_text())["grid"][0]["epsilon"]
-    overrides = {"train.steps": 12, "grid.seed": [0], "grid.0.epsilon": 0.2, "grid.1.noise": "uniform"}
-    results = run_here("out/sweep.yaml", "results", **overrides)
-    assert len(results) == len(plan_of("out/sweep.yaml", **overrides).trials)
-    assert (results.noise.nunique(), results.method.nunique()) == (9, 5)
-    assert "only stand in for clean data" in Path(write_report("results")).read_text()
-
-
-def test_groups_rare_classes_and_test_rows_reach_a_sweep_that_plans(blobs):
+def test_groups_rare_classes_and_test_rows_are_judged(blobs):
     inputs, true, given = blobs(rows=300)
     given[0] = 7
     np.savez("a.npz", x=inputs, y=given, groups=np.arange(300) // 3, x_test=inputs[:20] + 0.1, y_test=true[:20])
-    found = diagnose("{name: arrays, path: a.npz}")
-    assert found["rows"] == 320
+    found = diagnose("a.npz")
+    assert found["rows"] == len(read("out/corrected.csv")) == 320
     assert found["classes"][-1]["flip_rate"] is None
     assert [text in " ".join(found["warnings"]) for text in ('"7"', "start at 300")] == [True, True]
-    arrays = np.load("out/sweep-data/rows-that-look-right.npz")
-    assert (set(arrays["y"]), "groups" in arrays) == (set("0123"), True)
-    assert plan_of("out/sweep.yaml").trials
 
 
-def test_a_handful_of_rows_gets_a_page_but_no_sweep():
+def test_a_handful_of_rows_gets_a_page():
     np.savez("a.npz", x=np.arange(8.0).reshape(4, 2), y=[0, 1, 0, 2])
     found = diagnose("{name: arrays, path: a.npz}")
     assert (found["weak_inputs"], found["rate"]) == (True, None)
     assert "barely predict" in Path("out/index.html").read_text()
-    assert not Path("out/sweep.yaml").exists()
+
+
+@pytest.fixture
+def table(blobs):
+    inputs, true, given = blobs(rows=500, width=6, apart=1.5)
+    names = np.array(["ash", "elm", "oak", "yew"])
+    table = pd.DataFrame(inputs.round(3)).add_prefix("v").assign(label=names[given])
+    return table.assign(id=[f"{row:04}" for row in table.index]), pd.Series(names[true])
+
+
+@pytest.mark.parametrize("kind", ["semicolons", "xlsx", "parquet"])
+def test_the_corrected_table_has_the_users_format_and_cells(table, kind):
+    table = table[0].rename(columns={"label": "tree", "v0": "confidence"})
+    if kind == "semicolons":
+        table.to_csv("a.csv", sep=";", decimal=",", index=False)
+        found = pd.read_csv(diagnose("a.csv", "--label", "tree")["corrected"], sep=";", decimal=",", dtype={"id": str})
+    elif kind == "xlsx":
+        table.to_excel("a.xlsx", index=False)
+        found = pd.read_excel(diagnose("a.xlsx", "--label", "tree")["corrected"], dtype={"id": str})
+    else:
+        table.to_parquet("a.parquet")
+        found = pd.read_parquet(diagnose("a.parquet", "--label", "tree")["corrected"])
+    pd.testing.assert_frame_equal(found.iloc[:, :-3], table.rename(columns={"confidence": "data.confidence"}))
+    assert found.confidence.between(0.25, 0.9999).all()
+
+
+def test_opinions_of_the_class_are_no_inputs_and_empty_labels_are_filled(table):
+    table, true = table
+    table.loc[::5, "label"] = None
+    table.to_csv("a.csv", index=False)
+    plain = diagnose("a.csv")
+    assert plain["unlabelled"] == 100
+    assert np.mean(read("out/corrected.csv").corrected_label[::5] == true[::5]) > 0.85
+    read("out/corrected.csv").assign(second=table.label.mask(table.index % 3 == 0, "oak")).to_csv("a.csv", index=False)
+    assert diagnose("a.csv") == plain
+    assert "second" not in read("out/audit.csv")
+
+
+def test_votes_give_one_result_as_columns_and_as_a_file(table):
+    table, true = table
+    random = np.random.default_rng(0)
+    cast = {
+        name: true.mask(random.random(500) < slip, true.sample(500, random_state=random).values)
+        for name, slip in (("a", 0.3), ("b", 0.4), ("c", 1))
+    }
+    cast["b"][::7] = None
+    table = table.drop(columns="label")
+    table.assign(**cast).to_csv("wide.csv", index=False)
+    table.to_csv("items.csv", index=False)
+    long = pd.DataFrame(cast).set_axis(table.id).stack().rename_axis(["id", "worker"]).rename("label")
+    long.to_csv("votes.csv")
+    wide = diagnose("wide.csv", "--votes", "a,b,c")
+    assert wide["annotators"][0]["annotator"] == "c"
+    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.95
+    assert diagnose("items.csv", "--votes", "votes.csv") == wide
+    table.assign(label=true).to_csv("items.csv", index=False)
+    Path("votes.csv").write_text("item,annotator,label\nnobody,a,oak\n")
+    with pytest.raises(InputError, match="must name one row"):
+        diagnose("items.csv", "--votes", "votes.csv")
+    diagnose("items.csv")
+    assert not Path("out/annotators.csv").exists()
+
+
+@pytest.mark.parametrize("change", ["shuffled", "added", "renamed", "mended", "removed", "all corrected"])
+def test_answers_stay_on_their_rows_and_the_rate_stays_true(table, change):
+    table, true = table
+    table = table.assign(true_label=true)
+    table[:450].to_csv("a.csv", index=False)
+    diagnose("a.csv")
+    sheet = filled(true.to_numpy())
+    sheet.to_csv("out/audit.csv", index=False)
+    diagnose("a.csv")
+    is_checked = table.index.isin(sheet["index"])
+    table["was_checked"], now = is_checked, slice(450)
+    if change == "added":
+        now = slice(None)
+    elif change == "renamed":
+        table = table.replace("oak", "Quercus").rename(columns={"v1": "height"}).assign(id="x" + table.id)
+    elif change == "mended":
+        table["label"] = table.label.mask(is_checked, true)
+    elif change == "all corrected":
+        table["label"] = read("out/corrected.csv").corrected_label
+    table = table[now].sample(frac=1, random_state=0)
+    if change == "removed":
+        table = table[~table.was_checked | (table.label == table.true_label)]
+    table.drop(columns="was_checked").to_csv("a.csv", index=False)
+    found, corrected = diagnose("a.csv"), read("out/corrected.csv")
+    by_person = (corrected.decided_by == "person").to_numpy()
+    assert (by_person == table.was_checked).all()
+    assert (corrected.corrected_label == corrected.true_label)[by_person].all()
+    if change == "all corrected":
+        assert found["rate"] is None
+    else:
+        assert found["checked"] >= 200
+        assert found["rate_low"] <= np.mean(table.label != table.true_label) <= found["rate_high"]
+    assert diagnose("a.csv") == found
+
+
+def test_a_sheet_drawn_before_the_data_changed_finds_its_rows(table):
+    table, true = table
+    table.to_csv("a.csv", index=False)
+    diagnose("a.csv")
+    filled(true.to_numpy()).to_csv("b.csv", index=False)
+    table[::-1].to_csv("a.csv", index=False)
+    assert diagnose("a.csv", "--audit", "b.csv")["checked"] == 200
+    checked = read("out/corrected.csv").set_index("id").query("decided_by == 'person'")
+    assert checked.corrected_label.sort_index().tolist() == true[sorted(read("b.csv")["index"])].tolist()
+
+
+def test_an_audit_that_the_released_version_drew_is_honoured(table):
+    table, true = table
+    table.to_csv("a.csv", index=False)
+    labels = pd.factorize(table.label, sort=True)[0].astype("<i8")
+    name = f"audit-{hashlib.sha256(labels.tobytes()).hexdigest()[:12]}-{'0' * 12}.npz"
+    Path("out/records").mkdir(parents=True)
+    np.savez_compressed(f"out/records/{name}", stratum=np.zeros(500, np.int8), queue=np.arange(100))
+    true[:100].rename("true_label").to_csv("out/audit.csv", index_label="index")
+    assert diagnose("a.csv")["rate"] == pytest.approx(np.mean((true != table.label)[:100]))
+
+
+def test_every_suspect_is_on_a_page_and_the_commands_run_from_anywhere(table, tmp_path):
+    table[0].to_csv("my data's.csv", index=False)
+    diagnose("my data's.csv")
+    pages = Path("out/index.html").read_text() + Path("out/suspects-page2.html").read_text()
+    suspects = read("out/rows.csv").query("p_wrong > 0.5")["index"]
+    assert len(suspects) > 50
+    assert all(f'<tr><td class="figure">{row}</td>' in pages for row in suspects)
+    command = html.unescape(re.findall("<pre>(cd .*)</pre>", pages)[0])
+    Path("out/corrected.csv").unlink()
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(command, shell=True, cwd="/", env=environment, check=True, capture_output=True)
+    assert (tmp_path / "out/corrected.csv").exists()
+
+
+def test_photographs_are_never_judged_by_their_pixels_instead(monkeypatch):
+    def offline(*arguments):
+        raise InputError("no network")
+
+    monkeypatch.setattr("lnray.cli.diagnose._embed", offline)
+    for number in range(4):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (40 + number, 30), (number, 0, 0)).save(f"photos/{number % 2}/{number}.png")
+    with pytest.raises(InputError, match="encoder could not be loaded: no network"):
+        diagnose("photos")
 
 
 def test_a_misfiled_picture_is_shown_first():
@@ -192,7 +331,12 @@ def test_a_misfiled_picture_is_shown_first():
     assert first.file == read("out/files.csv").file[0] == "green/4.png"
     assert "green/4.png" in Path("out/index.html").read_text()
     assert (np.asarray(Image.open(f"out/{first.picture}")) == np.asarray(Image.open("photos/green/4.png"))).all()
-    assert Path("out/index.html").read_text().count('src="data:image/png') == 30
+    assert Path("out/index.html").read_text().count('src="data:image/jpeg') == 30
     assert Path("out/audit.html").read_text().count("<img") == 60
+    sheet = read("out/audit.csv").query("file == 'green/4.png'").assign(true_label="red")
+    sheet.to_csv("out/audit.csv", index=False)
+    Path("photos/green/4.png").rename("photos/red/moved.png")
+    diagnose("photos")
+    assert read("out/corrected.csv").query("decided_by == 'person'").file.tolist() == ["red/moved.png"]
     with pytest.raises(InputError, match="lies in the dataset's folder"):
         diagnose("{name: images, path: photos}", out="photos/out")

@@ -43,24 +43,33 @@ def test_the_mixture_recovers_the_matrix_that_made_the_labels():
     assert fitted.transitions == pytest.approx(matrix, abs=0.025)
 
 
-@pytest.mark.parametrize("leak", ["none", "copies", "groups"])
+@pytest.mark.parametrize("leak", ["none", "copies", "near-copies", "groups"])
 def test_random_labels_are_not_predicted_through_copies_or_groups(leak):
     random = np.random.default_rng(1)
     inputs, labels, groups = random.normal(size=(150, 100)), random.integers(3, size=150), None
     if leak != "none":
         inputs, labels = inputs.repeat(4, axis=0), labels.repeat(4)
+    if leak == "near-copies":
+        inputs = inputs + 0.3 * random.normal(size=inputs.shape)
     if leak == "groups":
-        inputs, groups = inputs + 0.01 * random.normal(size=inputs.shape), np.arange(600) // 4
+        inputs, groups = inputs + random.normal(size=inputs.shape), np.arange(600) // 4
         assert not doubt(labels, inputs)[1].is_weak
     p_wrong, evidence = doubt(labels, inputs, groups=groups)
     assert evidence.is_weak
     assert p_wrong.max() < 0.5
 
 
+def test_tight_classes_are_not_taken_for_near_copies(blobs):
+    inputs, true, given = blobs(rows=600, classes=30, apart=5, rate=0.01)
+    p_wrong, evidence = doubt(given, inputs)
+    assert not evidence.near_copies
+    assert p_wrong[true != given].min() > 0.5
+
+
 def test_copies_tie_their_groups_together():
     inputs = np.arange(36.0).reshape(12, 3) * [0, 0.1, 0.1]
     inputs[2] = inputs[0] * [-1, 1, 1]  # -0 is 0
-    assert blocks(inputs, np.arange(12) // 2).tolist() == [0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert blocks(inputs, np.arange(12) // 2, inputs, np.zeros(12)).tolist() == [0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
 
 
 def test_a_few_yes_no_columns_are_not_taken_for_copies():

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import lnray
@@ -27,7 +28,9 @@ def test_rows_and_joint_are_in_the_users_own_labels(blobs):
     np.testing.assert_allclose(diagnosis.joint, true_joint(names[true], names[given]), atol=0.005)
     assert diagnosis.classes.mistaken_for.to_dict() == {"oak": "elm", "elm": "ash", "ash": "yew", "yew": "oak"}
     assert diagnosis.effective_spread == pytest.approx(1, abs=0.05)
-    assert (diagnosis.rate_low, diagnosis.errors_lie, diagnosis.warnings) == (None, None, [])
+    assert (diagnosis.rate, diagnosis.rate_low, diagnosis.errors_lie, diagnosis.warnings) == (None, None, None, [])
+    assert np.mean(diagnosis.corrected == names[true]) > 0.99
+    assert diagnosis.disputed == np.mean(diagnosis.corrected != names[given])
 
 
 def test_clean_digits_are_hardly_suspected():
@@ -49,7 +52,7 @@ def test_an_audit_shows_a_class_that_has_tipped(blobs):
     inputs, true, given = blobs(rate=0.7)
     before = lnray.diagnose(given, inputs)
     after = before.audited(answers(before, true))
-    assert before.rate < 0.35
+    assert before.disputed < 0.35
     assert after.rate_low < np.mean(true != given) < after.rate_high
     assert (after.classes.distance_from_tipping < -0.2).all()
     assert np.abs(after.joint.to_numpy() - true_joint(true, given)).sum() / 2 < 0.05
@@ -98,6 +101,111 @@ def test_answering_only_the_wrong_rows_gets_a_warning(blobs):
     before = lnray.diagnose(given, inputs)
     after = before.audited({row: true[row] for row in before.to_check if true[row] != given[row]})
     assert "If you left the right labels empty" in after.warnings[0]
+    assert not after.has_verdict
+
+
+def test_a_handful_of_checks_gives_a_wide_interval_and_no_verdict(blobs):
+    inputs, true, given = blobs()
+    before = lnray.diagnose(given, inputs)
+    after = before.audited({row: true[row] for row in before.to_check[:3]})
+    assert after.rate_high - after.rate_low > 0.3
+    assert (after.errors_left, "too few checks" in repr(after)) == (None, True)
+    assert np.mean(after.corrected == true) > 0.99
+
+
+def test_mending_adds_up_and_leaves_the_rate_alone(blobs):
+    inputs, true, given = blobs(apart=0.2)
+    before = lnray.diagnose(given, inputs)
+    assert before.audited({row: true[row] for row in before.rows["index"][1:80]}).errors_left is None
+    audited = before.audited(answers(before, true))
+    mended = audited.audited({row: true[row] for row in audited.to_fix[:200]})
+    assert (mended.rate, mended.audit.rate.checks) == (audited.rate, 200)
+    assert len(mended.to_fix) == 800
+    assert np.sum(mended.corrected != true) < 0.6 * np.sum(audited.corrected != true)
+
+
+def test_cant_tell_widens_the_interval_and_none_of_these_is_a_wrong_label(blobs):
+    inputs, true, _ = blobs(rate=0)
+    before = lnray.diagnose(true, inputs)
+    sure = before.audited(answers(before, true))
+    unsure = sure.audited(dict.fromkeys(before.to_check[::4], "Can't tell"))
+    assert (unsure.rate, unsure.rate_high > sure.rate_high + 0.15) == (0, True)
+    none = sure.audited({before.to_check[0]: "none of these"})
+    assert (none.rate > 0, none.corrected[before.to_check[0]]) == (True, None)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, "", -1])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_rows_without_a_label_get_one_and_stay_out_of_the_rate(blobs, gap, classes):
+    inputs, true, given = blobs(rows=600, classes=classes)
+    before = lnray.diagnose([gap if row % 2 else label for row, label in enumerate(given.tolist())], inputs)
+    assert before.beliefs.shape == (600, classes)
+    assert np.mean(before.corrected[1::2] == true[1::2]) > 0.95
+    assert not (before.to_check % 2).any()
+    assert before.audited(pd.Series(true)).rate == pytest.approx(np.mean((true != given)[::2]))
+
+
+def test_minus_one_is_a_class_where_the_inputs_show_one(blobs):
+    inputs, true, given = blobs(rows=400, classes=3)
+    assert np.mean(lnray.diagnose(given - 1, inputs).corrected == true - 1) > 0.97
+
+
+def test_a_small_class_that_cannot_be_learnt_is_not_relabelled_away(blobs):
+    inputs, true, given = blobs(rate=0.1)
+    given[:12] = true[:12] = 4
+    before = lnray.diagnose(given, inputs)
+    assert (before.corrected[:12] == 4).all()
+    assert (before.audited(answers(before, true)).corrected[:12] == 4).all()
+
+
+def test_probabilities_that_would_mislead_are_refused(blobs):
+    inputs, true, given = blobs()
+    fair, seen = (0.05 + 0.8 * np.eye(4)[labels] for labels in (true, given))
+    for own in (inputs, None):
+        with pytest.raises(lnray.InputError, match="trained on these rows"):
+            lnray.diagnose(given, own, probabilities=seen)
+    with pytest.raises(lnray.InputError, match="in the order 2, 1, 0, 3"):
+        lnray.diagnose(given, probabilities=fair[:, [2, 1, 0, 3]])
+    assert lnray.diagnose(true, inputs, probabilities=fair).disputed == 0
+
+
+@pytest.mark.parametrize("names", [None, list("abcd")])
+def test_probabilities_may_have_a_class_that_no_row_is_given(blobs, names):
+    _, true, _ = blobs()
+    given = np.where(true == 1, np.arange(1200) % 2 * 2, true)
+    probabilities = 0.05 + 0.8 * np.eye(4)[true]
+    if names:
+        true, given, probabilities = (
+            np.take(names, true),
+            np.take(names, given),
+            pd.DataFrame(probabilities, columns=names),
+        )
+    before = lnray.diagnose(given, probabilities=probabilities)
+    assert np.mean(before.audited(answers(before, true)).corrected == true) > 0.95
+
+
+@pytest.mark.parametrize(("apart", "annotators", "gain"), [(0.4, 3, 0.1), (0, 20, -0.005)])
+def test_the_consensus_beats_the_majority_and_finds_who_guesses(blobs, apart, annotators, gain):
+    inputs, true, _ = blobs(apart=apart)
+    random = np.random.default_rng(0)
+    knows = random.random((1200, annotators)) < [0, *[0.55 if apart else 0.25] * (annotators - 1)]
+    cast = np.array(list("abcd"), object)[np.where(knows, true[:, None], random.integers(4, size=knows.shape))]
+    cast[random.random(cast.shape) < 0.1] = None
+    found = lnray.diagnose(votes=pd.DataFrame(cast).add_prefix("w"), inputs=inputs)
+    assert np.mean(found.best == true) > np.mean(found.labels == true) + gain
+    assert found.annotators.index[0] == "w0"
+    assert found.annotators.quality["w0"] == pytest.approx(0.25, abs=0.04)
+
+
+def test_the_default_classifier_learns_from_the_beliefs_and_from_checked_rows(blobs):
+    inputs, true, given = blobs(rate=0.35)
+    train, test = slice(900), (inputs[900:], true[900:])
+    scores = [lnray.Classifier(*method).fit(inputs[train], given[train]).score(*test) for method in ([], ["ce"])]
+    assert scores[0] > 0.95 > 0.85 > scores[1]
+    assert lnray.Classifier(model=LogisticRegression()).fit(inputs[train], given[train]).score(*test) > 0.95
+    tipped = blobs(rate=0.7)[2][train]
+    checked = dict(enumerate(true[:150]))
+    assert lnray.Classifier().fit(inputs[train], tipped, checked).score(*test) > 0.9
 
 
 def test_a_sheet_that_is_sorted_and_then_half_filled_gets_a_warning(blobs):

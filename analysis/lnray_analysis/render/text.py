@@ -33,7 +33,7 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 # Control characters, which a terminal obeys, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What a spreadsheet would work out, also behind apostrophes, so that adding one can be undone. -1 and + are safe.
-_FORMULA = re.compile(r"'*(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)\s*[-+=@].", re.DOTALL)
+_FORMULA = re.compile(r"(?![-+][\d.,]+\Z)'*(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)\s*[-+=@].", re.DOTALL)
 # What a reader that guesses the separator and the quote could cut or drop, and the csv module leaves without quotes.
 _SPLITS = re.compile(r"[;|\t\r]|^[' ]")
 
@@ -81,12 +81,14 @@ def unescaped(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def csv(table: "pd.DataFrame", float_format: str | None = "%.10g") -> str:
+def csv(table: "pd.DataFrame", float_format: str | None = "%.10g", **marks: str) -> str:
     safe = table.apply(lambda column: column.astype(object).map(escaped) if column.dtype.kind == "O" else column)
     header = [escaped(name) for name in table]
     texts = [*header, *(cell for _, column in safe.items() if column.dtype.kind == "O" for cell in column.unique())]
     quoting = QUOTE_NONNUMERIC if any(_SPLITS.search(str(text)) for text in texts) else QUOTE_MINIMAL
-    return safe.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n", quoting=quoting)
+    return safe.to_csv(
+        index=False, header=header, float_format=float_format, lineterminator="\n", quoting=quoting, **marks
+    )
 
 
 def counted(count: int, noun: str) -> str:

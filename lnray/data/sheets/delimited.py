@@ -20,8 +20,8 @@ from lnray.errors import InputError
 _QUOTE_HINT = "Close or remove the quote, or set quotes: false if this file's quotes are plain text"
 
 
-def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.DataFrame, SheetOptions, bool]:
-    """The table, the options with the marks that its numbers have, and whether blank rows stood among its rows."""
+def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.DataFrame, SheetOptions, bool, str]:
+    """The table, the options with its numbers' marks, whether blank rows stood among its rows, and its separator."""
     options, lines = columns.options, count_lines(file)
     csv.field_size_limit(2**31 - 1)
     with open_text(file, options.encoding) as text:
@@ -52,7 +52,8 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
         _check_rows(file, options, dialect, start, (width, len(names)))
         raise InputError(f"{str(error).strip()}. {_QUOTE_HINT}") from None
     is_regular = len(frame) == lines - start and not doubts and width == len(names) and not frame.iloc[:, -1].hasnans
-    return frame, options, not is_regular and _check_rows(file, options, dialect, start, (width, len(names)))
+    had_blank_rows = not is_regular and _check_rows(file, options, dialect, start, (width, len(names)))
+    return frame, options, had_blank_rows, dialect["delimiter"]
 
 
 def _dialect(sample: str, options: SheetOptions, separators: str) -> dict[str, Any]:

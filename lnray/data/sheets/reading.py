@@ -31,6 +31,7 @@ class Sheet:
     has_nulls: bool = True
     """Whether the format can store a missing value as such, and so has no need of marks."""
     had_blank_rows: bool = False
+    separator: str = ","
 
     @property
     def row_names(self) -> pd.Series | None:
@@ -90,7 +91,7 @@ def _tidied(sheet: Sheet, columns: Columns) -> Sheet:
     texts = {name: frame[name][:500] for name, kind in frame.dtypes.items() if kind.kind == "O"}
     found = with_number_marks(sheet.options, {name: own for name, own in texts.items() if not columns.is_text(name)})
     index = tuple(dict.fromkeys([*sheet.index_columns, *index_columns(frame, found)]))
-    return Sheet(frame, found, index, sheet.has_nulls, had_blank_rows)
+    return Sheet(frame, found, index, sheet.has_nulls, had_blank_rows, sheet.separator)
 
 
 def _read(path: Path, columns: Columns, separators: str) -> Sheet:
@@ -110,7 +111,7 @@ def _read(path: Path, columns: Columns, separators: str) -> Sheet:
     elif suffixes <= {*_UNREAD}:
         raise InputError(f"{suffixes.pop()} files are not read. Save it as .xlsx, .csv or .parquet")
     else:
-        frame, options, had_blank_rows = read_delimited(files[0], columns, separators)
-        return Sheet(frame, options, has_nulls=False, had_blank_rows=had_blank_rows)
+        frame, options, had_blank_rows, separator = read_delimited(files[0], columns, separators)
+        return Sheet(frame, options, has_nulls=False, had_blank_rows=had_blank_rows, separator=separator)
     frame, index = index_as_columns(frame, columns)
     return Sheet(frame, options, index)

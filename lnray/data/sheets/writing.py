@@ -18,22 +18,28 @@ def check_sheet_name(path: Path) -> None:
 def write_sheet(table: pd.DataFrame, path: Path) -> None:
     """Write CSV, Parquet or Excel, by the name. An older file stays as it is until the new one is whole."""
     check_sheet_name(path)
-    writer = {".csv": csv_file, ".xlsx": _workbook, ".parquet": _parquet}[path.suffix.lower()]
+    writer = {".csv": csv_file, ".xlsx": workbook, ".parquet": _parquet}[path.suffix.lower()]
     try:
         write_whole(path.resolve(), writer(table))
     except OSError as error:
         raise InfrastructureError(f"{path} could not be written: {error.strerror or error}") from None
 
 
-def csv_file(table: pd.DataFrame, encoding: str = "utf-8") -> bytes:
-    return csv(table, float_format=None).encode(encoding)
+def csv_file(table: pd.DataFrame) -> bytes:
+    return csv(table, float_format=None).encode()
+
+
+def sheet_file(table: pd.DataFrame, separator: str = ",", decimal: str = ".") -> bytes:
+    """A CSV file for people. Excel takes one for UTF-8 only after a byte-order mark."""
+    text = csv(table, float_format=None, sep=separator, decimal=decimal)
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def _parquet(table: pd.DataFrame) -> bytes:
     return table.to_parquet(index=False)
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
+def workbook(table: pd.DataFrame) -> bytes:
     from openpyxl.utils.exceptions import IllegalCharacterError
 
     try:

@@ -49,7 +49,8 @@ class Epoch:
         trainer = self.trainer
         index, labels = cut(self.order), cut(self.labels)
         if self._sharing is None:
-            inputs, *others = (trainer.inputs.batch(index, moves) for moves in [*map(cut, self.moves)] or [None])
+            views = [trainer.inputs.batch(index, cut(moves)) for moves in self.moves]
+            inputs, *others = views or [trainer.inputs.batch(index)]
             return Batch(trainer.run, trainer.epoch, step, inputs, labels, index, trainer.forward, other_views=others)
         firsts, counts = self._sharing
         shared = SharedInputs(trainer.inputs.batch(index.index_select(0, firsts)), counts)

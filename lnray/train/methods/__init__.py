@@ -24,6 +24,7 @@ METHODS = Registry(
         "sop": "lnray.train.methods.sop:SparseOverParameterisation",
         "jocor": "lnray.train.methods.jocor:JoCoR",
         "anl_ce": "lnray.train.methods.anl:ActiveNegative",
+        "relabel": "lnray.train.methods.relabel:Relabel",
         "bayes": "lnray.train.methods.bayes:Bayes",
     },
     adapt=LossFunction.around,
