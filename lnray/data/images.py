@@ -87,7 +87,7 @@ class Images(Dataset):
         test = None if samples.test_inputs is None else self._list()[2]
         return pd.DataFrame({"file": [*samples.row_names, *(test.names if test else ())]})
 
-    def sources(self, samples: Samples | None = None) -> list[Path | bytes]:
+    def files_of(self, samples: Samples | None = None) -> list[Path | bytes]:
         """The file of each of the samples, or of all images."""
         with within(self.path.name):
             _, train, test = self._list()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lnray.data.sheets.cells import mapped
 from lnray.diagnosis.audit import UNCHECKED
 from lnray.diagnosis.result import Diagnosis
 from lnray.review.findings import NEAR_TIPPING, confusions, findings
@@ -28,6 +29,10 @@ def render_page(name: str, **values: Any) -> str:
 
 def _percent(share: float, digits: int = 1) -> str:
     return "–" if pd.isna(share) else f"{share:.{digits}%}"
+
+
+def _chance(p: float) -> str:
+    return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
 
 
 def cell_text(cell: Any) -> str:
@@ -101,9 +106,10 @@ def _described(rows: pd.DataFrame, source: Source, *, with_numbers: bool) -> lis
         cells = cells.select_dtypes(exclude="number")
     lengths = [np.mean([len(cell) if isinstance(cell, str) else 0 for cell in cells[name][:30]]) for name in cells]
     cells = cells.iloc[:, np.sort(np.argsort(-np.array(lengths), kind="stable")[:SHOWN_CELLS])]
-    suspects = rows.to_dict("records")
+    names = {name: mapped(rows[name], _text) for name in ("given_label", "suggested_label")}
+    suspects, columns = rows.assign(**names, chance=rows.p_wrong.map(_chance)).to_dict("records"), list(cells)
     for suspect, own in zip(suspects, cells.to_numpy(object), strict=True):
-        suspect["cells"] = dict(zip(cells.columns, own, strict=True))
+        suspect |= {"columns": columns, "cells": list(map(_text, own))}
         if source.pictures:
             picture = source.pictures.drawn(suspect["index"], SHOWN_PIXELS, "JPEG")
             suspect["picture"] = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"

@@ -30,7 +30,7 @@ class Pictures:
         """None unless a row can be drawn: grey or colour, with the channels first or last."""
         shape = (8, 8) if isinstance(rows.dataset, Digits) else rows.samples.inputs.shape[1:]
         if isinstance(rows.dataset, Images):
-            return cls(rows.inputs, shape, rows.dataset.sources(rows.samples), rows.samples.encoder.images.bits)
+            return cls(rows.inputs, shape, rows.dataset.files_of(rows.samples), rows.samples.encoder.images.bits)
         sides = [size for size in shape if size not in (1, 3)]
         is_picture = len(sides) == 2 and min(sides) >= 8 and shape.count(3) <= 1
         return cls(rows.inputs, shape) if is_picture or is_images(rows.inputs) else None

@@ -79,7 +79,7 @@ class Request:
             return Distrusted.model_construct(**dict(dataset), voters=voters, votes_path=self.votes_path)
         if voters:
             raise InputError(f"--votes: there is no file {self.votes}, and only a table has columns")
-        if isinstance(dataset, Images) and not dataset.size and (largest_side(dataset.sources()) or SIDE + 1) > SIDE:
+        if isinstance(dataset, Images) and not dataset.size and (largest_side(dataset.files_of()) or SIDE + 1) > SIDE:
             return dataset.model_copy(update={"size": SIDE})
         return dataset
 

@@ -68,3 +68,8 @@ def test_exported_labels_can_be_used_as_real_ones(tmp_path, suffix):
     noise(dataset, f"{{name: labels, path: '{tmp_path}/first.{suffix}'}}", tmp_path / "second.parquet")
     first, second = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("first", "second"))
     assert second.noisy_label.tolist() == first.noisy_label.tolist() != first.clean_label.tolist()
+
+
+def test_labels_that_look_like_numbers_keep_their_digits(tmp_path):
+    (tmp_path / "a.csv").write_text("x,label\n1,007\n2,1.10\n3,1.1\n")
+    assert read_sheet(tmp_path / "a.csv", labels=["label"]).frame.label.tolist() == ["007", "1.10", "1.1"]

@@ -82,7 +82,11 @@ def unescaped(cell: Any) -> Any:
 
 
 def csv(table: "pd.DataFrame", float_format: str | None = "%.10g", **marks: str) -> str:
-    safe = table.apply(lambda column: column.astype(object).map(escaped) if column.dtype.kind == "O" else column)
+    def made_safe(column: "pd.Series") -> "pd.Series":
+        has_formulas = column.dtype.kind == "O" and any(escaped(cell) is not cell for cell in column.unique().tolist())
+        return column.astype(object).map(escaped) if has_formulas else column
+
+    safe = table.apply(made_safe)
     header = [escaped(name) for name in table]
     texts = [*header, *(cell for _, column in safe.items() if column.dtype.kind == "O" for cell in column.unique())]
     quoting = QUOTE_NONNUMERIC if any(_SPLITS.search(str(text)) for text in texts) else QUOTE_MINIMAL

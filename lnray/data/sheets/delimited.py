@@ -33,6 +33,7 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
     width = statistics.mode([len(row) for row in head[start:] if not is_blank(row)] or [len(names)])
     numbers = {name: [row[k] for row in head[start:] if k < len(row)] for k, name in enumerate(names[:200])}
     options = with_number_marks(options, {name: own for name, own in numbers.items() if not columns.is_text(name)})
+    texts = [name for name in names if columns.is_text(name)]
     try:
         with open_text(file, options.encoding) as text, warnings.catch_warnings(record=True, action="always") as doubts:
             frame = pd.read_csv(
@@ -42,7 +43,7 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
                 names=names,
                 index_col=False,
                 low_memory=len(names) <= 500,  # its pieces shrink as a table widens, which takes quadratic time
-                dtype={name: "category" for name in names if columns.is_text(name)},
+                dtype=dict.fromkeys(texts, "str"),  # as a category, pandas would read 007 as 7
                 na_values={name: ["", *(() if columns.is_label(name) else options.missing)] for name in names},
                 keep_default_na=False,
                 decimal=options.decimal or ".",
@@ -51,6 +52,7 @@ def read_delimited(file: File, columns: Columns, separators: str) -> tuple[pd.Da
     except pd.errors.ParserError as error:
         _check_rows(file, options, dialect, start, (width, len(names)))
         raise InputError(f"{str(error).strip()}. {_QUOTE_HINT}") from None
+    frame = frame.astype(dict.fromkeys(texts, "category")) if texts else frame
     is_regular = len(frame) == lines - start and not doubts and width == len(names) and not frame.iloc[:, -1].hasnans
     had_blank_rows = not is_regular and _check_rows(file, options, dialect, start, (width, len(names)))
     return frame, options, had_blank_rows, dialect["delimiter"]
