@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 import lnray
-from lnray_analysis import select_epoch
+from lnray_analysis import choose
 from lnray_analysis.seeds import half_width
 from lnray_analysis.specs import options
 from study_pages import DOCS, signed, table_of, write_tables
 
-BASELINE = "early-stopped `ce`"
+BASELINE = "`ce`"
 COLUMN = ["data", "epsilon", "shape"]
 
 
 def trials_of(folder: str) -> pd.DataFrame:
-    """Each trial's accuracy in points, and its gain over early-stopped `ce` on the same labels."""
-    results = lnray.load_results(folder)
+    """Each trial's accuracy in points, and its gain over `ce` on the same labels, all at their best draw and epoch."""
+    results = choose(lnray.load_results(folder), history=lnray.load_results(folder, table="history"))
     results["data"] = np.where(results["dataset"] == "digits", "Digits", "CIFAR-10")
     results["shape"] = [options(spec, "noise").get("column") for spec in results["spec"]]
     results["shape"] = results["shape"].fillna(results["noise"]).mask(results["epsilon"] == 0, "no noise")
@@ -28,8 +28,7 @@ def trials_of(folder: str) -> pd.DataFrame:
     knowledge = np.where(results["told_noise"], " †", "")
     results["name"] = "`" + results["method"] + "`" + knowledge
 
-    stopped = select_epoch(results[results["method"] == "ce"], lnray.load_results(folder, table="history"))
-    trials = pd.concat([stopped.assign(name=BASELINE), results], ignore_index=True)
+    trials = results.sort_values("name", key=lambda names: names != BASELINE, kind="stable")
     trials["accuracy"] = 100 * trials["clean_accuracy"]
     baseline = trials.groupby([*COLUMN, "seed"])["accuracy"].transform("first")
     return trials.assign(gain=trials["accuracy"] - baseline)

@@ -17,6 +17,7 @@ grid:
       - nce_rce
       - anl_ce
       - elr
+      - relabel
       - sop
       - dividemix
       - jocor

@@ -38,7 +38,9 @@ class Distrusted(Table):
             votes = read_votes(self.votes_path, sheet.frame)
         else:
             votes = _cast(long_votes(sheet.frame[list(self.voters)]))
-        leaders = majority(votes)[0].reindex(sheet.frame.index)
+        leaders = majority(votes)[0].reindex(sheet.frame.index).astype(object)
+        if self.label in sheet.frame and self.label not in voters:  # a row without a vote keeps its label
+            leaders = leaders.where(leaders.notna(), sheet.frame[self.label].astype(object))
         return Labelled(replace(sheet, frame=sheet.frame.assign(**{str(self.label): leaders})), votes)
 
     def _dropped(self, main: Part) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Memory:
             strays
         )
         plans = [self._carried(drawn, log, answers) for drawn in self.records.audits(self.current)]
-        begun = [plan for plan in plans[::-1] if plan and len(audit.sampled(plan, answers))]
+        begun = [plan for plan in plans[::-1] if plan and (plan.gone or (answers[plan.queue] != UNCHECKED).any())]
         if not begun:
             if any(plan is None for plan in plans) and is_decided(answers).any():
                 said.append("Many unchecked rows have changed since the last audit, so the rate needs a new one.")

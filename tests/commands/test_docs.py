@@ -2,9 +2,11 @@
 
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from support import ROOT, plan_of, run_here
+from support import ROOT, command, plan_of, run_here
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,6 +57,18 @@ def test_links_lead_somewhere(page):
 def test_the_classifiers_example_runs(capsys):
     exec(blocks("docs/models.md", "python")[0], {})
     assert float(capsys.readouterr().out) > 0.8
+
+
+def test_the_readme_goes_from_a_csv_to_a_corrected_table_and_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    true = random.integers(2, size=300)
+    texts = [" ".join(f"w{word}" for word in random.integers(20 * k, 20 * k + 25, 12)) for k in true]
+    pd.DataFrame({"text": texts, "label": true ^ (random.random(300) < 0.25)}).to_csv("news.csv", index=False)
+    command("diagnose", "news.csv")
+    exec(blocks("README.md", "python")[0], names := {})
+    assert np.mean(names["table"].corrected_label == true) > 0.95
+    assert names["model"].score(names["table"][["text"]], true) > 0.95
 
 
 def test_the_diagnosis_example_runs(capsys):

@@ -228,6 +228,8 @@ def test_votes_give_one_result_as_columns_and_as_a_file(table):
     assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.95
     assert diagnose("items.csv", "--votes", "votes.csv") == wide
     table.assign(label=true).to_csv("items.csv", index=False)
+    long[:300].to_csv("votes.csv")
+    assert diagnose("items.csv", "--votes", "votes.csv")["unlabelled"] == 0
     Path("votes.csv").write_text("item,annotator,label\nnobody,a,oak\n")
     with pytest.raises(InputError, match="must name one row"):
         diagnose("items.csv", "--votes", "votes.csv")
@@ -268,6 +270,16 @@ def test_answers_stay_on_their_rows_and_the_rate_stays_true(table, change):
         assert found["checked"] >= 200
         assert found["rate_low"] <= np.mean(table.label != table.true_label) <= found["rate_high"]
     assert diagnose("a.csv") == found
+
+
+def test_a_sheet_with_only_the_errors_filled_in_gives_no_verdict_and_says_why(table):
+    table, true = table
+    table.to_csv("a.csv", index=False)
+    diagnose("a.csv")
+    sheet = filled(true.to_numpy())
+    sheet.assign(true_label=sheet.true_label.mask(sheet.true_label == sheet.given_label)).to_csv("out/audit.csv")
+    found = diagnose("a.csv")
+    assert (found["errors_left"], "left the right labels empty" in " ".join(found["warnings"])) == (None, True)
 
 
 def test_a_sheet_drawn_before_the_data_changed_finds_its_rows(table):
