@@ -103,8 +103,8 @@ def test_a_dataframe_may_have_categories_and_gaps():
 def test_checked_labels_take_the_place_of_the_given_ones():
     wrong = np.where(np.arange(len(Y)) < 100, Y % 2, Y)
     checked = dict.fromkeys(np.flatnonzero(wrong != Y), 2)
-    assert Classifier(train=QUICK).fit(X, wrong).score(X, Y) < 0.8
-    assert Classifier(train=QUICK).fit(X, wrong, checked=checked).score(X, Y) == 1
+    assert Classifier("ce", train=QUICK).fit(X, wrong).score(X, Y) < 0.8
+    assert Classifier("ce", train=QUICK).fit(X, wrong, checked=checked).score(X, Y) == 1
     assert (wrong != Y).sum() == len(checked)
 
 
