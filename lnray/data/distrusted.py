@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,12 @@ class Distrusted(Table):
     voters: tuple[str, ...] = ()
     """Columns with one annotator's votes each."""
     votes_path: Path | None = None
+
+    @classmethod
+    def of(cls, table: Table, voters: tuple[str, ...], votes_path: Path | None) -> Self:
+        own = cls.model_construct(**dict(table), voters=voters, votes_path=votes_path)
+        own._name, own._given_title = table.name, table.given_title
+        return own
 
     def _labelled(self, path: Path, options: SheetOptions, named: dict[str, str]) -> Labelled:
         if path != self.path or not (self.voters or self.votes_path):
@@ -62,7 +69,7 @@ def read_votes(path: Path, items: pd.DataFrame) -> pd.DataFrame:
         what = others if len(others) == 1 else [name for name in others if name in ("item", "index", *items)]
         if "label" not in table or len(who) != 1 or not what:
             raise InputError(f"expected the columns item, annotator and label, not: {listing(table)}")
-        rows = _rows_of(table[what[0]].fillna("").map(class_name), items)
+        rows = _rows_of(table[what[0]].fillna("").map(_item), items)
         votes = pd.DataFrame({"row": rows, "annotator": table[who[0]].fillna("").map(class_name), "label": table.label})
         return _cast(votes[~(votes.duplicated(["row", "annotator"], keep="last") & (votes.annotator != ""))])
 
@@ -82,6 +89,12 @@ def _rows_of(wanted: pd.Series, items: pd.DataFrame) -> np.ndarray:
     )
 
 
+def _item(cell: object) -> str:
+    """007 is 7, as which the data's column may have been read."""
+    name = class_name(cell).strip()
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
 def _is_key(name: str, column: pd.Series) -> bool:
     return loose(name) in ("id", "item", "file") or (
         name.casefold().endswith(("_id", " id", "_name")) and column.is_unique
@@ -90,7 +103,7 @@ def _is_key(name: str, column: pd.Series) -> bool:
 
 def _spelt(column: pd.Series) -> Sequence[pd.Index]:
     """As it is, and a file by its name alone."""
-    whole = pd.Index(column.astype(object).map(class_name), dtype=object)
+    whole = pd.Index(column.astype(object).map(_item), dtype=object)
     return whole, whole.map(lambda name: name.rpartition("/")[2])
 
 

@@ -42,7 +42,8 @@ class Original:
         sheet = read_sheet(path, dataset, dict.fromkeys(dataset.expected_columns, ""), labels=None)
         if is_export or len(sheet.frame) != len(rows.labels):
             return cls(rows.originals, suffix)
-        table = sheet.frame.rename(columns=lambda name: "" if name == "Unnamed: 0" else name)
+        padding = [name for name, own in sheet.frame.items() if name.startswith("Unnamed: ") and not own.count()]
+        table = sheet.frame.drop(columns=padding).rename(columns=lambda name: "" if name == "Unnamed: 0" else name)
         return cls(table, suffix, sheet.separator, "," if sheet.separator == ";" and _has_commas(table) else ".")
 
     def corrected(self, diagnosis: Diagnosis) -> tuple[str, bytes]:

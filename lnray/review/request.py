@@ -76,7 +76,7 @@ class Request:
             dataset = DATASETS.resolve(entry | ({"label": self.label} if self.label else {}))
         voters = tuple(name.strip() for name in self.votes.split(",")) if self.votes and not self.votes_path else ()
         if type(dataset) is Table:
-            return Distrusted.model_construct(**dict(dataset), voters=voters, votes_path=self.votes_path)
+            return Distrusted.of(dataset, voters, self.votes_path)
         if voters:
             raise InputError(f"--votes: there is no file {self.votes}, and only a table has columns")
         if isinstance(dataset, Images) and not dataset.size and (largest_side(dataset.files_of()) or SIDE + 1) > SIDE:

@@ -282,6 +282,34 @@ def test_a_sheet_with_only_the_errors_filled_in_gives_no_verdict_and_says_why(ta
     assert (found["errors_left"], "left the right labels empty" in " ".join(found["warnings"])) == (None, True)
 
 
+def test_a_labelling_tools_export_gives_a_consensus_and_each_annotators_quality(table):
+    table, true = table
+    tasks = []
+    for row, cells in table.drop(columns=["label", "id"]).iterrows():
+        said = {1: true[row], 2: table.label[row], 3: "oak"}
+        answers = {who: [{"from_name": "tree", "type": "choices", "value": {"choices": [said[who]]}}] for who in said}
+        votes = [{"completed_by": who, "result": result} for who, result in answers.items()]
+        tasks.append({"id": row, "data": cells.to_dict(), "annotations": votes})
+    Path("export.json").write_text(json.dumps(tasks))
+    assert [one["annotator"] for one in diagnose("export.json")["annotators"]] == ["3", "2", "1"]
+    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.95
+
+
+def test_a_file_of_probabilities_may_name_another_class_but_not_hide_its_order(table):
+    table, true = table
+    table.to_csv("a.csv", index=False)
+    chances = 0.04 + 0.8 * pd.get_dummies(true).assign(fir=False)[["yew", "fir", "oak", "elm", "ash"]]
+    chances.to_csv("p.csv", index=False)
+    found = diagnose("a.csv", "--features", "{name: file, path: p.csv, kind: probabilities}")
+    assert len(found["classes"]) == 5
+    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.98
+    np.save("p.npy", 0.05 + 0.8 * pd.get_dummies(true).to_numpy()[:, ::-1])
+    with pytest.raises(InputError, match="in the order yew, oak, elm, ash"):
+        diagnose("a.csv", "--features", "{name: file, path: p.npy, kind: probabilities}")
+    with pytest.raises(InputError, match=r'^dataset: table: a\.csv: label: unknown column "tree"'):
+        diagnose("a.csv", "--label", "tree")
+
+
 def test_a_sheet_drawn_before_the_data_changed_finds_its_rows(table):
     table, true = table
     table.to_csv("a.csv", index=False)
