@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import lnray
 from lnray.cli import app
 from lnray.data.cifar import Cifar10
 from lnray.data.samples import Samples
@@ -33,8 +34,11 @@ def test_titles_and_the_note_reach_the_table_and_the_report(tmp_path):
     assert "on Blobs" in printed
     assert "| Method | Slips, ε = 0.2 |" in printed
     cells = pd.read_csv(tmp_path / "paper/comparison.csv").set_index("method_label")["mean"]
-    assert list(cells.index) == ["ce", "early-stopped ce", "Ours"]
-    assert cells["Ours"] == pytest.approx(results.query("method == 'gce'")["clean_accuracy"].mean())
+    assert list(cells.index) == ["ce", "Ours"]
+    history = lnray.load_results(tmp_path / "out", table="history")
+    ours = history[history.trial_id.isin(results.query("method == 'gce'").trial_id)].sort_values("epoch")
+    best = ours.loc[ours.groupby("trial_id").validation_accuracy.idxmax()]
+    assert cells["Ours"] == pytest.approx(best["clean_accuracy"].mean())
     assert {path.suffix for path in (tmp_path / "paper").glob("[!.]*")} == {".tex", ".md", ".csv", ".pdf", ".png"}
 
     CliRunner().invoke(app, ["report", str(tmp_path / "out")], catch_exceptions=False)

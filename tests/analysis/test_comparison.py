@@ -187,7 +187,7 @@ def test_table_and_figure_fit_a_two_column_article(tuned, large, tmp_path):
     assert b"Overfull" not in log
     assert b"too large" not in log
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, text=True)
-    assert re.search(r"Ours +60\.0 ?± ?2\.5 +90\.0 ?± ?2\.5", text)
+    assert re.search(r"Ours +64\.0 ?± ?2\.5 +94\.0 ?± ?2\.5", text)
     assert "$x$ 5% #{1}" in text
     assert "noise level ε" in text
     assert r"\begin{table}" in (tmp_path / "comparison.tex").read_text()

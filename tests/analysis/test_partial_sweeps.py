@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lnray.cli.findings import method_table, tipping_points
-from lnray_analysis import label_curves
+from lnray_analysis import choose, label_curves
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.listings import listings
 from lnray_analysis.report.study import Study
@@ -33,7 +33,14 @@ def test_any_subset_of_trials_gives_text_without_a_gap_in_it(sweep, seed):
     results, tables = sweep
     finished = label_curves(results.sample([1, 3, 12, 25, 60][seed], random_state=seed))
     metric = ["clean_accuracy", "balanced_accuracy", "train_loss"][seed % 3]
-    study = Study(finished, tables["history"], tables["matrices"], tables["points"], metric)
+    study = Study(
+        label_curves(choose(finished, metric, history=tables["history"])),
+        finished,
+        tables["history"],
+        tables["matrices"],
+        tables["points"],
+        metric,
+    )
     blocks = [*findings(study), *(block for block, _ in listings(study))]
     texts = [text for block in blocks for text in block.paragraphs]
     texts += [block.table.to_csv() for block in blocks if block.table is not None]

@@ -43,7 +43,7 @@ def written(curve, side_tables, tmp_path_factory):
     failures = plan.iloc[[10, 0, 0]].assign(cause=f"{AWKWARD} diverged", traceback=f"Traceback {AWKWARD}")
     folder, results = tmp_path_factory.mktemp("report"), plan.iloc[3:]
     tables = side_tables(results)
-    tables["history"]["validation_accuracy"] = 0.5
+    tables["history"]["validation_accuracy"] = 0.5 * tables["history"]["epoch"] / tables["history"]["epoch"].max()
     given = {"title": AWKWARD, "rerun": [f"lnray run {AWKWARD}"], "skipped": {AWKWARD: 7}, "notes": [AWKWARD]}
     given["description"] = f"A note: {AWKWARD}"
     return folder, report(folder, results, failures=failures, plan=plan, **tables, **given)
@@ -59,7 +59,7 @@ def test_the_page_stands_alone_and_its_links_lead_to_files(written):
     assert linked == files - {"index.html", ".lnray-written.json"}
     assert all(re.fullmatch(r"[a-z0-9_/.-]+", name) for name in files)
     assert {name[:-4] for name in files if ".png" in name} == {name[:-4] for name in files if ".pdf" in name}
-    assert {"tables/chosen_options.csv", "tables/chosen_epochs.csv", "tables/ranks.csv"} <= files
+    assert {"tables/chosen.csv", "tables/ranks.csv"} <= files
 
 
 @pytest.mark.slow
