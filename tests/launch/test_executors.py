@@ -79,7 +79,8 @@ def test_under_ray_output_is_bounded_and_a_failure_shows_its_end(study, tmp_path
     assert len(lnray.load_results(tmp_path / "out")) == 1
     assert len(result.stdout + result.stderr) < 20_000
     assert "| the last words, from native code" in result.stdout
-    assert run_cli("status", tmp_path / "out").stdout.count("| the last words, from native code") == 2
+    causes = run_cli("status", tmp_path / "out").stdout.split("  1 failed: ")[1:]
+    assert ["| the last words, from native code" in cause for cause in causes] == [True, True]
 
 
 @pytest.mark.slow

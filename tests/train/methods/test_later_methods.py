@@ -169,7 +169,7 @@ def test_a_misspelt_forget_rate_is_named():
 def test_no_noise_all_noise_two_classes_and_a_class_of_three(tmp_path, sizes):
     labels = np.repeat(range(len(sizes)), sizes)
     inputs = np.random.default_rng(0).standard_normal((51, 2)) + 4 * labels[:, None]
-    np.savez(tmp_path / "a.npz", x=inputs, y=labels, x_test=inputs, y_test=labels)
+    np.savez(tmp_path / "a.npz", x=inputs, y=labels, x_test=inputs + 0.01, y_test=labels)
     grid = {"dataset": {"name": "arrays", "path": tmp_path / "a.npz"}, "noise": "uniform", "epsilon": [0, 1]}
     train = {"epochs": 20, "batch_size": 25, "lr": 0.02}  # the last batch holds one sample
     results = run_here({"grid": grid | {"method": LATER}, "train": train}, tmp_path / "out")
