@@ -45,6 +45,9 @@ class Trainer(Members):
         self.trials, self.network, self.hidden, self.processor = tasks, network, hidden, Processor.here()
         self.orders = Orders(tasks)
         self.epochs_a_call = max(1, min(2**17, _MOST_ORDERED // self.orders.count) // self.run.samples)
+        self._has_beginnings = type(method).begin_epoch is not Method.begin_epoch
+        if self._has_beginnings and method.may_draw_globally:
+            self.epochs_a_call = 1  # a user's begin_epoch may be slow, and checkpoints are taken between calls
         _check_indices(self.labels.numpy(), self.run.classes, "labels")
         for task in tasks:
             _check_indices(task.rows, self.run.samples, "a subset")
@@ -116,18 +119,17 @@ class Trainer(Members):
             "rates of weights": self._rates("weights", epochs, 0),
         }
         clock = {"epoch": np.array(epochs, float)[:, None], "step": np.arange(float(steps))[None]}
-        has_beginnings = type(self.method).begin_epoch is not Method.begin_epoch
         settled, holds = None, np.empty(0)
         while self.epoch < epochs.stop:
             first = self.epoch - epochs.start
-            if has_beginnings:
+            if self._has_beginnings:
                 self._begin_epoch()
             values, outline = clock | self.tables.numbers(), self.tables.outline()
             if settled != (self.tables.numbers(), outline) or not holds[first]:
                 phase = self._phase(values, outline, first, orders[self.orders.of_task[0], first])
                 holds, settled = np.append(phase.holds(values), False), (self.tables.numbers(), outline)
                 arrays |= phase.constants | phase.numbers(values)
-            count = 1 if has_beginnings else int(holds[first:].argmin())
+            count = 1 if self._has_beginnings else int(holds[first:].argmin())
             trained = [table.name for table in phase.tables if table.gradient]
             arrays |= self.tables.arguments(phase.tables)
             arrays |= {f"rates of {name}": self._rates(name, epochs, first) for name in trained}
