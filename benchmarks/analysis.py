@@ -1,15 +1,11 @@
-"""Measure the estimators of tipping points: their coverage, how their cost grows, and optionally a whole report.
+"""Measure the estimators of tipping points: their coverage, and how their cost grows.
 
-python benchmarks/analysis.py [RESULTS_FOLDER]
+python benchmarks/analysis.py
 """
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -141,22 +137,11 @@ def growth() -> None:
         )
 
 
-def report(folder: Path) -> None:
-    start = time.perf_counter()
-    subprocess.run([Path(sys.executable).with_name("lnray"), "report", folder], check=True)
-    wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"report: {wall:.0f} s, {used.ru_utime + used.ru_stime:.0f} CPU s, {used.ru_maxrss / 1024:.0f} MB at most")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, help="time `lnray report` on this folder, and nothing else")
     parser.add_argument("--curves", type=int, default=1000, help="simulated curves for each row of the coverage table")
-    arguments = parser.parse_args()
-    if arguments.folder:
-        report(arguments.folder)
-    else:
-        print(coverage(arguments.curves).to_string(index=False, float_format="%.3f"))
-        print(coverage_at_chance(arguments.curves).to_string(index=False, float_format="%.3f"))
-        false_findings(5 * arguments.curves)
-        growth()
+    curves = parser.parse_args().curves
+    print(coverage(curves).to_string(index=False, float_format="%.3f"))
+    print(coverage_at_chance(curves).to_string(index=False, float_format="%.3f"))
+    false_findings(5 * curves)
+    growth()

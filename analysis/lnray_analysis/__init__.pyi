@@ -2,11 +2,11 @@ from . import theory as theory
 from .classes import add_minority_recall as add_minority_recall
 from .classes import flip_concentration as flip_concentration
 from .comparison import compare_methods as compare_methods
-from .comparisons import method_ranks as method_ranks
-from .comparisons import paired_differences as paired_differences
+from .differences import paired_differences as paired_differences
 from .labels import label_curves as label_curves
 from .published import published_differences as published_differences
 from .published import published_results as published_results
+from .ranks import method_ranks as method_ranks
 from .real_labels import real_label_matches as real_label_matches
 from .selection import choose as choose
 from .selection import select_epoch as select_epoch

@@ -41,7 +41,11 @@ def split_note(results: pd.DataFrame) -> str:
 
 def rule_note(rows: pd.DataFrame) -> str:
     """Which epoch and which draw the labelled `rows` are at, and which labels chose them."""
-    rules = rows.drop_duplicates(["dataset_label", "chosen_by"]).groupby("dataset_label", sort=False)["chosen_by"]
+    rules = (
+        rows[rows["chosen_by"] != ""]
+        .drop_duplicates(["dataset_label", "chosen_by"])
+        .groupby("dataset_label", sort=False)["chosen_by"]
+    )
     # A method with nothing to search, or without epochs, follows the same rule with less to choose from.
     by_dataset = rules.agg(lambda own: max(own, key=len))
     if by_dataset.nunique() <= 1:

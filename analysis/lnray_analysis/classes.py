@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from lnray_analysis.frames import groups, near_epsilon
+from lnray_analysis.frames import LABELS, groups, near_epsilon
 from lnray_analysis.labels import labelled
 
 # Flips are uneven once this share of them would have to move to another class to give all classes one rate…
@@ -43,7 +43,8 @@ def flip_concentration(results: pd.DataFrame, matrices: pd.DataFrame, epsilon: f
         flip_share, sample_share = flips / flips.sum(), samples / samples.sum()
         excess = flip_share - sample_share
         top, held = int(excess.argmax()), samples > 0
-        by_chance = scipy.stats.chisquare(flips[held], flips.sum() * sample_share[held]).pvalue
+        expected = flips.sum() * sample_share[held]
+        by_chance = scipy.special.chdtrc(held.sum() - 1, np.sum((flips[held] - expected) ** 2 / expected))
         uneven = np.abs(excess).sum() / 2 >= _UNEVEN and by_chance < _CHANCE
         rows.append((*trial[_CONCENTRATION[:3]], names[top], flip_share[top], sample_share[top], bool(uneven)))
     return pd.DataFrame(rows, columns=_CONCENTRATION).astype({"uneven": bool})
@@ -53,7 +54,9 @@ def pooled_transitions(results: pd.DataFrame, matrices: pd.DataFrame, epsilon: f
     """For each dataset and noise shape near `epsilon`: a trial, class names and counts [clean, noisy] over seeds."""
     if matrices.empty:
         return []
-    results = labelled(results).merge(matrices.drop_duplicates("trial_id"), on="trial_id")
+    results = labelled(results)[["trial_id", *LABELS, "epsilon", "seed"]].merge(
+        matrices.drop_duplicates("trial_id"), on="trial_id"
+    )
     pooled = []
     for _, shape in groups(results, ["dataset_label", "noise_label"]):
         # All methods see the same labels, so each seed counts once.

@@ -21,11 +21,17 @@ LOWER_IS_BETTER = {"train_loss", "memorized", "seconds"}
 IMBALANCED = 2.0
 PLAIN_ACCURACIES = ("clean_accuracy", "noisy_accuracy", "validation_accuracy", "train_accuracy")
 
+MEASUREMENTS = (
+    *("clean_accuracy", "balanced_accuracy", "worst_class_recall", "noisy_accuracy", "validation_accuracy"),
+    *("train_accuracy", "train_loss", "memorized", "corrected", "noisy_likelihood", "auroc"),
+    *("selection_precision", "selection_recall"),
+)
+
 _REQUIRED = ["curve_id", "epsilon", "seed"]
 _OPTIONAL = [
     *GRID,
     *("labels_id", "realized_epsilon", "told_noise", "imbalance", "mean_posterior", "train_size", "test_size", "spec"),
-    *("chance_accuracy", "titles", "draw", "search", "chosen_by"),
+    *("chance_accuracy", "titles", "draw", "search", "chosen_by", "lost_history"),
 ]
 _NUMBERS = ["epsilon", "realized_epsilon", "classes", "spread", "imbalance", "chance_accuracy", "test_size"]
 _OTHER_SHARES = ("auroc", "memorized", "corrected", "noisy_likelihood")
@@ -72,7 +78,7 @@ def _check_metric(results: pd.DataFrame, metric: str) -> None:
     def is_metric(name: str) -> bool:
         column = results[name]
         numeric = column.dtype.kind in "fiu" or (column.dtype == object and column.isna().all())
-        return numeric and name not in (*GRID, *_REQUIRED, "draw", "search", "chosen_by")
+        return numeric and name not in (*GRID, *_REQUIRED, "draw", "search", "chosen_by", "lost_history")
 
     if metric not in results or not is_metric(metric):
         known = [name for name in results if is_metric(name) and results[name].dtype.kind == "f"]

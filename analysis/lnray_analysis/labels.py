@@ -30,7 +30,8 @@ def label_curves(results: pd.DataFrame) -> pd.DataFrame:
     if chosen["draw"].isna().all():
         return chosen
     every_draw = checked(results, all_draws=True).drop(columns=LABELS, errors="ignore")
-    return _in_order(every_draw.merge(chosen[["curve_id", *LABELS]].drop_duplicates("curve_id")))
+    names = chosen.drop_duplicates("curve_id").set_index("curve_id")
+    return in_order(every_draw.assign(**{name: every_draw["curve_id"].map(names[name]) for name in LABELS}))
 
 
 def labelled(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
@@ -44,7 +45,11 @@ def labelled(results: pd.DataFrame, *metrics: str) -> pd.DataFrame:
         for curve_id in set(results.loc[results["told_noise"], "curve_id"]):
             names["method_label"][curve_id] += f" {TOLD_MARK}"
         results = results.assign(**{name: results["curve_id"].map(names[name]) for name in LABELS})
-    return _in_order(results)
+    return in_order(results)
+
+
+def without_spread(noise_label: str, spread: float) -> str:
+    return noise_label.replace(f" s={spread:g}", "", 1)
 
 
 def _has_labels(results: pd.DataFrame) -> bool:
@@ -54,7 +59,7 @@ def _has_labels(results: pd.DataFrame) -> bool:
     return curves["curve_id"].is_unique and not curves.duplicated(LABELS).any()
 
 
-def _in_order(results: pd.DataFrame) -> pd.DataFrame:
+def in_order(results: pd.DataFrame) -> pd.DataFrame:
     def natural(text: str) -> list[Any]:
         return [float(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+(?:\.\d+)?)", text))]
 
@@ -68,4 +73,4 @@ def _in_order(results: pd.DataFrame) -> pd.DataFrame:
         return column.map({name: place for place, name in enumerate(order)}).astype(float)
 
     by = ["dataset_label", "noise", "noise_label", "method", "method_label", "epsilon", "seed"]
-    return results.sort_values(by, key=rank, ignore_index=True)
+    return results.sort_values([name for name in by if name in results], key=rank, ignore_index=True)

@@ -3,49 +3,56 @@
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.frames import ORACLE, SETTING, direction, groups, is_share
-from lnray_analysis.seeds import CONFIDENCE, p_value
-
-LEADERS_NOTE = (
-    "Bold is the best mean on the seeds that all have finished, and underlined are those that a paired t-test "
-    "cannot tell from it at the 5% level."
-)
-COLUMNS = ["best", "tied", "p_value", "paired_seeds"]
+from lnray_analysis.completeness import CELL, needed_seeds
+from lnray_analysis.frames import ORACLE, SETTING, direction, is_share
+from lnray_analysis.render.text import span
+from lnray_analysis.seeds import CONFIDENCE, p_values
 
 
 def with_leaders(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """`cells` of a curve and an ε each, with who is `best`, and who is `tied` with it by its `p_value`.
+    """`cells` with who is `best`, and who is `tied` with it by its `p_value`, on `paired_seeds` that all have finished.
 
-    The methods of a cell are compared on the seeds that they share. Where any has several seeds, one with a single
-    seed takes no part. Nor does the oracle.
+    A method with too few seeds takes no part, and nor does the oracle.
     """
-    rows = []
-    for (*_, epsilon), own in groups(trials[trials["method"] != ORACLE].dropna(subset=metric), [*SETTING, "epsilon"]):
-        scores = direction(metric) * own.pivot(index="seed", columns="curve_id", values=metric)
-        scores = scores.loc[:, scores.count() >= min(2, len(scores))]
-        paired = scores.dropna()
-        if scores.shape[1] < 2 or len(paired) < min(2, len(scores)):
-            continue
-        # Means that a table shows as equal are equally good.
-        means = (100 * paired.mean()).map(lambda mean: round(mean, 1)) if is_share(metric) else paired.mean().round(9)
-        leader = paired[paired.mean().idxmax()]
-        for curve_id, values in paired.items():
-            chance = np.nan if curve_id == leader.name else p_value((values - leader).to_numpy())
-            is_best = bool(means[curve_id] == means.max())
-            rows.append((curve_id, epsilon, is_best, not is_best and chance >= 1 - CONFIDENCE, chance, len(paired)))
-    found = pd.DataFrame(rows, columns=["curve_id", "epsilon", *COLUMNS]).astype(cells[["curve_id", "epsilon"]].dtypes)
-    cells = cells.merge(found, how="left", on=["curve_id", "epsilon"])
-    marks = {name: cells[name].isin([True]) for name in ("best", "tied")}
-    return cells.assign(**marks, paired_seeds=cells["paired_seeds"].astype(float).fillna(0).astype(int))
+    entrants = cells[cells["method"] != ORACLE]
+    entrants = entrants.assign(needed=needed_seeds(entrants), cell=entrants.index)
+    entrants = entrants[entrants["seeds"] >= entrants["needed"]]
+    contests = entrants.groupby([*SETTING, "epsilon"], dropna=False)
+    entrants = entrants.assign(contest=contests.ngroup(), rivals=contests["cell"].transform("size"))
+
+    scores = trials[[*CELL, "seed"]].assign(score=direction(metric) * trials[metric]).dropna(subset="score")
+    scores = scores.merge(entrants[[*CELL, "cell", "contest", "rivals", "needed"]].query("rivals > 1"), on=CELL)
+    scores = scores[scores.groupby(["contest", "seed"])["score"].transform("size") == scores["rivals"]]
+    scores = scores[scores.groupby("cell")["score"].transform("size") >= scores["needed"]]
+
+    found = scores.groupby("cell").agg(contest=("contest", "first"), mean=("score", "mean"), seeds=("score", "size"))
+    leaders = found.groupby("contest")["mean"].idxmax()
+    leading = scores.loc[scores["cell"].isin(leaders), ["contest", "seed", "score"]]
+    pairs = scores.merge(leading, on=["contest", "seed"], suffixes=("", "_of_leader"))
+    behind = (pairs["score"] - pairs["score_of_leader"]).groupby(pairs["cell"])
+    chance = pd.Series(
+        p_values(behind.mean().to_numpy(), behind.std().to_numpy(), found["seeds"].to_numpy()), found.index
+    )
+    # Means that a table shows as equal are equally good.
+    shown = found["mean"].map(lambda mean: round(100 * mean, 1) if is_share(metric) else round(mean, 9))
+    is_best = shown == shown.groupby(found["contest"]).transform("max")
+    return cells.assign(
+        best=is_best.reindex(cells.index, fill_value=False).astype(bool),
+        tied=(~is_best & (chance >= 1 - CONFIDENCE)).reindex(cells.index, fill_value=False).astype(bool),
+        p_value=chance.mask(found.index.isin(leaders), np.nan).reindex(cells.index),
+        paired_seeds=found["seeds"].reindex(cells.index, fill_value=0),
+    )
 
 
 def leaders_note(cells: pd.DataFrame) -> str:
+    compared = cells[cells["paired_seeds"] > 0]
     if not cells["best"].any():
         return ""
-    seeds = cells.loc[cells["best"], "paired_seeds"]
-    if seeds.max() == 1:
+    if compared["paired_seeds"].max() == 1:
         return "Bold is the best, which one seed cannot test."
-    if (seeds == cells.loc[cells["best"], "seeds"]).all():
-        return LEADERS_NOTE.replace(" on the seeds that all have finished", "")
-    count = f"{seeds.min()}" + f" to {seeds.max()}" * bool(seeds.min() < seeds.max())
-    return LEADERS_NOTE.replace("the seeds", f"the {count} seeds")
+    text = "Bold is the best mean"
+    if (compared["paired_seeds"] != cells["planned_seeds"].max()).any() or (cells["gap"] != "").any():
+        text += f" on the {span(compared['paired_seeds'])} seeds that the compared methods share"
+    text += ", and underlined are those that a paired t-test cannot tell from it at the 5% level."
+    is_left_out = (cells["gap"] != "") & (cells["paired_seeds"] == 0)
+    return text + " A cell with fewer than two seeds is not compared." * bool(is_left_out.any())

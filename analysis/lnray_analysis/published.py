@@ -17,6 +17,7 @@ from lnray_analysis.specs import is_control, options
 _CELL = ["dataset", "features", "noise", "epsilon", "spread", "method"]
 _MODEL, _TRAIN_SIZE, _TEST_SIZE = "resnet32", 50_000, 10_000
 
+_DATASETS = ["cifar10", "cifar100"]
 SOURCES = {
     "paper": (
         'Tables S4 to S7 of "Robustness to Label Noise Depends on the Shape of the Noise Distribution in Feature Space"'
@@ -52,11 +53,15 @@ def published_differences(results: pd.DataFrame, history: pd.DataFrame | None = 
     `epoch` is "last" for both sides. Most of CIFAR-N's figures are published only for the epoch of best test accuracy.
     With `history`, they get rows too, in which ours is the best recorded epoch as well.
     """
+    columns = ["curve_id", *_CELL, *LABELS, "seeds", "clean_accuracy", "published", "difference", "table", "note"]
+    columns += ["source", "epoch"]
+    if "dataset" not in results or not results["dataset"].isin(_DATASETS).any():
+        return pd.DataFrame(columns=columns)
     results = labelled(results, "clean_accuracy").dropna(subset="clean_accuracy")
     paper, later = published_results().set_index(_CELL), _read("published_later.csv")
     best = pd.Series() if history is None or history.empty else history.groupby("trial_id")["clean_accuracy"].max()
     rows = []
-    on_cifar = results[results["dataset"].isin(["cifar10", "cifar100"])]
+    on_cifar = results[results["dataset"].isin(_DATASETS)]
     for _, trials in groups(on_cifar, ["curve_id", "epsilon"]):
         trial, ours = trials.iloc[0], trials["clean_accuracy"]
         theirs = not is_control(trial["spec"]) and (_in_paper(trial, paper) or _in_later_work(trial, later))
@@ -65,8 +70,7 @@ def published_differences(results: pd.DataFrame, history: pd.DataFrame | None = 
         if theirs and len(ours):
             measured = {"seeds": len(ours), "clean_accuracy": ours.mean()}
             rows.append(trial.to_dict() | theirs | measured | {"difference": ours.mean() - theirs["published"]})
-    columns = ["curve_id", *_CELL, *LABELS, "seeds", "clean_accuracy", "published", "difference", "table", "note"]
-    return pd.DataFrame(rows, columns=[*columns, "source", "epoch"])
+    return pd.DataFrame(rows, columns=columns)
 
 
 def credit(sources: Iterable[str]) -> str:

@@ -1,16 +1,21 @@
 """Real noisy labels beside synthetic ones: in what they cost, and in where the wrong labels go."""
 
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from lnray_analysis.classes import square
+from lnray_analysis.completeness import completeness, curve_completeness
 from lnray_analysis.frames import LABELS, first_row, groups
 from lnray_analysis.labels import labelled
 from lnray_analysis.seeds import mean_interval
 
 _COLUMNS = [
     *("curve_id", *LABELS, "realized_epsilon", "real", "synthetic_id", "synthetic_label", "synthetic"),
-    *("difference", "low", "high", "seeds", "below", "above", "matrix_distance"),
+    *("difference", "low", "high", "lowest", "highest", "seeds", "below", "above", "matrix_distance"),
 ]
 
 
@@ -20,67 +25,91 @@ def real_label_matches(
     """Each set of real labels beside each synthetic curve of its dataset and method, at the same realised rate.
 
     `difference` is real minus synthetic, paired by seed, and the smallest comes first. A curve is interpolated between
-    the realised rates `below` and `above`; one that doesn't span the real rate is left out. With `matrices`,
+    the realised rates `below` and `above`; one that hasn't reached the real rate is left out. With `matrices`,
     `matrix_distance` is the share of the wrong labels that would have to move to give both the same transition matrix.
     """
-    results = labelled(results, metric).dropna(subset=[metric, "realized_epsilon"])
+    results = labelled(results, metric)
+    unreached = curve_completeness(completeness(results, metric)).set_index("curve_id")["unreached"]
+    results = results[~(results["epsilon"] >= results["curve_id"].map(unreached).astype(float))]
+    results = results.dropna(subset=[metric, "realized_epsilon"])
     results = results[results["dataset_label"].isin(results.loc[results["epsilon"].isna(), "dataset_label"])]
     transitions = {}
     if matrices is not None and not matrices.empty:
         transitions = dict(zip(matrices["trial_id"], matrices["transition"], strict=True))
     rows = []
     for _, setting in groups(results, ["dataset_label", "method_label"]):
-        is_real = setting["epsilon"].isna()
-        for _, real in groups(setting[is_real], "curve_id"):
-            matches = []
-            for _, synthetic in groups(setting[~is_real], "curve_id"):
-                if match := _match(real, synthetic, metric):
-                    matches.append(match | {"matrix_distance": _matrix_distance(real, synthetic, transitions)})
-            rows += sorted(matches, key=lambda match: abs(match["difference"]))
+        curves = [_Curve.of(trials, metric, transitions) for _, trials in groups(setting, "curve_id")]
+        for real in (curve for curve in curves if curve.is_real):
+            matches = [_match(real, synthetic) for synthetic in curves if not synthetic.is_real]
+            rows += sorted(filter(None, matches), key=lambda match: abs(match["difference"]))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _match(real: pd.DataFrame, synthetic: pd.DataFrame, metric: str) -> dict | None:
+class _Curve(NamedTuple):
+    """`by_seed` has each seed's [realised rate or metric, level], in order of the rate.
+
+    For the levels with matrices, `rates` [level] are realised, and `wrong_labels` [level, pair of classes] mean counts.
+    """
+
+    names: dict[Hashable, Any]
+    is_real: bool
+    by_seed: dict[int, np.ndarray]
+    rates: np.ndarray
+    wrong_labels: np.ndarray
+
+    @classmethod
+    def of(cls, trials: pd.DataFrame, metric: str, transitions: dict[str, np.ndarray]) -> "_Curve":
+        seeds, epsilon, rates, values = trials[["seed", "epsilon", "realized_epsilon", metric]].to_numpy(float).T
+        order = rates.argsort(kind="stable")
+        by_seed = {seed: np.stack([rates, values])[:, order[seeds[order] == seed]] for seed in np.unique(seeds)}
+
+        levels = defaultdict(list)
+        for trial_id, level, rate in zip(trials.get("trial_id", []), np.nan_to_num(epsilon), rates, strict=False):
+            if trial_id in transitions:
+                levels[level].append(np.append(rate, _wrong_labels(transitions[trial_id])))
+        means = sorted((np.mean(own, axis=0) for own in levels.values()), key=lambda mean: mean[0])
+        table = np.array(means) if means else np.empty((0, 1))
+        return cls(
+            first_row(trials, ["curve_id", *LABELS]), np.isnan(epsilon).all(), by_seed, table[:, 0], table[:, 1:]
+        )
+
+
+def _match(real: _Curve, synthetic: _Curve) -> dict | None:
     by_seed = []
-    for seed, rate, value in zip(real["seed"], real["realized_epsilon"], real[metric], strict=True):
-        own = synthetic[synthetic["seed"] == seed].sort_values("realized_epsilon")
-        rates = own["realized_epsilon"]
-        if rates.min() <= rate <= rates.max():
+    for seed in real.by_seed.keys() & synthetic.by_seed.keys():
+        rate, value = real.by_seed[seed][:, 0]
+        rates, values = synthetic.by_seed[seed]
+        if rates[0] <= rate <= rates[-1]:
             bracket = rates[rates <= rate].max(), rates[rates >= rate].min()
-            by_seed.append((rate, value, np.interp(rate, rates, own[metric]), *bracket))
+            by_seed.append((rate, value, np.interp(rate, rates, values), *bracket))
     if not by_seed:
         return None
-    table = pd.DataFrame(by_seed, columns=["realized_epsilon", "real", "synthetic", "below", "above"])
-    interval = mean_interval((table["real"] - table["synthetic"]).to_numpy())
+    table = np.array(by_seed)
+    differences = table[:, 1] - table[:, 2]
     return (
-        first_row(real, ["curve_id", *LABELS])
-        | {"synthetic_id": synthetic["curve_id"].iloc[0], "synthetic_label": synthetic["noise_label"].iloc[0]}
-        | table.mean().to_dict()
-        | dict(zip(("difference", "low", "high", "seeds"), interval, strict=True))
+        real.names
+        | {"synthetic_id": synthetic.names["curve_id"], "synthetic_label": synthetic.names["noise_label"]}
+        | dict(zip(("realized_epsilon", "real", "synthetic", "below", "above"), table.mean(axis=0), strict=True))
+        | dict(zip(("difference", "low", "high", "seeds"), mean_interval(differences), strict=True))
+        | {"lowest": differences.min(), "highest": differences.max()}
+        | {"matrix_distance": _matrix_distance(real, synthetic)}
     )
 
 
-def _matrix_distance(real: pd.DataFrame, synthetic: pd.DataFrame, transitions: dict[str, np.ndarray]) -> float:
+def _matrix_distance(real: _Curve, synthetic: _Curve) -> float:
     """The total variation between the two kinds of wrong labels, over pairs of a true and a given class."""
-    if not transitions:
+    if not len(real.rates) or not len(synthetic.rates):
         return np.nan
-    real, synthetic = (trials[trials["trial_id"].isin(transitions)] for trials in (real, synthetic))
-    if real.empty or synthetic.empty:
-        return np.nan
-    levels = synthetic.groupby("epsilon")
-    rates = levels["realized_epsilon"].mean().to_numpy()
-    order = rates.argsort()
-    by_level = np.array([_wrong_labels(trials, transitions) for _, trials in levels])[order]
     # Linear interpolation at the real rate, as a weight for each level.
-    weights = [np.interp(real["realized_epsilon"].mean(), rates[order], unit) for unit in np.eye(len(rates))]
-    made, found = weights @ by_level, _wrong_labels(real, transitions)
+    weights = [np.interp(real.rates[0], synthetic.rates, unit) for unit in np.eye(len(synthetic.rates))]
+    made, found = weights @ synthetic.wrong_labels, real.wrong_labels[0]
     if made.sum() == 0 or found.sum() == 0:
         return np.nan
     return float(np.abs(made / made.sum() - found / found.sum()).sum() / 2)
 
 
-def _wrong_labels(trials: pd.DataFrame, transitions: dict[str, np.ndarray]) -> np.ndarray:
-    """The mean count [true class × given class] of the trials' wrong training labels."""
-    counts = np.mean([square(transitions[trial_id]) for trial_id in trials["trial_id"]], axis=0)
+def _wrong_labels(transition: np.ndarray) -> np.ndarray:
+    """The counts [true class × given class] of a trial's wrong training labels."""
+    counts = square(transition).copy()
     np.fill_diagonal(counts, 0)
     return counts.ravel()

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 CONFIDENCE = 0.95
+SPAN = ["seeds", "levels", "smallest_epsilon", "largest_epsilon"]
 
 
 class Interval(NamedTuple):
@@ -25,15 +27,20 @@ def mean_interval(values: np.ndarray) -> Interval:
     return Interval(mean, mean - half, mean + half, len(values))
 
 
-def p_value(differences: np.ndarray) -> float:
-    """Of Student's two-sided test that paired `differences` [seed] have a mean of 0. One seed has none."""
-    differences = differences[np.isfinite(differences)].round(12)
-    if len(differences) < 2:
-        return np.nan
-    error = differences.std(ddof=1) / np.sqrt(len(differences))
-    if not error:
-        return float(not differences.any())
-    return float(2 * scipy.special.stdtr(len(differences) - 1, -abs(differences.mean()) / error))
+def seed_statistics(trials: pd.DataFrame, by: list[str], column: str) -> pd.DataFrame:
+    """For each group `by`: its `seeds`, `mean` and `std`, Student's `low` and `high`, its `lowest` and `highest`."""
+    values = trials.groupby(by, sort=False, dropna=False)[column]
+    table = values.agg(seeds="count", mean="mean", std="std", lowest="min", highest="max").reset_index()
+    half = half_width(table["std"].to_numpy(float), table["seeds"].to_numpy())
+    return table.assign(low=table["mean"] - half, high=table["mean"] + half)
+
+
+def p_values(mean: np.ndarray, std: np.ndarray, seeds: int | np.ndarray) -> np.ndarray:
+    """Of Student's two-sided test that paired differences with this `mean` and `std` are 0. One seed has none."""
+    mean, std = np.round(mean, 12), np.round(std, 12)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = np.where(mean == 0, 0 * std, np.abs(mean) * np.sqrt(seeds) / std)
+    return 2 * scipy.special.stdtr(seeds - 1, -statistic)
 
 
 def half_width(std: float | np.ndarray, seeds: int | np.ndarray) -> np.ndarray:
@@ -56,16 +63,37 @@ def resampled_means(values: np.ndarray, resamples: int, generator: np.random.Gen
     return mean + stretch * departure
 
 
-def complete_block(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def means_over_levels(
+    trials: pd.DataFrame, columns: list[str], fewest_seeds: int = 1
+) -> tuple[np.ndarray, tuple[float, ...]]:
+    """Means [seed, column] over noisy levels that are the same for every seed, and the `SPAN` that they cover."""
+    noisy = trials[trials["epsilon"] != 0]
+    trials = trials if noisy.empty else noisy
+    levels, level = np.unique(trials["epsilon"].to_numpy(float), return_inverse=True)
+    seeds, seed = np.unique(trials["seed"], return_inverse=True)
+    nothing = np.empty((0, len(columns))), ()
+    if trials.empty:
+        return nothing
+    cube = np.full((len(seeds), len(levels), len(columns)), np.nan)
+    cube[seed, level] = trials[columns].to_numpy(float)
+    kept_seeds, kept = complete_block(np.isfinite(cube[..., 0]), fewest_seeds)
+    if not len(kept):
+        return nothing
+    return cube[kept_seeds][:, kept].mean(axis=1), (len(kept_seeds), len(kept), levels[kept[0]], levels[kept[-1]])
+
+
+def complete_block(present: np.ndarray, fewest_seeds: int) -> tuple[np.ndarray, np.ndarray]:
     """The seeds and levels (as indices) of a large block of `present` [seed, level] that has no gap.
 
     A mean over ε must cover the same levels for every seed, or it measures which trials happen to be finished.
+    There are no levels if `fewest_seeds` share none.
     """
     order = np.argsort(-present.sum(axis=1), kind="stable")
     shared = np.logical_and.accumulate(present[order], axis=0)
     sizes = shared.sum(axis=1) * np.arange(1, len(order) + 1)
+    sizes[: fewest_seeds - 1] = 0
     last = int(np.flatnonzero(sizes == sizes.max())[-1])
-    return order[: last + 1], np.flatnonzero(shared[last])
+    return order[: last + 1], np.flatnonzero(shared[last] & (sizes[last] > 0))
 
 
 def _student(seeds: int | np.ndarray) -> np.ndarray:

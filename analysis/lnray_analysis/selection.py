@@ -15,6 +15,7 @@ from lnray_analysis.specs import TUNED, is_version, options, parsed
 
 Rule = Literal["last", "validation"]
 
+_SEED = ["curve_id", "epsilon", "seed"]
 _LAST_EPOCH_ONLY = ("noisy_likelihood", "auroc", "selection_precision", "selection_recall", "extra")
 
 
@@ -29,7 +30,7 @@ def choose(
 
     With `epoch="validation"`, a row is at the draw and the recorded epoch of best validation accuracy, the earliest of
     equals. With `"last"`, only the draw is chosen. The default is the first wherever `history` allows it for `metric`.
-    A trial whose history is lost cannot follow that rule, and its metrics are null.
+    A trial whose history is lost cannot follow that rule, and its metrics are null; `lost_history` counts those.
     """
     if epoch not in (None, "last", "validation"):
         raise ValueError(f'epoch must be "last" or "validation", not {epoch!r}')
@@ -48,6 +49,8 @@ def choose(
     stops = is_validated & has_epochs
     measured = {name: best[name].where(stops, results.get(name, np.nan)) for name in best}
     measured[VALIDATION] = measured[VALIDATION].mask(stops & best["epoch"].isna(), -np.inf)  # any other draw wins
+    is_lost = (stops & best["epoch"].isna()).groupby([results[name] for name in _SEED], dropna=False)
+    measured["lost_history"] = is_lost.transform("sum").where(results["chosen_by"].isna(), results["lost_history"])
     chosen = best_draws(results.assign(**measured), stopped=is_validated)
     return chosen.replace({VALIDATION: {-np.inf: np.nan}})
 

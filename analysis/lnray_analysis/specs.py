@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 # These turn a noise model into a control, so they are named even where no other curve differs in them.
@@ -20,6 +21,11 @@ def parsed(text: Any) -> dict[str, Any]:
 
 def options(spec: Any, part: str) -> Options:
     """One part of a specification, with dotted names for nested options."""
+    return dict(_stored_options(spec, part)) if isinstance(spec, str) else _flat(parsed(spec).get(part) or {})
+
+
+@lru_cache(maxsize=4096)
+def _stored_options(spec: str, part: str) -> Options:
     return _flat(parsed(spec).get(part) or {})
 
 

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from lnray_analysis.cautions import rule_note
+from lnray_analysis.cells import mean_cells
+from lnray_analysis.completeness import gap_note
 from lnray_analysis.draws import LAST
-from lnray_analysis.frames import GRID, LABELS, groups, metric_name
-from lnray_analysis.labels import TOLD_MARK, TOLD_NOTE, labelled
+from lnray_analysis.entries import cell_entry, spread_note
+from lnray_analysis.frames import groups, metric_name
+from lnray_analysis.labels import TOLD_MARK, TOLD_NOTE, labelled, without_spread
 from lnray_analysis.leaders import leaders_note, with_leaders
 from lnray_analysis.published import credit, published_differences
 from lnray_analysis.render import text
@@ -32,14 +35,10 @@ def summary(
     """One row for each curve and ε: the `mean` and `std` of `metric` over its `seeds`. One seed has no `std`.
 
     `best` marks the best method under each noise, and `tied` those that a paired test cannot tell from it.
+    A cell whose trials failed or are unfinished keeps its row, and `gap` says what it lacks.
     """
-    results = labelled(choose(results, metric, history=history, epoch=epoch), metric).dropna(subset=metric)
-    cells = results.groupby(["curve_id", "epsilon"], sort=False, dropna=False)[metric]
-    cells = cells.agg(mean="mean", std="std", seeds="count").reset_index()
-    cells = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "told_noise", "chosen_by"]].merge(
-        cells, on="curve_id"
-    )
-    return with_leaders(cells, results, metric)
+    results = labelled(choose(results, metric, history=history, epoch=epoch), metric)
+    return with_leaders(mean_cells(results, metric), results, metric)
 
 
 def paper_tables(
@@ -65,9 +64,8 @@ def rendered_tables(results: pd.DataFrame, metric: str, formats: list[Format]) -
     if not paper.empty:
         cells = cells.merge(paper[["curve_id", "epsilon", "published", "difference", "note", "source"]], how="left")
     # The spread heads a column, so it leaves the name of the block.
-    names = zip(cells["noise_label"], cells["spread"], strict=True)
-    cells["block"] = [label.replace(f" s={spread:g}", "", 1) for label, spread in names]
-    percent = metric not in ("train_loss", "seconds") and bool(cells["mean"].between(0, 1).all())
+    cells["block"] = list(map(without_spread, cells["noise_label"], cells["spread"]))
+    percent = metric not in ("train_loss", "seconds") and bool(cells["mean"].dropna().between(0, 1).all())
     for dataset, own in groups(cells, "dataset_label"):
         panels = list(_panels(own, percent))
         caption = _caption(own, f"{dataset}: {metric_name(metric)}{' (%)' if percent else ''}")
@@ -76,12 +74,13 @@ def rendered_tables(results: pd.DataFrame, metric: str, formats: list[Format]) -
 
 def _panels(cells: pd.DataFrame, percent: bool) -> Iterator[Panel]:
     """Each is as much as fits a page."""
+    seeds = cells["seeds"].max()
     for _, kind in cells.groupby([cells["epsilon"].isna(), cells["spread"].isna()]):
         level = kind["epsilon"].rank(method="dense").fillna(1) - 1
         pages = -(-(level.max() + 1) // max(_MOST_COLUMNS // kind["spread"].nunique(dropna=False), 1))
         for _, page in kind.groupby(level // -(-(level.max() + 1) // pages)):
             headings = _columns(page)
-            rows = [row for key, own in _rows(page) for row in _text_rows(key, own, headings, percent)]
+            rows = [row for key, own in _rows(page) for row in _text_rows(key, own, headings, percent, seeds)]
             for start in range(0, len(rows), _MOST_ROWS):
                 names, entries = zip(*rows[start : start + _MOST_ROWS], strict=True)
                 columns = [Column(*heading, [row[at] for row in entries]) for at, heading in enumerate(headings)]
@@ -107,7 +106,11 @@ def _rows(cells: pd.DataFrame) -> list[tuple[tuple[str, str], dict[tuple[str, st
 
 
 def _text_rows(
-    key: tuple[str, str], cells: dict[tuple[str, str], Any], columns: list[tuple[str, str]], percent: bool
+    key: tuple[str, str],
+    cells: dict[tuple[str, str], Any],
+    columns: list[tuple[str, str]],
+    percent: bool,
+    usual_seeds: int,
 ) -> Iterator[tuple[tuple[str, str], list[Entry]]]:
     def number(value: float, sign: str = "") -> str:
         if np.isnan(value):
@@ -115,7 +118,7 @@ def _text_rows(
         return (f"{100 * value:{sign}.2f}" if percent else f"{value:{sign}.4g}").replace("-", "−")
 
     def measured(cell: Any) -> Entry:
-        return Entry(number(cell["mean"]), number(cell["std"]) if cell["seeds"] > 1 else "", cell["best"], cell["tied"])
+        return cell_entry(cell, number, number(cell["std"]), usual_seeds)
 
     yield key, [measured(cells[column]) if column in cells else Entry() for column in columns]
     for name, sign in (("published", ""), ("difference", "+")):
@@ -125,10 +128,8 @@ def _text_rows(
 
 
 def _caption(cells: pd.DataFrame, title: str) -> str:
-    fewest, most = cells["seeds"].min(), cells["seeds"].max()
-    seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
-    sentences = [f"{title}, " + (f"mean ± standard deviation of {seeds} seeds." if most > 1 else "one seed.")]
-    sentences += filter(None, [rule_note(cells), leaders_note(cells)])
+    sentences = [f"{title}, {spread_note(cells, 'standard deviation')}."]
+    sentences += filter(None, [rule_note(cells), leaders_note(cells), gap_note(cells)])
     if cells["method_label"].str.contains(TOLD_MARK).any():
         sentences.append(TOLD_NOTE)
     if "note" in cells:
@@ -141,6 +142,7 @@ def _caption(cells: pd.DataFrame, title: str) -> str:
 def _csv(cells: pd.DataFrame) -> str:
     """The same layout in one piece, with plain numbers and a column for each statistic."""
     statistics = [name for name in ("mean", "std", "seeds", "best", "published", "difference", "note") if name in cells]
+    statistics += ["gap"] * bool((cells["gap"] != "").any())
     names = {
         (column, name): " ".join(filter(None, (*column, name))).replace(" = ", "=").replace("ε", "epsilon")
         for column in _columns(cells)

@@ -22,7 +22,10 @@ def noisy_posterior(posterior: ArrayLike, transition: ArrayLike) -> np.ndarray:
 
 
 def tipping_point(spread: ArrayLike) -> np.ndarray:
-    """Corollary 3.3.1 and Theorem 3.6: clean accuracy halves at s/(s + 1). Uniform noise has s = classes − 1."""
+    """The break-even rate s/(s + 1), at which a wrong label is as frequent as the true one.
+
+    Corollary 3.3.1 and Theorem 3.6 predict that clean accuracy halves there. Uniform noise has s = classes − 1.
+    """
     return np.divide(spread, np.add(spread, 1))
 
 
@@ -63,5 +66,5 @@ def uniform_clean_accuracy(
 
 
 def _signal(epsilon: ArrayLike, spread: ArrayLike) -> np.ndarray:
-    """1 − ε(s + 1)/s: what is left of the clean posterior. It changes sign at the tipping point."""
+    """1 − ε(s + 1)/s: what is left of the clean posterior. It changes sign at the break-even rate."""
     return 1 - np.divide(epsilon, tipping_point(spread))

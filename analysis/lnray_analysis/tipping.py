@@ -10,9 +10,10 @@ import pandas as pd
 
 from lnray_analysis import theory
 from lnray_analysis.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance
+from lnray_analysis.completeness import CURVE, completeness, curve_completeness
 from lnray_analysis.curves import Crossing, Target, bend, fall_interval, fall_to, rises_again
 from lnray_analysis.frames import GRID, IMBALANCED, LABELS, LOWER_IS_BETTER, PLAIN_ACCURACIES, seed_matrix
-from lnray_analysis.labels import labelled
+from lnray_analysis.labels import in_order, labelled
 from lnray_analysis.minimum import minimum, minimum_interval
 from lnray_analysis.selection import Rule, choose
 
@@ -31,12 +32,23 @@ _NUMBERS = [
     *(name for prefix, estimate in ESTIMATES.items() for name in (estimate, f"{prefix}_low", f"{prefix}_high")),
     "theory",
     *(f"{prefix}_{side}" for prefix in ESTIMATES for side in ("below", "above")),
-    *("reference_epsilon", "reference_value", "chance_value", "largest_epsilon"),
+    *("reference_epsilon", "reference_value", "chance_value", "largest_epsilon", "unreached"),
 ]
 _TEXTS = [f"{prefix}_text" for prefix in ESTIMATES]
 _COLUMNS = [
-    *("curve_id", *GRID, "metric", *_NUMBERS, "seeds", "levels", "at_chance", "rises_again", "told_noise"),
-    *(*_TEXTS, "note", "chosen_by", *LABELS),
+    *(
+        "curve_id",
+        *GRID,
+        "metric",
+        *_NUMBERS,
+        "seeds",
+        "fewest_seeds",
+        "levels",
+        "at_chance",
+        "rises_again",
+        "told_noise",
+    ),
+    *(*_TEXTS, "gap", "note", "chosen_by", *LABELS),
 ]
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
 
@@ -58,36 +70,48 @@ def tipping_points(
     and the ε at which its noisy accuracy is lowest.
 
     Intervals are 95%, from `resamples` draws of whole seeds. A number that the trials don't support is NaN, and
-    `note` says why. A curve's row depends only on its own trials and on `seed`, but for its labels.
+    `note` says why. An unfinished curve is read only below `unreached`, its first planned ε that has no result.
+    A curve's row depends only on its own trials and on `seed`, but for its labels.
     """
     results = labelled(choose(results, metric, history=history, epoch=epoch), metric)
+    planned = curve_completeness(completeness(results, metric))
     measured = [metric, "noisy_accuracy", *METRICS_WITH_CHANCE, "chance_accuracy"]
     columns = {name: results[name].to_numpy(float, na_value=np.nan) for name in measured if name in results}
     columns |= {name: results[name].to_numpy() for name in ("epsilon", "seed", "told_noise")}
     positions = results.groupby("curve_id", sort=False).indices
-    curves = results.drop_duplicates("curve_id")[["curve_id", *GRID, *LABELS, "imbalance", "test_size", "chosen_by"]]
+    curves = results.drop_duplicates("curve_id")[[*CURVE, "imbalance", "test_size"]]
+    unseen = planned[~planned["curve_id"].isin(curves["curve_id"])]
+    gaps = planned.set_index("curve_id")[["gap", "unreached"]].to_dict("index")
 
     rows = []
     for curve in curves.to_dict("records"):
-        trials = {name: column[positions[curve["curve_id"]]] for name, column in columns.items()}
-        row = curve | _facts(curve, trials, metric)
-        estimates, notes = _estimates(row, trials, resamples, seed)
-        row |= estimates
-        rows.append(row | {"note": "; ".join([*notes, *_cautions(row)])})
-    table = pd.DataFrame(rows, columns=_COLUMNS)
+        curve |= gaps.get(curve["curve_id"], {"gap": "", "unreached": np.inf})
+        own = positions[curve["curve_id"]]
+        reached = own[~(columns["epsilon"][own] >= curve["unreached"])]
+        trials = {name: column[reached] for name, column in columns.items()}
+        rows.append(_row(curve, trials, metric, resamples, seed))
+    nothing = {name: column[:0] for name, column in columns.items()}
+    for curve in unseen.assign(imbalance=np.nan, test_size=np.nan).to_dict("records"):
+        rows.append(_row(curve, nothing, metric, resamples, seed))
+    table = in_order(pd.DataFrame(rows, columns=_COLUMNS)).replace({"unreached": {np.inf: np.nan}})
     flags = dict.fromkeys(["at_chance", "rises_again", "told_noise"], bool)
     return table.astype(dict.fromkeys(_NUMBERS, float) | flags | {"classes": "Int64", "spread": "Int64"})
 
 
 def crossing_text(row: Any, prefix: str) -> str:
     """An estimate with its interval, such as "0.52 (0.49 to 0.55)". `prefix` is one of `ESTIMATES`."""
-    estimate, low, high = row[f"{prefix}_text"], row[f"{prefix}_low"], row[f"{prefix}_high"]
+    estimate, interval = row[f"{prefix}_text"], interval_text(row, prefix)
+    return f"{estimate} ({interval})" if interval else estimate or "–"
+
+
+def interval_text(row: Any, prefix: str) -> str:
+    """Rounded outwards, so that a narrow interval doesn't pass for none."""
+    low, high = row[f"{prefix}_low"], row[f"{prefix}_high"]
     if pd.isna(low):
-        return estimate or "–"
-    # Rounded outwards, so that a narrow interval doesn't pass for none.
+        return ""
     lower = f"{math.floor(round(100 * low, 6)) / 100:.2f}"
     upper = f"> {row['largest_epsilon']:g}" if pd.isna(high) else f"{math.ceil(round(100 * high, 6)) / 100:.2f}"
-    return f"{estimate} ({lower} to {upper})"
+    return f"{lower} to {upper}"
 
 
 def reaches_chance_first(tipping: pd.DataFrame) -> pd.Series:
@@ -101,6 +125,14 @@ def theory_spread(curve: Any) -> float | None:
     return None if pd.isna(spread) else spread
 
 
+def _row(curve: Row, trials: Trials, metric: str, resamples: int, seed: int) -> Row:
+    row = curve | _facts(curve, trials, metric)
+    estimates, remarks = _estimates(row, trials, resamples, seed) if len(trials["seed"]) else ({}, [])
+    row |= estimates
+    unreached = f"not read from ε = {row['unreached']:g} on" if np.isfinite(row["unreached"]) and estimates else ""
+    return row | {"note": "; ".join(filter(None, [row["gap"], unreached, *remarks, *_cautions(row)]))}
+
+
 def _facts(curve: Row, trials: Trials, metric: str) -> Row:
     """What can be said of a curve before any estimate."""
     shares = trials["chance_accuracy"][np.isfinite(trials["chance_accuracy"])]
@@ -108,8 +140,9 @@ def _facts(curve: Row, trials: Trials, metric: str) -> Row:
     spread = theory_spread(curve) if metric in _CLEAN_ACCURACIES else None
     return dict.fromkeys(_TEXTS, "") | {
         "metric": metric,
-        "told_noise": trials["told_noise"].any(),
+        "told_noise": curve["told_noise"] or trials["told_noise"].any(),
         "seeds": len(set(trials["seed"][np.isfinite(trials[metric])])),
+        "fewest_seeds": 0,
         "levels": 0,
         "theory": float(theory.tipping_point(spread)) if spread else np.nan,
         "chance_accuracy": curve["chance_accuracy"],
@@ -139,6 +172,7 @@ def _estimates(row: Row, trials: Trials, resamples: int, seed: int) -> tuple[Row
         return {}, [f"{row['metric']} was not measured"]
     mean = np.nanmean(values, axis=0)
     found: Row = {"levels": len(epsilon), "largest_epsilon": epsilon[-1]}
+    found["fewest_seeds"] = np.isfinite(values).sum(axis=0).min()
     found |= {"reference_epsilon": epsilon[0], "reference_value": mean[0]}
     if obstacle := _obstacle(row["metric"], mean):
         return found, [obstacle]
@@ -151,10 +185,11 @@ def _estimates(row: Row, trials: Trials, resamples: int, seed: int) -> tuple[Row
         found |= _columns(prefix, fall_to(epsilon, mean, target), interval, f"> {epsilon[-1]:g}")
     if np.isfinite(row["chance_value"]):
         found |= _chance_point(epsilon, values, Target(level=row["chance_value"]), resamples, seed)
-    if "noisy_accuracy" in trials:
+    # The lowest point of a curve may lie in the part that it hasn't reached.
+    if "noisy_accuracy" in trials and np.isinf(row["unreached"]):
         found |= _noisy_minimum(trials, resamples, seed)
     found["rises_again"] = rises_again(values)
-    return found, _remarks(found, values)
+    return found, _remarks(found, values, names_gaps=not row["gap"])
 
 
 def _obstacle(metric: str, mean: np.ndarray) -> str:
@@ -204,7 +239,7 @@ def _columns(prefix: str, point: Crossing, interval: Callable[[], tuple[float, f
     return found
 
 
-def _remarks(found: Row, values: np.ndarray) -> list[str]:
+def _remarks(found: Row, values: np.ndarray, names_gaps: bool) -> list[str]:
     seeds = np.isfinite(values).sum(axis=0)
     alike = seeds.max() > 1 and np.array_equal(np.nanmin(values, axis=0), np.nanmax(values, axis=0))
     end = found["largest_epsilon"]
@@ -213,7 +248,9 @@ def _remarks(found: Row, values: np.ndarray) -> list[str]:
         "rises again": found["rises_again"],
         f"relative to ε = {found['reference_epsilon']:g}": found["reference_epsilon"] > 0,
         "one seed, so no interval": len(values) == 1,
-        f"missing trials: each ε has {seeds.min()} to {seeds.max()} of {len(values)} seeds": seeds.min() < len(values),
+        f"missing trials: each ε has {seeds.min()} to {seeds.max()} of {len(values)} seeds": (
+            names_gaps and seeds.min() < len(values)
+        ),
         "all seeds agree exactly": alike,
     }
     for prefix in ("tipping", "tolerance"):

@@ -9,22 +9,22 @@ from lnray.store.results import load_results
 
 MAX_CURVES = 60
 MAX_TABLE_LINES = 120
-# So few noisy levels compare methods well, and place a tipping point badly.
-FEW_RATES = 4
 _WIDTH = 110
 
 
 def closing_summary(out: str | os.PathLike[str], metric: str) -> str:
     """A table of methods if the sweep in `out` compares them at a few rates, and otherwise its tipping points."""
     from lnray_analysis import choose, label_curves
-    from lnray_analysis.comparison import compares_methods
+    from lnray_analysis.comparison import compares_methods, has_few_rates
+    from lnray_analysis.completeness import completeness
+    from lnray_analysis.labels import labelled
 
     results = load_results(out)
     if results[metric].isna().all():
         return ""
     results, history = label_curves(results), load_results(out, table="history")
-    rates = results[results["epsilon"] > 0].groupby("curve_id")["epsilon"].nunique()
-    if compares_methods(results) and (rates <= FEW_RATES).all():
+    planned = completeness(labelled(results, metric), metric)
+    if compares_methods(planned) and has_few_rates(planned):
         return method_table(results, history, metric)
     return tipping_points(choose(results, metric, history=history), metric)
 
@@ -78,7 +78,7 @@ def _estimates(curves: pd.DataFrame, metric: str) -> tuple[pd.DataFrame, str]:
     labels = {axis: curves[f"{axis}_label"] for axis in ("dataset", "noise", "method")}
     table = pd.DataFrame({axis: names for axis, names in labels.items() if axis == "noise" or names.nunique() > 1})
     table["tipping point"] = curves.apply(crossing_text, axis=1, prefix="tipping")
-    table["theory"] = curves["theory"].map(lambda value: "–" if pd.isna(value) else f"{value:.2f}")
+    table["break-even"] = curves["theory"].map(lambda value: "–" if pd.isna(value) else f"{value:.2f}")
     table["tolerance"] = curves.apply(crossing_text, axis=1, prefix="tolerance")
     legend = f"The ε at which {metric} has halved (tipping point) and lost 5% (tolerance)"
     if reaches_chance_first(curves).any():
@@ -87,7 +87,7 @@ def _estimates(curves: pd.DataFrame, metric: str) -> tuple[pd.DataFrame, str]:
     if curves["noisy_minimum"].notna().any():
         table["noisy minimum"] = curves.apply(crossing_text, axis=1, prefix="noisy_minimum")
         legend += ", and at which accuracy on noisy test labels is lowest (noisy minimum)"
-    return table, f"{legend}, with 95% intervals:"
+    return table, f"{legend}, with 95% intervals. At break-even, a wrong label is as frequent as the true one."
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:

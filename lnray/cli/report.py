@@ -30,12 +30,20 @@ class Rule(StrEnum):
 Epoch = Annotated[Rule | None, typer.Option(help="For every method. Default: validation, where there are such rows.")]
 
 
-def report(folder: Folder, metric: Metric = None, epoch: Epoch = None, everything: Everything = False) -> None:
-    """Write DIR/report/: a page of findings, figures and tables. Works on a partial sweep."""
+def report(
+    folder: Folder,
+    figures: Annotated[
+        bool, typer.Option("--figures", help="Also draw all the paper's figures as PNG and PDF.")
+    ] = False,
+    metric: Metric = None,
+    epoch: Epoch = None,
+    everything: Everything = False,
+) -> None:
+    """Write DIR/report/: a page of findings, plots and tables. Works on a partial sweep."""
     from lnray.store.report import write_report
 
     with _plain_warnings():
-        print(write_report(folder, metric=metric, epoch=epoch and epoch.value, everything=everything))
+        print(write_report(folder, figures=figures, metric=metric, epoch=epoch and epoch.value, everything=everything))
 
 
 def compare(
@@ -43,6 +51,9 @@ def compare(
     format: Annotated[Format, typer.Option(help="Of the printed table.")] = Format.text,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also write comparison.tex, .md, .csv, .pdf and .png here.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="METHOD", help="Show each method's paired difference from this one.")
     ] = None,
     metric: Metric = None,
     epoch: Epoch = None,
@@ -52,7 +63,9 @@ def compare(
     from lnray.store import report
 
     with _plain_warnings():
-        comparison = report.compare(folder, metric=metric, epoch=epoch and epoch.value, everything=everything)
+        comparison = report.compare(
+            folder, against=against, metric=metric, epoch=epoch and epoch.value, everything=everything
+        )
         if out is not None:
             comparison.write(out)
     print(comparison.table(format.value), end="")

@@ -1,5 +1,6 @@
 """Hand a results folder to the analysis package, and keep the report that it writes."""
 
+import importlib.metadata
 import os
 import shlex
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from lnray.errors import InputError
 from lnray.store.folder import Store
-from lnray.store.launches import Launch, planned_trials
+from lnray.store.launches import Launch
 from lnray.store.results import check_metric, load_results
 from lnray.store.schema import EPOCH_METRICS, SIDE_TABLES
 
@@ -17,39 +18,46 @@ if TYPE_CHECKING:
 
 
 def write_report(
-    out: str | os.PathLike[str], *, metric: str | None = None, epoch: Any = None, everything: bool = False
+    out: str | os.PathLike[str],
+    *,
+    figures: bool = False,
+    metric: str | None = None,
+    epoch: Any = None,
+    everything: bool = False,
 ) -> str:
     """Write `out`/report, and return where its page is."""
     from lnray_analysis import report
 
     store = Store(out)
     record = Launch.latest(store).record_or_blank()
+    options = ["--figures"] * figures + ["--all"] * everything
+    options += [word for name, value in (("--metric", metric), ("--epoch", epoch)) if value for word in (name, value)]
     results, metric = _results_and_metric(out, metric, epoch, everything)
     tables = {name: load_results(out, table=name, everything=everything) for name in (*SIDE_TABLES, "failures")}
-    folder = shlex.quote(os.fspath(out))
-    page = report.write_report(
-        store.files.inside("report"),
-        results,
-        **tables,
-        plan=planned_trials(store, everything).to_pandas().drop_duplicates("trial_id"),
-        skipped=record["skipped"],
+    # The page is shown to others, so a URI goes without its keys.
+    folder = os.fspath(out) if store.path else str(store)
+    about = report.About(
         title=record["name"],
-        rerun=[
-            f"lnray resume {folder}",
-            f"lnray report {folder} --metric {shlex.quote(metric)}"
-            + f" --epoch {epoch}" * bool(epoch)
-            + " --all" * everything,
-        ],
-        metric=metric,
-        epoch=epoch,
         description=_note(record),
+        version=importlib.metadata.version("lnray"),
+        command=shlex.join(["lnray", "report", folder, *options]),
+        resume=shlex.join(["lnray", "resume", folder]),
+        skipped=record["skipped"],
         code=Launch.latest(store).code_paths(),
     )
-    return f"{os.fspath(out).partition('?')[0].rstrip('/')}/report/{page}"
+    page = report.write_report(
+        store.files.inside("report"), results, about, **tables, metric=metric, epoch=epoch, figures=figures
+    )
+    return f"{folder.rstrip('/')}/report/{page}"
 
 
 def compare(
-    out: str | os.PathLike[str], *, metric: str | None = None, epoch: Any = None, everything: bool = False
+    out: str | os.PathLike[str],
+    *,
+    against: str | None = None,
+    metric: str | None = None,
+    epoch: Any = None,
+    everything: bool = False,
 ) -> "Comparison":
     """The methods of the sweep in `out`, by noise and rate."""
     from lnray_analysis.comparison import NothingToCompareError, compare_methods
@@ -57,7 +65,7 @@ def compare(
     results, metric = _results_and_metric(out, metric, epoch, everything)
     history = load_results(out, table="history", everything=everything)
     try:
-        return compare_methods(results, metric, history=history, epoch=epoch)
+        return compare_methods(results, metric, against=against, history=history, epoch=epoch)
     except NothingToCompareError as error:
         raise InputError(f"{Store(out)}: {error}") from None
 

@@ -12,6 +12,7 @@ from lnray.store.launches import open_failures, planned_trials
 from lnray.store.saved import load_predictions
 from lnray.store.schema import METRICS, PLAN, TABLES
 from lnray.store.survey import lacking_rows
+from lnray_analysis.unfinished import with_unfinished
 
 
 def check_metric(metric: str) -> str:
@@ -24,6 +25,7 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
     """The finished trials of the sweep last launched in `out`, in the order of its grid; with `everything`, all rows.
 
     `table` may also be "history", "matrices", "points", "failures" or, if the sweep saves them, "predictions".
+    The results remember the trials that failed or are unfinished, so that `lnray_analysis` marks what is missing.
     """
     if table == "predictions":
         return load_predictions(Store(out), load_results(out, everything=everything))
@@ -43,7 +45,13 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
             message = f"{store} has lost the {table} of {count:,} trials, which `lnray resume` runs again"
             warnings.warn(message, stacklevel=2)
         return frame
-    frame = _with_own_metrics(frame)
+    finished = _as_planned(_with_own_metrics(frame), plan, everything)
+    if plan["trial_id"].isin(finished["trial_id"]).all():
+        return finished
+    return with_unfinished(finished, plan, store.scan("failures", ["trial_id"]).rows["trial_id"].to_pandas())
+
+
+def _as_planned(frame: pd.DataFrame, plan: pd.DataFrame, everything: bool) -> pd.DataFrame:
     if everything:  # a search's first draw may have been trained before there was a search
         places = plan.dropna(subset="draw").set_index("trial_id")
         is_drawn = frame["trial_id"].isin(places.index)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lnray_analysis.report import About, write_report
+
 GRID = tuple(step / 10 for step in range(11))
 
 
@@ -115,3 +117,16 @@ def curve():
 @pytest.fixture(scope="session")
 def side_tables():
     return simulate_side_tables
+
+
+def write_page(folder, results, about=(), **given):
+    """Returns the page, without the scripts that it ends with."""
+    tables = dict.fromkeys(["history", "matrices", "points", "failures"], pd.DataFrame())
+    origin = {"title": "A sweep", "version": "1.2.3", "command": "lnray report out", "resume": "lnray resume out"}
+    write_report(folder, results, About(**(origin | dict(about))), **(tables | given))
+    return (folder / "index.html").read_text(encoding="utf-8").partition("</main>")[0]
+
+
+@pytest.fixture(scope="session")
+def report():
+    return write_page

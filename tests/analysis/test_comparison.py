@@ -134,7 +134,7 @@ def test_the_caption_says_what_the_numbers_hide(curve):
     fixed = {"options": {"dataset": {"resplit": False}}, "epsilon": [0, 0.4, 0.8], "imbalance": 2.5}
     comparison = compare_methods(pd.concat([curve(**fixed), curve(lambda _: 0.26, method="gce", **fixed)]))
     assert "Not clearly above chance even at the lowest noise level: gce." in comparison.caption
-    assert "Past the tipping point (uniform from ε = 0.8)" in comparison.caption
+    assert "Where most labels mislead (uniform from ε = 0.8)" in comparison.caption
     assert "imbalanced (2.5 to 1)" in comparison.caption
     assert "luck of the split" in comparison.caption
     assert not comparison.cells.query("method == 'gce'")["best"].any()
@@ -164,6 +164,23 @@ def test_nothing_in_a_crowded_figure_overlaps_or_is_clipped(large):
     boxes = [part.get_tightbbox() for part in (*figure.axes, *figure.legends)]
     assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+
+
+def test_long_titles_do_not_flatten_the_panels(curve):
+    def heights(title):
+        results = pd.concat(
+            curve(method=method, noise=noise, **RATES) for method in ("ce", "gce") for noise in ("uniform", "gap_max")
+        ).assign(
+            dataset_label=title,
+            noise_label=lambda own: own["noise"] + title,
+            method_label=lambda own: own["method"] + title,
+        )
+        drawn = [compare_methods(results).figure(), figures.plot_curves(results, lines="method")]
+        for figure in drawn:
+            FigureCanvasAgg(figure).draw()
+        return np.array([figure.axes[0].bbox.height for figure in drawn])
+
+    assert (heights("a title that goes on and on " * 7) > 0.85 * heights("short")).all()
 
 
 def test_every_method_has_a_colour_of_its_own(curve):

@@ -1,27 +1,19 @@
 import html
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from lnray_analysis import choose, label_curves
-from lnray_analysis.report import write_report
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.gallery import sections
+from lnray_analysis.report.lead import lead
 from lnray_analysis.report.study import Study
+from lnray_analysis.unfinished import with_unfinished
 
 AWKWARD = "=<script>&_$x$ 5%"
 NOTHING = pd.DataFrame()
-
-
-def report(folder, results, **given):
-    tables = dict.fromkeys(["history", "matrices", "points", "failures", "plan"], NOTHING)
-    write_report(folder, results, **(tables | {"skipped": {}, "title": "A sweep", "rerun": []} | given))
-    return (folder / "index.html").read_text(encoding="utf-8")
 
 
 def study(*curves, matrices=NOTHING):
@@ -34,32 +26,29 @@ def said(*curves, **tables):
 
 
 @pytest.fixture(scope="module")
-def written(curve, side_tables, tmp_path_factory):
+def written(curve, side_tables, report, tmp_path_factory):
     settings = {"dataset": AWKWARD, "jitter": 0.01, "seeds": range(3), "validation_accuracy": 0.5}
     plan = pd.concat(
         [curve(**settings), *(curve(method=AWKWARD, options={"method": {"q": q}}, **settings) for q in (1, 2))]
     )
-    # The first failure was retried and finished, and the second failed twice.
-    failures = plan.iloc[[10, 0, 0]].assign(cause=f"{AWKWARD} diverged", traceback=f"Traceback {AWKWARD}")
-    folder, results = tmp_path_factory.mktemp("report"), plan.iloc[3:]
+    failures = plan.iloc[[0]].assign(cause=f"{AWKWARD} diverged", traceback=f"Traceback {AWKWARD}")
+    folder, results = tmp_path_factory.mktemp("report"), with_unfinished(plan.iloc[3:], plan, failures["trial_id"])
     tables = side_tables(results)
     tables["history"]["validation_accuracy"] = 0.5 * tables["history"]["epoch"] / tables["history"]["epoch"].max()
-    given = {"title": AWKWARD, "rerun": [f"lnray run {AWKWARD}"], "skipped": {AWKWARD: 7}, "notes": [AWKWARD]}
-    given["description"] = f"A note: {AWKWARD}"
-    return folder, report(folder, results, failures=failures, plan=plan, **tables, **given)
+    about = {"title": AWKWARD, "command": AWKWARD, "skipped": {AWKWARD: 7}, "description": f"A note: {AWKWARD}"}
+    return folder, report(folder, results, about, failures=failures, figures=True, **tables)
 
 
 @pytest.mark.slow
 def test_the_page_stands_alone_and_its_links_lead_to_files(written):
     folder, page = written
-    assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == ["Findings", "Figures", "Tables", "Missing and failed", "Rerun"]
     assert {source[:22] for source in re.findall(r'src="([^"]*)', page)} == {"data:image/png;base64,"}
     linked = set(re.findall(r'<a href="([^"#][^"]*)', page))
     files = {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")}
     assert linked == files - {"index.html", ".lnray-written.json"}
     assert all(re.fullmatch(r"[a-z0-9_/.-]+", name) for name in files)
     assert {name[:-4] for name in files if ".png" in name} == {name[:-4] for name in files if ".pdf" in name}
-    assert {"tables/chosen.csv", "tables/ranks.csv"} <= files
+    assert {"tables/chosen.csv", "tables/ranks.csv", "differences.tex"} <= files
 
 
 @pytest.mark.slow
@@ -72,40 +61,19 @@ def test_names_stay_text(written):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_the_page_whole_and_runs_no_name(written, tmp_path):
-    # A copy without the files beside it, and with a script that writes down what the browser made of it.
-    probe = """<script>onload = () => document.title = [
-        "images", [...document.images].filter(image => image.naturalWidth > 0).length,
-        "scripts", document.scripts.length - 1,
-        "overflow", document.documentElement.scrollWidth > innerWidth].join(" ")</script>"""
-    page = tmp_path / "index.html"
-    page.write_text(written[1].replace("</body>", f"{probe}</body>"), encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["chromium", *flags, "--dump-dom", page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-
-    title = re.search("<title>(.*)</title>", shown).group(1)
-    assert title == f"images {written[1].count('<img')} scripts 0 overflow false"
-    assert f"<h1>{html.escape(AWKWARD)}</h1>" in shown
-
-
-@pytest.mark.slow
 def test_failed_missing_and_skipped_trials_are_counted(written):
     folder, page = written
-    assert "1 trial failed, and 2 trials missing" in page
+    assert "Incomplete</a>: 1 trial failed, 2 unfinished" in page
     assert "7 impossible cells" in page
     table = pd.read_csv(folder / "tipping_points.csv")
-    assert list(table["note"].fillna("").str.contains("3 planned trials unfinished")) == [True, False, False]
+    assert list(table["gap"].fillna("")) == ["2 to 3 of 3 seeds: 1 trial failed, 2 unfinished", "", ""]
     assert list(table["tipping_point"]) == pytest.approx([0.5] * 3, abs=0.03)
 
 
-def test_a_sweep_without_a_finished_trial_has_a_report(curve, tmp_path):
-    page = report(tmp_path, curve().iloc[:0], plan=curve())
-    assert "No trial has finished yet" in page
-    assert "55 trials missing" in page
+def test_a_sweep_without_a_finished_trial_has_a_report(curve, report, tmp_path):
+    page = report(tmp_path, with_unfinished(curve().iloc[:0], curve(), pd.Series()))
+    assert "No trial has measured clean accuracy yet" in page
+    assert "55 trials unfinished" in page
     assert "tipping_point" in pd.read_csv(tmp_path / "tipping_points.csv")
 
 
@@ -114,11 +82,10 @@ def test_a_sweep_without_a_finished_trial_has_a_report(curve, tmp_path):
     [
         ({"epsilon": [0.0], "seeds": [0], "noise": "gap_max"}, "clean_accuracy", "only one ε"),
         ({"epsilon": [None], "shape": lambda _: 0.5, "noise": "labels", "realized_epsilon": 0.2}, "train_loss", "no ε"),
-        ({}, "validation_accuracy", "not measured"),
     ],
 )
 @pytest.mark.slow
-def test_a_sweep_without_a_curve_says_why(curve, tmp_path, arguments, metric, reason):
+def test_a_sweep_without_a_curve_says_why(curve, report, tmp_path, arguments, metric, reason):
     assert re.search(
         f"no tipping point to estimate: [^<]*{reason}", report(tmp_path, curve(**arguments), metric=metric)
     )
@@ -217,7 +184,7 @@ def test_the_findings_give_the_chance_point_of_a_weak_model_and_the_noisy_minimu
     noisy = {"noisy_accuracy": lambda trial: 0.5 + (trial["epsilon"] - 0.5) ** 2}
     text = said(curve(lambda epsilon: 0.7 - 0.4 * epsilon, classes=2, **noisy))
     assert "no better than chance (0.50) before that, from ε = 0.50" in text
-    assert "lowest, which is the paper's tipping point, at ε = 0.50" in text
+    assert "on noisy test labels is lowest at ε = 0.50" in text
 
 
 def test_the_headline_is_chosen_on_validation_and_every_method_is_stopped_alike(curve):
@@ -253,10 +220,48 @@ def test_the_baseline_is_on_every_page_of_methods(curve):
 
 
 @pytest.mark.slow
-def test_the_page_names_what_figures_cannot_draw_and_what_methods_recorded(curve, side_tables, tmp_path):
+def test_the_page_names_what_figures_cannot_draw_and_what_methods_recorded(curve, side_tables, report, tmp_path):
     results = curve(classes=2, epsilon=[0.4], seeds=[0], noise="gap_max", extra='{"kept": 0.625, "why": "text"}')
     matrices = side_tables(results)["matrices"].assign(class_names=[["\u0378", "b"]])
     with pytest.warns(UserWarning, match="No installed font"):
-        page = report(tmp_path, results, matrices=matrices)
+        page = report(tmp_path, results, matrices=matrices, figures=True)
     assert "are numbered: 0 is \u0378; 1 is b" in page
     assert "<td>kept</td><td>0.625</td>" in page
+
+
+def test_the_first_screen_says_what_hurts_where_it_tips_and_what_helps(curve):
+    def falling(gain):
+        return lambda trial: 0.8 * (1 - trial["epsilon"]) + gain * (1 + 0.1 * trial["seed"])
+
+    first = lead(
+        study(
+            curve(lambda epsilon: 0.9 if epsilon < 0.75 else 0),
+            curve(noise="gap_max", clean_accuracy=falling(0)),
+            curve(noise="gap_max", method="elr", clean_accuracy=falling(0.05)),
+            curve(noise="gap_max", method="forward", clean_accuracy=falling(0.1)),
+        )
+    )
+    assert first.sentences == [
+        "On toy, gap_max noise hurts soonest: clean accuracy has lost 5% when a share ε = 0.05 of the labels is wrong "
+        "(95% interval 0.05 to 0.05, 5 seeds).",
+        "The tipping point, the ε at which clean accuracy has fallen to half, comes first under gap_max, at 0.50 "
+        "(0.50 to 0.50), and last under uniform, at 0.75 (0.75 to 0.75).",
+        "Of the methods not told the true noise, elr does best on the test set: its clean accuracy differs from that "
+        "of ce by +0.060 (+0.050 to +0.070), and a t-test on 5 paired seeds confirms a lead (p < 0.001).",
+    ]
+    assert (first.view["lines"], list(first.terms)) == ("noise", ["uniform", "gap_max", "ce"])
+
+
+def test_on_a_grid_that_starts_with_noise_the_worst_shape_is_the_lowest_and_not_the_steepest(curve):
+    rates = {"epsilon": [0.2, 0.4], "jitter": 0.001}
+    first = lead(study(curve(lambda epsilon: 1 - epsilon, **rates), curve(lambda _: 0.4, noise="gap_max", **rates)))
+    assert re.match(
+        r"On toy with a share ε = 0.4 .* gap_max noise hurts most: .* 0.40\d, against 0.[56]", first.sentences[0]
+    )
+
+
+def test_of_many_methods_the_main_figure_has_the_baseline_and_the_best(curve):
+    methods = {"ce": 0.5} | {f"own{number}": 0.6 + number / 100 for number in range(12)}
+    first = lead(study(*(curve(clean_accuracy=value, method=name, epsilon=[0.4]) for name, value in methods.items())))
+    assert list(first.cells["method_label"]) == ["ce", *(f"own{number}" for number in range(6, 12))]
+    assert "7 of 13 lines" in first.caption

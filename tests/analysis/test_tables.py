@@ -1,11 +1,13 @@
 import io
+import json
 import shutil
 import subprocess
+import unicodedata
 
 import pandas as pd
 import pytest
 
-from lnray_analysis import paper_tables, published_differences, published_results, summary
+from lnray_analysis import compare_methods, paper_tables, published_differences, published_results, summary
 
 AWKWARD = "=a<b>&c_d $x$ 5% #{1} ~^\\ [é|数]"
 
@@ -31,13 +33,13 @@ def test_a_table_has_the_stored_text(curve):
         ]
     )
     caption, _, *rows = paper_tables(results)["toy"].splitlines()
-    assert caption.startswith("toy: clean accuracy (%), mean ± standard deviation of 1 to 2 seeds.")
+    assert caption.startswith("toy: clean accuracy (%), mean of 1 to 2 seeds, with both values in brackets.")
     assert rows == [
         "| Noise | Method | ε = 0.2, s = 1 | ε = 0.2, s = 2 | ε = 0.4, s = 1 |",
         "| --- | --- | --: | --: | --: |",
-        "| class | ce | **71.00 ± 1.41** | 80.00 | _51.00 ± 1.41_ |",
-        "|  | forward † | _60.00 ± 0.00_ | – | **60.00 ± 0.00** |",
-        "|  | bayes † | 100.00 ± 0.00 | – | 100.00 ± 0.00 |",
+        "| class | ce | **71.00** (70.00, 72.00) | 80.00 [1 seed] | _51.00_ (50.00, 52.00) |",
+        "|  | forward † | _60.00_ (60.00, 60.00) | – | **60.00** (60.00, 60.00) |",
+        "|  | bayes † | 100.00 (100.00, 100.00) | – | 100.00 (100.00, 100.00) |",
     ]
 
 
@@ -100,13 +102,43 @@ def test_the_latex_compiles_and_names_stay_text(curve, cifar, tmp_path):
         *paper_tables(published_results(), format="latex").values(),
     ]
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), encoding="ascii")
+    (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), encoding="utf-8")
     log = subprocess.check_output(["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path)
     assert b"Overfull" not in log
     assert b"too large" not in log
     text = subprocess.check_output(["pdftotext", "all.pdf", "-"], cwd=tmp_path, text=True)
     assert "=a<b>&c" in text
     assert "$x$ 5% #{1}" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("engine", "fonts", "chinese"),
+    [
+        ("pdflatex", "", "[U+732B][U+72D7]"),
+        ("lualatex", r"\usepackage{fontspec}\setmainfont{WenQuanYi Micro Hei}", "猫狗"),
+    ],
+)
+def test_greek_and_chinese_titles_survive_in_latex(curve, tmp_path, engine, fonts, chinese):
+    has_font = shutil.which("fc-list") and b"WenQuanYi Micro Hei" in subprocess.check_output(["fc-list"])
+    if not (shutil.which(engine) and shutil.which("pdftotext") and has_font):
+        pytest.skip(f"needs {engine}, poppler and a Chinese font")
+    greek = "".join(chr(code) for code in range(0x391, 0x3CF) if chr(code).isalpha())
+    titles = [{"dataset": "猫狗 5%", "noise": "α_β & γ", "method": name} for name in ("λ猫狗_%&", greek)]
+    results = pd.concat(
+        curve(method=method, titles=json.dumps(own), epsilon=[0.2])
+        for method, own in zip(("ce", "gce"), titles, strict=True)
+    )
+    tables = [compare_methods(results, against=against).table("latex") for against in (None, "ce")]
+    tables += paper_tables(results, format="latex").values()
+    preamble = rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}{fonts}\begin{{document}}\listoftables"
+    (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), encoding="utf-8")
+    for _ in range(2):  # the second run reads the captions back
+        subprocess.check_output([engine, "-halt-on-error", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path)
+    text = "".join(subprocess.check_output(["pdftotext", "all.pdf", "-"], cwd=tmp_path, text=True).split())
+    assert f"λ{chinese}" in text.replace("𝜆", "λ") and f"{chinese}5%" in text and "%&" in text
+    assert "αβγδεζηθικλ" in unicodedata.normalize("NFKC", text)
+    assert "U+03" not in text
 
 
 def test_later_work_is_shown_beside_matching_cells_and_credited(cifar):

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from lnray_analysis.cells import mean_cells
 from lnray_analysis.comparison.caption import caption
-from lnray_analysis.comparison.cells import comparison_cells
+from lnray_analysis.comparison.cells import comparison_cells, difference_cells
 from lnray_analysis.comparison.layout import panels
+from lnray_analysis.completeness import gap_note
 from lnray_analysis.frames import ORACLE, SETTING, is_share
 from lnray_analysis.labels import labelled
 from lnray_analysis.render import text
@@ -21,7 +23,8 @@ from lnray_analysis.tipping import tipping_points
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FILES = {"latex": "comparison.tex", "markdown": "comparison.md", "csv": "comparison.csv"}
+_FEW_RATES = 4
+_SUFFIXES = {"latex": "tex", "markdown": "md", "csv": "csv"}
 
 
 class NothingToCompareError(ValueError):
@@ -35,6 +38,7 @@ class Comparison:
     cells: pd.DataFrame
     metric: str
     caption: str
+    against: str | None = None
 
     def table(self, format: str = "markdown") -> str:
         """The table as "latex", "markdown", "csv", "html" or "text". The LaTeX needs `booktabs` and `graphicx`."""
@@ -42,44 +46,74 @@ class Comparison:
             return text.csv(self.cells)
         if format not in WRITERS:
             raise ValueError(f'unknown format "{format}". Choose from: csv, {", ".join(WRITERS)}')
-        return WRITERS[format](panels(self.cells, is_share(self.metric)), self.caption)
+        return WRITERS[format](panels(self.cells, is_share(self.metric), signed=bool(self.against)), self.caption)
 
     def figure(self, width: float = 3.15) -> "Figure":
         """A panel for each dataset and noise, `width` inches wide in all. The default fits a journal's column."""
         from lnray_analysis.figures.comparison import plot_comparison
 
-        return plot_comparison(self.cells, self.metric, width)
+        return plot_comparison(self.cells, self.metric, width, self.against)
 
     def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write comparison.tex, .md, .csv, .pdf and .png into the local `folder`. Your own files there stay."""
+        """Write comparison.tex, .md, .csv, .pdf and .png into the local `folder`. Your own files there stay.
+
+        A comparison against one method is called differences.
+        """
         from lnray_analysis.figures.canvas import image_files
 
         own = OwnFiles(Disk(folder))
-        own.write(self.table_files() | image_files(self.figure(), "comparison", dpi=300))
+        own.write(self.table_files() | image_files(self.figure(), self.stem, dpi=300))
         if own.note:
             warnings.warn(own.note, stacklevel=2)
 
+    @property
+    def stem(self) -> str:
+        return "differences" if self.against else "comparison"
+
     def table_files(self) -> dict[str, bytes]:
-        return {name: self.table(format).encode() for format, name in _FILES.items()}
+        return {f"{self.stem}.{suffix}": self.table(format).encode() for format, suffix in _SUFFIXES.items()}
 
 
 def compare_methods(
     results: pd.DataFrame,
     metric: str = "clean_accuracy",
     *,
+    against: str | None = None,
     history: pd.DataFrame | None = None,
     epoch: Rule | None = None,
 ) -> Comparison:
-    """Each method's `metric` by noise and rate, with paired tests. `history` and `epoch` are those of `choose`."""
-    trials = labelled(choose(results, metric, history=history, epoch=epoch), metric).dropna(subset=metric)
-    if trials.empty:
-        raise NothingToCompareError(f"there is nothing to compare: no trial with a {metric} has finished")
-    tipping = tipping_points(trials, metric, resamples=1)
-    cells = comparison_cells(trials, tipping, metric)
-    return Comparison(cells, metric, caption(cells, trials, metric))
+    """Each method's `metric` by noise and rate, with paired tests. `history` and `epoch` are those of `choose`.
+
+    With `against="ce"`, the cells are each method's difference from that one.
+    """
+    trials = labelled(choose(results, metric, history=history, epoch=epoch), metric)
+    return comparison_of(trials, tipping_points(trials, metric, resamples=1), metric, against)
 
 
-def compares_methods(results: pd.DataFrame) -> bool:
-    """Whether the labelled `results` train two methods, models or sets of options under the same noise."""
-    trained = results[results["method"] != ORACLE]
+def comparison_of(
+    trials: pd.DataFrame, tipping: pd.DataFrame, metric: str, against: str | None, datasets: list[str] | None = None
+) -> Comparison:
+    """From the chosen and labelled `trials` and their tipping points, on all `datasets` or on those named."""
+    planned = mean_cells(trials, metric)
+    if datasets is not None:
+        planned, trials = (table[table["dataset_label"].isin(datasets)] for table in (planned, trials))
+    if not planned["seeds"].any():
+        raise NothingToCompareError(
+            f"there is nothing to compare: no trial has a {metric}. {gap_note(planned)}".strip()
+        )
+    if against is None:
+        cells = comparison_cells(planned, trials, tipping, metric)
+    elif (cells := difference_cells(planned, trials, tipping, metric, against)).empty:
+        raise NothingToCompareError(f'there is nothing to compare: no method shares its labels with "{against}"')
+    return Comparison(cells, metric, caption(cells, planned, trials, tipping, metric, against), against)
+
+
+def compares_methods(cells: pd.DataFrame) -> bool:
+    """Whether these planned `cells` have two methods, models or sets of options under the same noise."""
+    trained = cells[cells["method"] != ORACLE]
     return bool((trained.groupby(SETTING)["curve_id"].nunique() > 1).any())
+
+
+def has_few_rates(cells: pd.DataFrame) -> bool:
+    """A few noisy rates compare methods well, and place a tipping point badly."""
+    return bool((cells[cells["epsilon"] > 0].groupby("curve_id").size() <= _FEW_RATES).all())

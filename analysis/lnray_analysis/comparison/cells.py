@@ -4,34 +4,46 @@ from collections import Counter
 
 import pandas as pd
 
-from lnray_analysis.frames import BASELINE, LABELS, groups
+from lnray_analysis.completeness import CAUSES, CELL
+from lnray_analysis.differences import as_cells, baseline_pairs, differences_by_level
+from lnray_analysis.frames import BASELINE, LABELS, ORACLE, groups
 from lnray_analysis.leaders import with_leaders
 from lnray_analysis.render.text import counted
-from lnray_analysis.seeds import half_width
+from lnray_analysis.seeds import CONFIDENCE
 
-_CURVE = ["curve_id", *LABELS, "dataset", "noise", "method", "told_noise", "chosen_by"]
+_COLUMNS = [
+    *(*LABELS, "dataset", "noise", "method", "told_noise", "chosen_by", "at_chance", "epsilon", "realized_epsilon"),
+    *("mean", "low", "high", "std", "seeds", "planned_seeds", *CAUSES, "gap", "draws", "chosen"),
+    *("best", "tied", "p_value", "paired_seeds"),
+]
 
 
-def comparison_cells(trials: pd.DataFrame, tipping: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One row for each curve and ε of the labelled `trials`, whose tipping points are `tipping`."""
-    levels = trials.groupby(["curve_id", "epsilon"], sort=False, dropna=False)
-    cells = levels.agg(
-        realized_epsilon=("realized_epsilon", "mean"),
-        mean=(metric, "mean"),
-        std=(metric, "std"),
-        seeds=(metric, "count"),
-        draws=("candidates", "min"),
-        chosen=("chosen", _tally),
-    ).reset_index()
-    half = half_width(cells.pop("std").to_numpy(), cells["seeds"].to_numpy())
-    place = list(cells).index("seeds")
-    cells.insert(place, "low", cells["mean"] - half)
-    cells.insert(place + 1, "high", cells["mean"] + half)
-
-    curves = trials.drop_duplicates("curve_id")[_CURVE].merge(tipping[["curve_id", "at_chance"]])
-    cells = with_leaders(curves.merge(cells, on="curve_id"), trials, metric).drop(columns="curve_id")
+def comparison_cells(planned: pd.DataFrame, trials: pd.DataFrame, tipping: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """`planned` has the `mean_cells` of the labelled `trials`, and `tipping` their tipping points."""
+    cells = _described(with_leaders(planned, trials, metric), trials, tipping, metric)
     cells["method_label"] = _without_lone_baseline(cells)
-    return cells.assign(best=cells["best"] & ~cells["at_chance"], tied=cells["tied"] & ~cells["at_chance"])
+    return cells.assign(best=cells["best"] & ~cells["at_chance"], tied=cells["tied"] & ~cells["at_chance"])[_COLUMNS]
+
+
+def difference_cells(
+    planned: pd.DataFrame, trials: pd.DataFrame, tipping: pd.DataFrame, metric: str, baseline: str
+) -> pd.DataFrame:
+    """Likewise, with each method's difference from `baseline` as its `mean`. `best` marks one with p < 0.05."""
+    cells = differences_by_level(trials, planned, baseline_pairs(planned, trials, baseline), metric)
+    cells = cells[cells["method"] != ORACLE].merge(planned[[*CELL, *CAUSES]], on=CELL)
+    cells = as_cells(cells).assign(best=cells["p_value"] < 1 - CONFIDENCE, tied=False, paired_seeds=cells["seeds"])
+    has_several = cells.groupby("dataset_label")["baseline_label"].transform("nunique") > 1
+    named = [f"{own} − {other}" for own, other in cells[["method_label", "baseline_label"]].to_numpy()]
+    cells["method_label"] = cells["method_label"].mask(has_several, pd.Series(named, cells.index, dtype=object))
+    return _described(cells, trials, tipping, metric)[[*_COLUMNS, "baseline_label", "recipe_difference"]]
+
+
+def _described(cells: pd.DataFrame, trials: pd.DataFrame, tipping: pd.DataFrame, metric: str) -> pd.DataFrame:
+    levels = trials.dropna(subset=metric).groupby(CELL, sort=False, dropna=False)
+    facts = levels.agg(realized_epsilon=("realized_epsilon", "mean"), draws=("candidates", "min"))
+    facts["chosen"] = levels["chosen"].agg(_tally)
+    cells = cells.merge(facts.reset_index(), how="left", on=CELL)
+    return cells.assign(at_chance=cells["curve_id"].isin(tipping.loc[tipping["at_chance"], "curve_id"]))
 
 
 def _tally(chosen: pd.Series) -> str:

@@ -1,39 +1,45 @@
 """A comparison's cells as panels of text that are narrow enough for a page or a terminal."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
+from lnray_analysis.entries import cell_entry, p_text
 from lnray_analysis.frames import groups
 from lnray_analysis.render.table import TERMINAL_WIDTH, Column, Entry, Panel
+from lnray_analysis.seeds import half_width
 
 _MOST_ROWS = 40
 # Stands for the null ε of real labels.
 _NO_EPSILON = -1.0
 
 
-def panels(cells: pd.DataFrame, percent: bool) -> list[Panel]:
+def panels(cells: pd.DataFrame, percent: bool, signed: bool) -> list[Panel]:
+    """`signed` cells are differences, which also show their p-values."""
     found = []
+    entry = partial(_entry, percent=percent, signed=signed, usual_seeds=cells["seeds"].max())
+    cells = cells.assign(margin=half_width(cells["std"].to_numpy(float), cells["seeds"].to_numpy()))
     for dataset, own in groups(cells, "dataset_label"):
         title = dataset if cells["dataset_label"].nunique() > 1 else ""
         methods = list(own["method_label"].unique())
         for start in range(0, len(methods), _MOST_ROWS):
             some = methods[start : start + _MOST_ROWS]
-            columns = _with_one_clean_column(_columns(own, some, percent))
+            columns = _with_one_clean_column(_columns(own, some, entry))
             found += _wrapped(Panel(title, ("Method",), [(method,) for method in some], columns))
     return found
 
 
-def _columns(cells: pd.DataFrame, methods: list[str], percent: bool) -> list[Column]:
+def _columns(cells: pd.DataFrame, methods: list[str], entry: Callable[[Any], Entry]) -> list[Column]:
     shapes: dict[str, dict[float, dict[str, Any]]] = {}
     for cell in cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records"):
         shapes.setdefault(cell["noise_label"], {}).setdefault(cell["epsilon"], {})[cell["method_label"]] = cell
     columns = []
     for noise, levels in shapes.items():
         for epsilon, level in sorted(levels.items()):
-            entries = [_entry(level[method], percent) if method in level else Entry() for method in methods]
+            entries = [entry(level[method]) if method in level else Entry() for method in methods]
             columns.append(Column(noise, _rate(epsilon, list(level.values())), entries))
     return columns
 
@@ -41,14 +47,24 @@ def _columns(cells: pd.DataFrame, methods: list[str], percent: bool) -> list[Col
 def _rate(epsilon: float, cells: list[Any]) -> str:
     if epsilon != _NO_EPSILON:
         return f"ε = {epsilon:g}"
-    wrong = fmean(cell["realized_epsilon"] for cell in cells)
+    wrong = pd.Series([cell["realized_epsilon"] for cell in cells]).mean()
     return "as given" if pd.isna(wrong) else f"{wrong:.0%} wrong"
 
 
-def _entry(cell: Any, percent: bool) -> Entry:
-    mean, margin = cell["mean"], cell["high"] - cell["mean"]
-    texts = (f"{100 * mean:.1f}", f"{100 * margin:.1f}") if percent else (f"{mean:.3g}", f"{margin:.2g}")
-    return Entry(texts[0].replace("-", "−"), "" if pd.isna(margin) else texts[1], cell["best"], cell["tied"])
+def _entry(cell: Any, percent: bool, signed: bool, usual_seeds: int) -> Entry:
+    def number(value: float) -> str:
+        sign = "+" * signed
+        return (f"{100 * value:{sign}z.1f}" if percent else f"{value:{sign}.3g}").replace("-", "−")
+
+    margin = f"{100 * cell['margin']:.1f}" if percent else f"{cell['margin']:.2g}"
+    entry = cell_entry(cell, number, margin, usual_seeds)
+    if entry.margin and cell["high"] - cell["low"] < 2 * cell["margin"] - 1e-9:  # it was cut off at 0 or 1
+        entry = entry._replace(
+            margin="", note=f"({number(cell['low'])} to {number(cell['high'])}) {entry.note}".strip()
+        )
+    if signed and cell["seeds"] > 1:
+        return entry._replace(note=f"{entry.note} {p_text(cell['p_value'])}".strip())
+    return entry
 
 
 def _with_one_clean_column(columns: list[Column]) -> list[Column]:

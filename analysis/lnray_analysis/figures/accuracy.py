@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lnray_analysis.cautions import rule_note
-from lnray_analysis.comparisons import is_method, nearest_recipes
+from lnray_analysis.completeness import completeness, gap_note
 from lnray_analysis.figures.canvas import EPSILON_AXIS, draw_band, label_axes, panel_grid, split_panels, styled
 from lnray_analysis.figures.palette import Style, line_styles
-from lnray_analysis.frames import groups, metric_name
+from lnray_analysis.frames import LABELS, groups, metric_name
 from lnray_analysis.labels import labelled
+from lnray_analysis.recipes import is_method, nearest_recipes
 from lnray_analysis.theory import class_noisy_accuracy
 from lnray_analysis.tipping import reaches_chance_first, theory_spread, tipping_points
 
@@ -44,7 +45,9 @@ def plot_curves(
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
     if against is not None and lines == "method":
         raise ValueError('with lines="method" every method has its own line: leave out `against`')
-    results = labelled(results, *metrics).dropna(subset=metrics, how="all")
+    results = labelled(results, *metrics)
+    planned = completeness(results, metrics[0])
+    results = results.dropna(subset=metrics, how="all")
     realised = bool(results["epsilon"].isna().any())
     results["x"] = results["realized_epsilon" if realised else "epsilon"]
     curves = results.drop_duplicates("curve_id").to_dict("records")
@@ -54,13 +57,14 @@ def plot_curves(
         raise ValueError(f'no trial has the method "{against}"')
     heading, panels = split_panels(shown, lines)
     estimates = tipping_points(shown, metrics[0]).set_index("curve_id")
+    drawn = shown[[name for name in LABELS if name != f"{lines}_label"]].drop_duplicates()
     tipping = estimates.dropna(subset="tipping_point")
     # Chance is drawn where it is the first thing to know.
     chance = estimates.loc[estimates["at_chance"] | reaches_chance_first(estimates), "chance_value"].dropna()
 
     theory = theory and bool(set(metrics) & set(_NOISY_METRICS)) and bool(shown["mean_posterior"].notna().any())
     if theory and metrics[0] in _NOISY_METRICS:
-        # The theory's tipping point is the bottom of these curves, not where they halve.
+        # The break-even rate is the bottom of these curves, not where they halve.
         tipping = tipping.iloc[:0]
     styles = _styles(shown, lines, overlaid=theory or against is not None)
     keys = {f"{against}, same noise": _REFERENCE} if against else {}
@@ -70,6 +74,7 @@ def plot_curves(
     about = "Seed means; bands: ± 1 standard deviation" + ("; bars: 95% intervals." if len(tipping) else ".")
     about = about if shown.duplicated(["curve_id", "epsilon"]).any() else "One seed."
     about += f" {rule_note(shown)}"
+    about += f" {gap_note(planned.merge(drawn), f'{lines}_label')}".rstrip()
     if estimates["at_chance"].any():
         about += " A curve that doesn't start clearly above chance has no tipping point."
     figure, axes = panel_grid(

@@ -61,13 +61,15 @@ def styled(changes: Mapping[str, Any] | None = None) -> Callable[[Callable[P, Fi
     return decorate
 
 
-def image_files(figure: Figure, stem: str, dpi: int) -> dict[str, bytes]:
-    """The contents of `stem`.png and `stem`.pdf."""
+def image_files(figure: Figure, stem: str, dpi: int, *, with_pdf: bool = True) -> dict[str, bytes]:
+    """The contents of `stem`.png and `stem`.pdf, which takes several times as long."""
     # Laid out once and for all: otherwise each file would draw the figure twice.
     if layout := figure.get_layout_engine():
         layout.execute(figure)
     figure.set_layout_engine(None)
     figure.savefig(png := io.BytesIO(), format="png", dpi=dpi)
+    if not with_pdf:
+        return {f"{stem}.png": png.getvalue()}
     # Journals refuse the default Type 3 fonts.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from lnray_analysis.cautions import rule_note
+from lnray_analysis.completeness import gap_note
 from lnray_analysis.figures.canvas import EPSILON_AXIS, plain, styled
 from lnray_analysis.figures.palette import Style, line_styles
 from lnray_analysis.frames import BASELINE, SETTING, groups, is_share, metric_name
@@ -23,7 +24,7 @@ _MOST_TICKS = 5
 
 
 @styled(_SMALL_PRINT | _TIGHT)
-def plot_comparison(cells: pd.DataFrame, metric: str, width: float) -> Figure:
+def plot_comparison(cells: pd.DataFrame, metric: str, width: float, against: str | None = None) -> Figure:
     """Means with 95% intervals from a comparison's `cells`. The panels of a dataset share a y-axis that fits them."""
     scale = 100 if is_share(metric) else 1
     cells = cells.assign(**{name: scale * cells[name] for name in ("mean", "low", "high")})
@@ -36,19 +37,24 @@ def plot_comparison(cells: pd.DataFrame, metric: str, width: float) -> Figure:
     longest = max(len(line) for label in labels for line in label.splitlines())
     legend_columns = max(int(width / (_KEY + longest / _CHARACTERS)), 1)
     legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // legend_columns)
-    panel_height = 2.1 if len(settings) == 1 else 1.45
-    figure = Figure(figsize=(width, rows * panel_height + _LINE * (legend_lines + 2) + 0.25), layout="constrained")
-    figure.suptitle(plain(rule_note(cells), 1.1 * _CHARACTERS * width), fontsize=7, color="#555555")
+    several = cells["dataset_label"].nunique() > 1
+    titles = [f"{dataset} · {noise}" if several else noise for (dataset, noise), _ in settings]
+    titles = [plain(title, _CHARACTERS * (width / columns - 0.45)) for title in titles]
+    about = plain(" ".join(filter(None, [rule_note(cells), gap_note(cells)])), 1.1 * _CHARACTERS * width)
+    panel_height = (2.1 if len(settings) == 1 else 1.45) + _LINE * max(title.count("\n") for title in titles)
+    text_height = _LINE * (legend_lines + len(about.splitlines()) + 1) + 0.25
+    figure = Figure(figsize=(width, rows * panel_height + text_height), layout="constrained")
+    figure.suptitle(about, fontsize=7, color="#555555")
     grid = figure.add_gridspec(rows, columns)
 
-    several = cells["dataset_label"].nunique() > 1
-    for place, ((dataset, noise), own) in enumerate(settings):
-        axes = figure.add_subplot(grid[place])
-        axes.set_title(plain(f"{dataset} · {noise}" if several else noise, _CHARACTERS * (width / columns - 0.45)))
+    name = metric_name(metric) + (f" − {against}" if against else "") + (" (%)" if scale > 1 else "")
+    for place, ((dataset, _), own) in enumerate(settings):
+        axes = figure.add_subplot(grid[place], title=titles[place])
         _draw_panel(axes, own, styles)
-        axes.set_ylim(_y_range(cells[cells["dataset_label"] == dataset]))
+        if len(measured := cells[cells["dataset_label"] == dataset].dropna(subset="mean")):
+            axes.set_ylim(_y_range(measured))
         if place % columns == 0:
-            axes.set_ylabel(plain(metric_name(metric) + (" (%)" if scale > 1 else ""), 22))
+            axes.set_ylabel(plain(name, 22))
         elif not several:
             axes.tick_params(labelleft=False)
         if place + columns >= len(settings) and own["epsilon"].notna().any():
@@ -79,13 +85,14 @@ def _draw_panel(axes: Axes, cells: pd.DataFrame, styles: dict[str, Style]) -> No
     if len(levels) == 1:
         axes.set_xlim(levels[0] - 0.5, levels[0] + 0.5)
     if is_real:
-        axes.set_xticks(levels, [f"{cells['realized_epsilon'].mean():.0%} wrong"])
+        wrong = cells["realized_epsilon"].mean()
+        axes.set_xticks(levels, ["as given" if np.isnan(wrong) else f"{wrong:.0%} wrong"])
     elif len(levels) <= _MOST_TICKS:
         axes.set_xticks(levels, [f"{level:g}" for level in levels])
 
 
 def _y_range(cells: pd.DataFrame) -> tuple[float, float]:
-    """Around the means and their bars. One wild interval of two seeds may not flatten all the rest."""
+    """Around the means and their bars. One wild interval may not flatten all the rest."""
     lowest, highest = cells["mean"].min(), cells["mean"].max()
     extent = (highest - lowest) or 0.1 * abs(highest) or 1
     low = max(cells["low"].fillna(lowest).min(), lowest - extent / 2)

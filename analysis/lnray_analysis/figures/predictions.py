@@ -1,4 +1,4 @@
-"""What the theory predicts: the paper's Fig. 3, and its tipping points beside measured ones."""
+"""What the theory predicts: the paper's Fig. 3, and its break-even rates beside measured tipping points."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ def plot_theory(
 
 @styled()
 def plot_tipping_points(tipping: pd.DataFrame) -> Figure:
-    """Measured against predicted tipping points, a panel a method, from the table that `tipping_points` returns."""
+    """Tipping points against break-even rates, a panel a method, from the table that `tipping_points` returns."""
     predicted = tipping.dropna(subset="theory")
     tipping = predicted.dropna(subset="tipping_point")
     styles = line_styles(tipping, "noise")
@@ -49,7 +49,7 @@ def plot_tipping_points(tipping: pd.DataFrame) -> Figure:
     unknown = len(predicted) - len(tipping)
     figure, axes = panel_grid(
         [method for method, _ in panels],
-        legend=styles | {"measured = predicted": diagonal},
+        legend=styles | {"as the theory predicts": diagonal},
         footnote="A point is one curve; bars: 95% intervals over seeds."
         + (f" Not shown, for want of an estimate: {unknown}." if unknown else ""),
         size=(3.1, 2.9),
@@ -61,6 +61,6 @@ def plot_tipping_points(tipping: pd.DataFrame) -> Figure:
             high = own["tipping_high"].fillna(own["largest_epsilon"])
             panel_axes.vlines(own["theory"], own["tipping_low"], high, color=styles[label]["color"], linewidth=1)
             panel_axes.plot(own["theory"], own["tipping_point"], **styles[label], markersize=4.5, alpha=0.8)
-        label_axes(panel_axes, "predicted tipping point s/(s + 1)", "measured tipping point")
+        label_axes(panel_axes, "break-even rate s/(s + 1)", "tipping point")
         panel_axes.set(xlim=(lowest, 1.02), ylim=(lowest, 1.02))
     return figure

@@ -14,18 +14,25 @@ _PAGE_LINES = 44
 _HEAD_LINES = 4
 TERMINAL_WIDTH = 110
 _GAP = "  "
+_NEEDS = "% Needs \\usepackage{booktabs,graphicx}\n"
+_NEEDS_A_FONT = (
+    "% Some names are in a script that needs XeLaTeX or LuaLaTeX, and a font from fontspec, xeCJK or ctex.\n"
+    "% Without those they appear as code points.\n"
+)
 
 
 class Entry(NamedTuple):
-    """One number as text. `margin` follows a ± if there is one."""
+    """One number as text. `margin` follows a ± if there is one, and then the `note`."""
 
     mean: str = "–"
     margin: str = ""
     best: bool = False
     tied: bool = False
+    note: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.mean} ± {self.margin}" if self.margin else self.mean
+    def marked(self, before: str = "", after: str = "") -> str:
+        number = f"{self.mean} ± {self.margin}" if self.margin else self.mean
+        return f"{before}{number}{after} {self.note}".rstrip()
 
 
 class Column(NamedTuple):
@@ -69,7 +76,7 @@ class Panel(NamedTuple):
         """About how many characters wide it is."""
         total = max(len(_GAP.join(names)) for names in self.names)
         for group, same in groupby(self.columns, key=lambda column: column.group):
-            widths = [max(len(column.name), *(len(str(entry)) for entry in column.entries)) for column in same]
+            widths = [max(len(column.name), *(len(entry.marked()) for entry in column.entries)) for column in same]
             total += max(sum(widths) + len(_GAP) * (len(widths) - 1), len(group)) + len(_GAP)
         return total
 
@@ -83,7 +90,7 @@ def latex(panels: list[Panel], caption: str) -> str:
             pages.append([])
         pages[-1].append(panel)
     kind = "table" if max(panel.width() for panel in panels) <= _COLUMN_WIDTH else "table*"
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    lines = []
     for number, page in enumerate(pages):
         lines += [
             rf"\begin{{{kind}}}[tp]",
@@ -93,7 +100,8 @@ def latex(panels: list[Panel], caption: str) -> str:
             "\n\\par\\medskip\n".join(map(_tabular, page)),
             rf"\end{{{kind}}}",
         ]
-    return "\n".join(lines) + "\n"
+    table = "\n".join(lines) + "\n"
+    return _NEEDS + _NEEDS_A_FONT * (not table.isascii()) + table
 
 
 def _tabular(panel: Panel) -> str:
@@ -126,11 +134,13 @@ def _tabular(panel: Panel) -> str:
 def _latex_entry(entry: Entry) -> str:
     mean = rf"\textbf{{{text.latex(entry.mean)}}}" if entry.best else text.latex(entry.mean)
     mean = rf"\underline{{{mean}}}" if entry.tied else mean
-    return mean + (rf"{{\scriptsize\,$\pm${entry.margin}}}" if entry.margin else "")
+    margin = rf"{{\scriptsize\,$\pm${entry.margin}}}" if entry.margin else ""
+    return mean + margin + (rf" {{\scriptsize {text.latex(entry.note)}}}" if entry.note else "")
 
 
 def _markdown_entry(entry: Entry) -> str:
-    return f"**{entry}**" if entry.best else f"_{entry}_" if entry.tied else str(entry)
+    mark = "**" if entry.best else "_" if entry.tied else ""
+    return entry.marked(mark, mark)
 
 
 def markdown(panels: list[Panel], caption: str) -> str:
@@ -150,27 +160,35 @@ def hypertext(panels: list[Panel], caption: str) -> str:
     for panel in panels:
         head = body = ""
         for row in panel.head():
-            head += "<tr>" + "".join(f'<th colspan="{span}">{html.escape(heading)}' for heading, span in row)
+            head += "<tr>" + "".join(_hypertext_heading(*heading) for heading in row)
         for block in panel.blocks(html.escape, _hypertext_entry):
             body += "<tbody>" + "".join("<tr><td>" + "<td>".join(row) for row in block)
-        tables.append(f'<table class="numbers"><thead>{head}</thead>{body}</tbody></table>')
+        # Rows that leave the name of their block to the first can't be sorted.
+        kind = "numbers sortable" if len(panel.headings) == 1 else "numbers"
+        table = f'<table class="{kind}"><thead>{head}</thead>{body}</tbody></table>'
+        tables.append(f'<div class="scroll" tabindex="0">{table}</div>')
     return "\n".join([f'<p class="aside">{html.escape(caption)}</p>', *tables]) + "\n"
 
 
+def _hypertext_heading(heading: str, span: int) -> str:
+    return f'<{"th" if heading else "td"} colspan="{span}">{html.escape(heading)}'
+
+
 def _hypertext_entry(entry: Entry) -> str:
-    return f"<b>{entry}</b>" if entry.best else f"<u>{entry}</u>" if entry.tied else str(entry)
+    tags = ("<b>", "</b>") if entry.best else ("<u>", "</u>") if entry.tied else ()
+    return entry._replace(note=entry.note and f"<small>{html.escape(entry.note)}</small>").marked(*tags)
 
 
 def plain(panels: list[Panel], caption: str) -> str:
     """For a terminal, where signs stand for bold and underlining."""
-    caption = caption.replace("Bold is the best", "* marks the best").replace(", and underlined are", ", and ~")
+    caption = caption.replace("Bold is ", "* marks ").replace(", and underlined are", ", and ~")
     caption = textwrap.fill(caption, TERMINAL_WIDTH, break_on_hyphens=False)
     return "\n\n".join([caption, *map(_plain_panel, panels)]) + "\n"
 
 
 def _plain_panel(panel: Panel) -> str:
     rows = [[*map(str.lower, panel.headings), *(column.name for column in panel.columns)]]
-    for block in panel.blocks(str, lambda entry: f"{entry}{'*' * entry.best}{'~' * entry.tied}"):
+    for block in panel.blocks(str, lambda entry: entry.marked(after="*" * entry.best + "~" * entry.tied)):
         rows += block
     widths = [max(map(text.screen_width, column)) for column in zip(*rows, strict=True)]
 

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from csv import QUOTE_MINIMAL, QUOTE_NONNUMERIC
+from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -21,13 +23,24 @@ _LATEX = {
     '"': r'\texttt{"}',
     "†": r"\dag{}",
     "±": r"$\pm$",
-    "ε": r"$\varepsilon$",
     "−": "$-$",
     "–": "--",
     "…": r"\ldots{}",
     "·": r"$\cdot$",
-    "ß": r"\ss{}",
+    **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}"},
+    **{"ł": r"\l{}", "Ł": r"\L{}", "ı": r"\i{}", "µ": r"$\mu$"},
+    **{"×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$", "≈": r"$\approx$", "→": r"$\to$", "∞": r"$\infty$"},
+    **{"—": "---", "‘": "{`}", "’": "'", "“": "``", "”": "''", "°": r"$^\circ$", "²": "$^2$", "³": "$^3$"},
 }
+# LaTeX's mathematics has the Greek alphabet, but for the letters that look Latin.
+_GREEK = {
+    **{letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "αβγδζηθικμνξπρστυχψω"},
+    **{letter: "\\" + unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΥΦΨΩ"},
+    **{letter: rf"\mathrm{{{latin}}}" for letter, latin in zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True)},
+    **{"ε": r"\varepsilon", "λ": r"\lambda", "Λ": r"\Lambda", "ο": "o", "ς": r"\varsigma", "φ": r"\varphi"},
+    **{"ϵ": r"\epsilon", "ϕ": r"\phi"},
+}
+_GREEK_ACCENTS = {"\u0301": r"\acute", "\u0308": r"\ddot"}
 # Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: the accents of LaTeX's default font encoding.
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 # Control characters, which a terminal obeys, and those that reverse the direction of the text after them.
@@ -64,8 +77,20 @@ def padded(text: str, width: int) -> str:
 
 
 def latex(text: str) -> str:
-    """Text that pdflatex sets without any package. A character that it can't set appears as its code point."""
-    return "".join(_latex_character(character) for character in unicodedata.normalize("NFC", _one_line(text)))
+    """Text that compiles without any package, Greek too.
+
+    Other scripts, such as Chinese, need a document with a font for them. In any other they appear as code points.
+    """
+    pieces = []
+    characters = unicodedata.normalize("NFC", _one_line(text))
+    for is_plain, run in groupby(characters, key=lambda character: _latex_character(character) is not None):
+        if is_plain:
+            pieces += [_latex_character(character) or "" for character in run]
+        else:
+            script = "".join(run)
+            code_points = "".join(f"{{[}}U+{ord(character):04X}{{]}}" for character in script)
+            pieces.append(rf"\ifdefined\setmainfont{{{script}}}\else{{}}{code_points}\fi{{}}")
+    return "".join(pieces)
 
 
 def markdown(text: str) -> str:
@@ -99,6 +124,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def span(counts: Iterable[float]) -> str:
+    """Such as "5", or "3 to 5"."""
+    ends = sorted(set(counts))
+    return f"{ends[0]:g} to {ends[-1]:g}" if len(ends) > 1 else f"{ends[0]:g}"
+
+
 def listed(items: Sequence[str], most: int = 4) -> str:
     return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if len(items) > most else "")
 
@@ -113,10 +144,13 @@ def _one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def _latex_character(character: str) -> str:
+@cache
+def _latex_character(character: str) -> str | None:
     if character in _LATEX or " " <= character <= "~":
         return _LATEX.get(character, character)
     letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter in _GREEK and set(marks) <= set(_GREEK_ACCENTS):
+        return "$" + "".join(_GREEK_ACCENTS[mark] + "{" for mark in marks) + _GREEK[letter] + "}" * len(marks) + "$"
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
-    return f"{{[}}U+{ord(character):04X}{{]}}"
+    return None

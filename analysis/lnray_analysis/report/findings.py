@@ -17,7 +17,7 @@ from lnray_analysis.report.wording import Block, difference_text, signed
 
 
 def findings(study: Study) -> list[Block]:
-    if study.results.empty:
+    if not study.cells["seeds"].any():
         return []
     parts = (_chance, _imbalance, shape_findings, method_findings, _real_labels, _published, _cautions)
     return [block for part in parts for block in part(study)]
@@ -36,7 +36,7 @@ def _real_labels(study: Study) -> Iterator[Block]:
     for curve_id, trials in groups(study.main[study.main["epsilon"].isna()], "curve_id"):
         dataset, noise, method = trials[LABELS].iloc[0]
         text = f"On {dataset} with {method}, {trials['realized_epsilon'].mean():.1%} of the real labels ({noise}) "
-        text += f"are wrong, and {metric} is {trials[study.metric].mean():.3f}."
+        text += f"are wrong, and {metric} is {trials[study.metric].mean():.3f} over {counted(len(trials), 'seed')}."
         if curve_id not in matches:
             text += " No synthetic curve of this method and these seeds spans that rate."
         elif all_at_chance[dataset, method]:

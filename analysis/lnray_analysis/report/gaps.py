@@ -1,14 +1,13 @@
-"""What a sweep asked for and doesn't have."""
+"""What a sweep asked for and doesn't have, as the report lists it."""
 
 from typing import NamedTuple
 
 import pandas as pd
 
-from lnray_analysis.frames import groups
+from lnray_analysis.completeness import CAUSES, causes_text, curve_completeness
+from lnray_analysis.frames import LABELS, groups
 from lnray_analysis.render.text import listed
-from lnray_analysis.specs import parsed
-
-_NAMES = ["dataset", "features", "noise", "spread", "method", "model", "variant"]
+from lnray_analysis.report.study import Study
 
 
 class Failure(NamedTuple):
@@ -19,53 +18,44 @@ class Failure(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """Counts of trials; failures by cause; a row for each curve with missing trials; each curve's unfinished count."""
+    """`summary` counts the missing trials by cause, and is empty without any. `curves` are the incomplete ones."""
 
-    done: int
-    failed: int
-    missing: int
+    summary: str
     failures: list[Failure]
-    missing_curves: pd.DataFrame
-    unfinished: pd.Series
+    curves: pd.DataFrame
+    without_history: str
 
 
-def find_gaps(results: pd.DataFrame, failures: pd.DataFrame, plan: pd.DataFrame) -> Gaps:
-    finished = results.get("trial_id", [])
-    columns = ["trial_id", "curve_id", "epsilon", "seed", "titles", *_NAMES]
-    # A trial that failed and then finished has not failed, and one that failed twice counts once.
-    failures, plan = (
-        table[~table["trial_id"].isin(finished)].drop_duplicates("trial_id", keep="last")
-        for table in (failures.reindex(columns=[*columns, "cause", "traceback"]), plan.reindex(columns=columns))
-    )
-    missing = plan[~plan["trial_id"].isin(failures["trial_id"])]
+def find_gaps(study: Study, failures: pd.DataFrame) -> Gaps:
+    """`failures` has the latest failure of each trial that has no result."""
+    lacking = study.cells[study.cells["gap"] != ""]
+    curves = curve_completeness(study.cells).query("gap != ''")
+    levels = lacking.groupby("curve_id")["epsilon"].agg(lambda own: ", ".join(f"{level:g}" for level in own.dropna()))
+    table = curves[[*LABELS, "gap"]].assign(levels=curves["curve_id"].map(levels))
+    names = {
+        curve_id: " · ".join(labels)
+        for curve_id, *labels in study.cells[["curve_id", *LABELS]].drop_duplicates().to_numpy()
+    }
+
+    def named(trials: pd.DataFrame) -> str:
+        return listed([names[curve_id] for curve_id in trials["curve_id"].unique() if curve_id in names], 12)
+
+    failures = failures.reindex(columns=["curve_id", "cause", "traceback"]).fillna("")
     causes = [
-        Failure(
-            str(cause),
-            len(own),
-            listed([_name(curve) for _, curve in own.drop_duplicates("curve_id").iterrows()]),
-            str(own["traceback"].fillna("").iloc[0]),
-        )
-        for cause, own in groups(failures, "cause")
-    ]
-    rows = [
-        [_name(own.iloc[0]), len(own), _values(own["epsilon"]), _values(own["seed"])]
-        for _, own in groups(missing, "curve_id")
+        Failure(str(cause), len(own), named(own), own["traceback"].iloc[0]) for cause, own in groups(failures, "cause")
     ]
     return Gaps(
-        len(results),
-        len(failures),
-        len(missing),
+        causes_text(lacking[list(CAUSES)].sum()) if len(lacking) else "",
         sorted(causes, key=lambda failure: -failure.trials),
-        pd.DataFrame(rows, columns=["Curve", "Missing trials", "At ε", "Of seeds"]),
-        pd.Series([*missing["curve_id"], *failures["curve_id"]]).value_counts(),
+        table.set_axis(["Dataset", "Noise", "Method", "Has", "Lacks some at ε"], axis=1),
+        named(_without_history(study)),
     )
 
 
-def _name(trial: pd.Series) -> str:
-    parts = {name: value for name, value in trial[_NAMES].dropna().items() if value != ""}
-    parts |= {name: title for name, title in parsed(trial["titles"]).items() if title}
-    return " · ".join(f"s={value:g}" if name == "spread" else value for name, value in parts.items())
-
-
-def _values(column: pd.Series) -> str:
-    return ", ".join(f"{value:.15g}" for value in sorted(column.dropna().unique()))
+def _without_history(study: Study) -> pd.DataFrame:
+    """A trial that has a training loss had a history."""
+    if "trial_id" not in study.history or "train_loss" not in study.last:
+        return study.last[:0]
+    return study.last[
+        study.last["train_loss"].notna() & ~study.last["trial_id"].isin(study.history["trial_id"].unique())
+    ]

@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 
 from lnray_analysis.cautions import rule_note
-from lnray_analysis.comparisons import paired_differences
+from lnray_analysis.comparison import compares_methods
+from lnray_analysis.completeness import gap_note
+from lnray_analysis.differences import paired_differences
 from lnray_analysis.draws import LAST
 from lnray_analysis.frames import BASELINE, LABELS, metric_name, recorded_metrics
 from lnray_analysis.labels import TOLD_NOTE
-from lnray_analysis.limits import below_limits, ranking_limits
 from lnray_analysis.published import credit
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import (
@@ -25,42 +26,58 @@ from lnray_analysis.report.wording import (
 from lnray_analysis.specs import parsed
 from lnray_analysis.tipping import crossing_text
 
+MOST_ROWS = 1000
+
 Columns = dict[str, str | Callable[[Any], str]]
 Listing = tuple[Block, pd.DataFrame]
 
+
+def _whole_text(name: str, row: Any) -> str:
+    return "" if pd.isna(row[name]) else f"{row[name]:.0f}"
+
+
 _NAMES: Columns = {"Dataset": "dataset_label", "Noise": "noise_label", "Method": "method_label"}
 _LEVEL: Columns = {"ε": lambda row: "as given" if pd.isna(row["epsilon"]) else f"{row['epsilon']:g}"}
-_PAIRED: Columns = {"Over": span_text, "Seeds": "seeds", "Recipes differ in": "recipe_difference"}
+_PAIRED: Columns = {
+    "Over": span_text,
+    "Seeds": partial(_whole_text, "seeds"),
+    "Recipes differ in": "recipe_difference",
+    "Incomplete": "gap",
+}
 
 
 def listings(study: Study) -> list[Listing]:
     parts = (_tipping, _differences, _ranks, _real_labels, _published, _chosen, _recorded, _curves)
-    return [listing for part in parts for listing in part(study)]
+    found = [listing for part in parts for listing in part(study)]
+    note = [text] if (text := gap_note(study.cells)) else []
+    return [(block._replace(paragraphs=[*block.paragraphs, *note]), table) for block, table in found]
 
 
 def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame, columns: Columns) -> Iterator[Listing]:
     if not table.empty:
         rows = [
             [row[column] if isinstance(column, str) else column(row) for column in (_NAMES | columns).values()]
-            for row in table.to_dict("records")
+            for row in table.head(MOST_ROWS).to_dict("records")
         ]
+        rest = [f"These are the first {MOST_ROWS:,} of {len(table):,} rows."] * (len(table) > MOST_ROWS)
         shown = pd.DataFrame(rows, columns=list(_NAMES | columns))
         rule = [rule_note(table)] if "chosen_by" in table else []
         told = [TOLD_NOTE] if "told_noise" in table and table["told_noise"].any() else []
-        yield Block(heading, [*about, *rule, *told], shown.loc[:, (shown != "").any()], file), table
+        yield Block(heading, [*about, *rule, *told, *rest], shown.loc[:, (shown != "").any()], file), table
 
 
 def _tipping(study: Study) -> Iterator[Listing]:
     about = (
         f"The tipping point is the ε at which the seed mean of {metric_name(study.metric)} has halved, the tolerance "
         "the ε at which it has lost 5% of its starting value, and the chance point the ε at which it is no better than "
-        "guessing. The noisy minimum is the ε at which accuracy on noisy test labels is lowest. Brackets hold 95% "
+        "guessing. The noisy minimum is the ε at which accuracy on noisy test labels is lowest, and the break-even "
+        "rate s/(s + 1) the ε at which a wrong label is as frequent as the true one. Brackets hold 95% "
         "intervals over seeds. They ignore how coarse the grid is, so the grid values around a crossing stand below it."
     )
     columns: Columns = {
         "Starts at": lambda row: number_text(row["reference_value"]),
         "Tipping point": partial(_estimate_text, "tipping"),
-        "Theory": lambda row: number_text(row["theory"], 2),
+        "Break-even rate": lambda row: number_text(row["theory"], 2),
         "Tolerance": partial(_estimate_text, "tolerance"),
         "Chance point": partial(_estimate_text, "chance"),
         "Noisy minimum": partial(_estimate_text, "noisy_minimum"),
@@ -76,23 +93,27 @@ def _estimate_text(prefix: str, row: Any) -> str:
 
 
 def _differences(study: Study) -> Iterator[Listing]:
+    if study.cells["method"].nunique() < 2:
+        return
     name = metric_name(study.metric)
     about = f"Each method's {name} minus that of {BASELINE} on the same seed and labels, with a 95% interval."
     columns: Columns = {"Against": "baseline_label", "Difference": difference_text}
-    below = below_limits(study.results, ranking_limits(study.results, study.metric))
-    mean = paired_differences(below, study.metric, average=True)
-    averaged = [about, "It is averaged over the noise levels below the tipping point."]
-    yield from _listing("Paired differences", averaged, "tables/differences.csv", mean, columns | _PAIRED)
+    averaged = [about, "It is averaged over the noisy rates at which plain training still works."]
+    yield from _listing("Paired differences", averaged, "tables/differences.csv", study.differences, columns | _PAIRED)
     by_level = paired_differences(study.results, study.metric)
-    columns = _LEVEL | columns | {"Seeds": "seeds"}
+    columns = (
+        _LEVEL | columns | {"p": lambda row: number_text(row["p_value"], 4), "Seeds": "seeds", "Incomplete": "gap"}
+    )
     yield from _listing("Paired differences at each ε", [about], "tables/differences_by_epsilon.csv", by_level, columns)
 
 
 def _ranks(study: Study) -> Iterator[Listing]:
-    about = "On the noisy trials below the tipping point that all the methods of a shape have finished. Means and "
+    if not compares_methods(study.cells):
+        return iter(())
+    about = "On the noisy trials that the ranked methods of a shape share, where plain training still works. Means and "
     about += f"differences are of {metric_name(study.metric)}."
     columns: Columns = {
-        "Rank": "rank",
+        "Rank": partial(_whole_text, "rank"),
         "By": lambda row: metric_name(row["ranked_by"]),
         "Mean": lambda row: number_text(row["mean"]),
         "From the first": difference_text,
@@ -135,10 +156,6 @@ def _chosen(study: Study) -> Iterator[Listing]:
     numbers = {name.capitalize(): partial(_whole_text, name) for name in ("seed", "draw", "epoch")}
     columns: Columns = {**_LEVEL, **numbers, "Options": "chosen"}
     yield from _listing("What validation chose", [], "tables/chosen.csv", table, columns)
-
-
-def _whole_text(name: str, row: Any) -> str:
-    return "" if pd.isna(row[name]) else f"{row[name]:.0f}"
 
 
 def _recorded(study: Study) -> Iterator[Listing]:

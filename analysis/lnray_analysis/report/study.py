@@ -6,10 +6,13 @@ from functools import cached_property
 import pandas as pd
 
 from lnray_analysis.classes import add_minority_recall
-from lnray_analysis.comparisons import method_ranks
+from lnray_analysis.completeness import completeness
+from lnray_analysis.differences import averaged_differences
 from lnray_analysis.draws import VALIDATION
 from lnray_analysis.frames import BASELINE, IMBALANCED, ORACLE, SETTING, groups
+from lnray_analysis.limits import Limits, below_limits, ranking_limits
 from lnray_analysis.published import published_differences
+from lnray_analysis.ranks import ranks_within
 from lnray_analysis.real_labels import real_label_matches
 from lnray_analysis.specs import is_control
 from lnray_analysis.tipping import tipping_points
@@ -31,17 +34,41 @@ class Study:
         return tipping_points(self.results, self.metric)
 
     @cached_property
-    def ranks(self) -> pd.DataFrame:
-        return self.ranks_of(self.results)
+    def cells(self) -> pd.DataFrame:
+        return completeness(self.results, self.metric)
 
-    def ranks_of(self, trials: pd.DataFrame) -> pd.DataFrame:
+    @cached_property
+    def limits(self) -> Limits:
+        return ranking_limits(self.results, self.metric, self.tipping)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Each method minus the baseline, averaged over the noisy rates at which plain training still works."""
+        counting = below_limits(self.cells, self.limits)
+        return averaged_differences(below_limits(self.results, self.limits), counting, self.metric, BASELINE)
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        return self._ranks_of(self.cells)
+
+    @cached_property
+    def untold_ranks(self) -> pd.DataFrame:
+        """Among the methods that a practitioner could use, which are not told the noise."""
+        told = self.cells["told_noise"] & (self.cells["method"] != ORACLE)
+        return self._ranks_of(self.cells[~told]) if told.any() else self.ranks
+
+    def _ranks_of(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Ranks by validation accuracy where there is one. A setting in which no model learnt anything has none."""
-        trained = self.tipping[self.tipping["method"] != ORACLE]
-        learnt = trained.loc[~trained["at_chance"], SETTING].drop_duplicates().astype(trials[SETTING].dtypes)
-        return method_ranks(trials.merge(learnt), self.metric, by=VALIDATION if VALIDATION in trials else None)
+        trained = self.tipping[(self.tipping["method"] != ORACLE) & (self.tipping["seeds"] > 0)]
+        is_blind = trained.groupby(SETTING)["at_chance"].all()
+        cells = cells[~cells.set_index(SETTING).index.isin(is_blind.index[is_blind])]
+        by = VALIDATION if VALIDATION in self.results else None
+        return ranks_within(self.results, cells, self.limits, self.metric, by)
 
     @cached_property
     def real_labels(self) -> pd.DataFrame:
+        if self.results["epsilon"].notna().all():
+            return pd.DataFrame(columns=["curve_id"])
         return real_label_matches(self.results, self.metric, matrices=self.matrices)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lnray_analysis.render.text import listed
+from lnray_analysis.render.text import listed, span
 
 # Beyond this many cases, a tally and a table take the place of a sentence for each.
 MOST_SENTENCES = 4
@@ -31,15 +31,38 @@ def difference_text(row: Any, sign: int = 1) -> str:
     """A paired difference with its interval, such as "+0.120 (+0.080 to +0.160)". A `sign` of −1 turns it round."""
     if pd.isna(row["difference"]):
         return "–"
-    if pd.isna(row["low"]):
-        return f"{signed(sign * row['difference'])} (one seed)"
+    mean = signed(sign * row["difference"])
+    if row["seeds"] == 1:
+        return f"{mean} (one seed)"
+    if row["seeds"] == 2:
+        first, second = sorted([sign * row["lowest"], sign * row["highest"]])
+        return f"{mean} (two seeds: {signed(first)} and {signed(second)})"
     low, high = sorted([sign * row["low"], sign * row["high"]])
-    return f"{signed(sign * row['difference'])} ({signed(low)} to {signed(high)})"
+    return f"{mean} ({signed(low)} to {signed(high)})"
+
+
+def seeds_text(counts: Iterable[float], noun: str = "seed") -> str:
+    """Such as "1 seed" or "3 to 5 paired seeds"."""
+    text = span(counts)
+    return f"{text} {noun}{'s' * (text != '1')}"
+
+
+def named(label: str) -> str:
+    """A label for use inside a sentence, where a comma of its own would mislead."""
+    return f"“{label}”" if "," in label else label
+
+
+def joined(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b and c", for use inside a sentence."""
+    shown = [*map(named, names[:most]), *[f"{len(names) - most} more"] * (len(names) > most)]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def span_text(row: Any) -> str:
     """The levels that a mean covers."""
     low, high = row["smallest_epsilon"], row["largest_epsilon"]
+    if pd.isna(row["levels"]):
+        return "–"
     if pd.isna(low):
         return "the labels as given"
     return f"ε = {low:g}" if low == high else f"{row['levels']} levels of ε from {low:g} to {high:g}"

@@ -1,0 +1,115 @@
+"""Each method minus a baseline, on the same seeds and the same noisy labels."""
+
+import pandas as pd
+
+from lnray_analysis.completeness import CELL, completeness, curve_completeness
+from lnray_analysis.frames import BASELINE, LABELS, SETTING, groups
+from lnray_analysis.labels import labelled
+from lnray_analysis.recipes import is_method, nearest_recipes, recipe_difference
+from lnray_analysis.seeds import SPAN, means_over_levels, p_values, seed_statistics
+from lnray_analysis.selection import Rule, choose
+
+CURVE = ["curve_id", *LABELS, "noise", "method", "told_noise", "chosen_by"]
+DIFFERENCE = ["difference", "low", "high", "p_value", "lowest", "highest"]
+_BASELINE = ["baseline_label", "baseline_id"]
+_PAIR = ["curve_id", "baseline_id"]
+
+
+def paired_differences(
+    results: pd.DataFrame,
+    metric: str = "clean_accuracy",
+    *,
+    baseline: str = BASELINE,
+    average: bool = False,
+    history: pd.DataFrame | None = None,
+    epoch: Rule | None = None,
+) -> pd.DataFrame:
+    """Each method's `metric` minus the baseline's, on trials with the same seed and labels, with a paired t-test.
+
+    One row for each curve and ε, or with `average` one for each curve: the mean over the ε above 0 that both ran.
+    `baseline` is a method's name or label. Of several such curves the one with the nearest recipe is taken, and
+    `recipe_difference` lists the model and training options in which the two still differ. `gap` says what they lack.
+    """
+    trials = labelled(choose(results, metric, history=history, epoch=epoch), metric)
+    cells = completeness(trials, metric)
+    if average:
+        return averaged_differences(trials, cells, metric, baseline)
+    table = differences_by_level(trials, cells, baseline_pairs(cells, trials, baseline), metric)
+    return table[[*CURVE, *_BASELINE, "seeds", "planned_seeds", "epsilon", *DIFFERENCE, "recipe_difference", "gap"]]
+
+
+def baseline_pairs(cells: pd.DataFrame, trials: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """Each curve of `cells` beside the baseline that it is measured against."""
+    specs = trials.drop_duplicates("curve_id")[["curve_id", "spec"]]
+    rows = []
+    for _, setting in groups(cells.drop_duplicates("curve_id").merge(specs, how="left"), SETTING):
+        curves = setting[["curve_id", "method", "method_label", "model", "spec"]].to_dict("records")
+        baselines = [curve for curve in curves if is_method(curve, baseline)]
+        for curve in curves:
+            for other in [] if is_method(curve, baseline) else nearest_recipes(curve, baselines, baseline):
+                recipes = recipe_difference(curve["spec"], other["spec"])
+                rows.append((curve["curve_id"], other["curve_id"], other["method_label"], recipes))
+    return pd.DataFrame(rows, columns=[*_PAIR, "baseline_label", "recipe_difference"])
+
+
+def differences_by_level(trials: pd.DataFrame, cells: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Those of `cells` that have a baseline, with their difference from it. `seeds` are those that both have."""
+    statistics = difference_statistics(_by_seed(trials, pairs, metric), [*_PAIR, "epsilon"])
+    table = _with_gaps_of_both(cells[[*CURVE, "dataset", "epsilon", "planned_seeds", "gap"]], pairs, ["epsilon"])
+    return _measured_or_missing(table.merge(statistics, how="left", on=[*_PAIR, "epsilon"]))
+
+
+def averaged_differences(trials: pd.DataFrame, cells: pd.DataFrame, metric: str, baseline: str) -> pd.DataFrame:
+    """One row for each curve of `cells` that has a baseline: its mean difference over the noisy levels of `trials`."""
+    pairs = baseline_pairs(cells, trials, baseline)
+    spans, means = [], []
+    for pair, own in groups(_by_seed(trials, pairs, metric), _PAIR):
+        seed_means, span = means_over_levels(own, ["difference"])
+        spans.append((*pair, *span[1:]))
+        means += [(*pair, mean) for mean in seed_means[:, 0]]
+    by_seed = pd.DataFrame(means, columns=[*_PAIR, "difference"]).astype({"difference": float})
+    statistics = difference_statistics(by_seed, _PAIR).merge(pd.DataFrame(spans, columns=[*_PAIR, *SPAN[1:]]), on=_PAIR)
+    table = _with_gaps_of_both(curve_completeness(cells), pairs, []).merge(statistics, how="left", on=_PAIR)
+    table = _measured_or_missing(table).astype({"levels": "Int64"})
+    return table[[*CURVE, *_BASELINE, *SPAN, *DIFFERENCE, "recipe_difference", "gap"]]
+
+
+def as_cells(differences: pd.DataFrame) -> pd.DataFrame:
+    """Differences in the form of `mean_cells`: a `mean` from `low` to `high`, which for two seeds are their values."""
+    is_pair = differences["seeds"] == 2
+    return differences.assign(
+        mean=differences["difference"],
+        low=differences["low"].mask(is_pair, differences["lowest"]),
+        high=differences["high"].mask(is_pair, differences["highest"]),
+    )
+
+
+def difference_statistics(by_seed: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """For each group `by`: the mean of the column `difference`, with its interval, its ends and its paired t-test."""
+    table = seed_statistics(by_seed, by, "difference")
+    table["p_value"] = p_values(*(table[name].to_numpy(float) for name in ("mean", "std", "seeds")))
+    return table.rename(columns={"mean": "difference"})
+
+
+def _by_seed(trials: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    measured = (
+        trials[[*CELL, "seed"]]
+        .assign(labels=trials["labels_id"].astype(str), value=trials[metric])
+        .dropna(subset="value")
+    )
+    baselines = measured.rename(columns={"curve_id": "baseline_id", "value": "baseline_value"})
+    both = measured.merge(pairs[_PAIR].astype(measured["curve_id"].dtype)).merge(baselines)
+    return both.assign(difference=both["value"] - both["baseline_value"])
+
+
+def _with_gaps_of_both(planned: pd.DataFrame, pairs: pd.DataFrame, level: list[str]) -> pd.DataFrame:
+    baselines = planned[["curve_id", *level, "gap"]].rename(columns={"curve_id": "baseline_id", "gap": "baseline_gap"})
+    table = planned.merge(pairs, on="curve_id").merge(baselines, on=["baseline_id", *level])
+    texts = table[["gap", "baseline_label", "baseline_gap"]].to_numpy()
+    table["gap"] = ["; ".join(filter(None, [own, other and f"{label} has {other}"])) for own, label, other in texts]
+    return table.drop(columns="baseline_gap")
+
+
+def _measured_or_missing(table: pd.DataFrame) -> pd.DataFrame:
+    table["seeds"] = table["seeds"].fillna(0).astype(int)
+    return table[(table["seeds"] > 0) | (table["gap"] != "")].reset_index(drop=True)

@@ -1,0 +1,60 @@
+"""The first screen: the headline, and the main figure that goes with it."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lnray_analysis.comparison import compares_methods, has_few_rates
+from lnray_analysis.frames import BASELINE
+from lnray_analysis.render.text import counted
+from lnray_analysis.report.headline import Headline, headline
+from lnray_analysis.report.study import Study
+from lnray_analysis.report.terms import METHODS, glossed, glossed_metric, line_terms
+from lnray_analysis.report.wording import named, seeds_text
+
+# The figure draws all lines up to the first number. Of more, it draws as many as the page has colours.
+_MOST_LINES = 10
+_COLOURS = 7
+
+
+class Lead(NamedTuple):
+    """`view` filters curves by their labels, and says what its `lines` differ in. `cells` are the points drawn."""
+
+    sentences: list[str]
+    view: dict[str, Any]
+    cells: pd.DataFrame
+    caption: str
+    terms: dict[str, str]
+
+
+def lead(study: Study) -> Lead | None:
+    if study.main.empty:
+        return None
+    said = headline(study)
+    dataset = study.cells[study.cells["dataset_label"] == said.dataset]
+    under_worst = dataset[dataset["noise_label"] == said.shapes[0]]
+    if compares_methods(under_worst) and (has_few_rates(dataset) or dataset["noise_label"].nunique() == 1):
+        lines, kept, cells = "method", {"noise": said.shapes[0]}, under_worst
+        subject, wanted = f"under {named(said.shapes[0])} noise", _methods_in_order(study, said, cells)
+    else:
+        lines, kept, cells = "noise", {"method": said.method}, dataset[dataset["method_label"] == said.method]
+        subject = f"with {glossed(said.method, METHODS.get(cells['method'].iloc[0]))}"
+        wanted = [*cells.loc[cells["noise"] == "uniform", "noise_label"][:1], *said.shapes]
+
+    labels = list(cells[f"{lines}_label"].unique())
+    shown = list(dict.fromkeys([*wanted, *labels]))[:_COLOURS] if len(labels) > _MOST_LINES else labels
+    hidden = [label for label in labels if label not in shown]
+    cells = cells[cells[f"{lines}_label"].isin(shown)]
+    seeds = cells.loc[cells["seeds"] > 0, "seeds"]
+    caption = f"{glossed_metric(study.metric)} on {named(said.dataset)} {subject}, over {seeds_text(seeds)}"
+    caption += " (repeats with fresh noise)" * bool(seeds.max() > 1)
+    caption += f" · {len(shown)} of {counted(len(labels), 'line')}, the rest in Explore" * bool(hidden)
+    view = {"lines": lines, "dataset": said.dataset, "hidden": hidden, **kept}
+    return Lead(said.sentences, view, cells, caption[0].upper() + caption[1:], line_terms(cells))
+
+
+def _methods_in_order(study: Study, said: Headline, cells: pd.DataFrame) -> list[str]:
+    """The baseline and the recommended method, then the rest by their rank in this setting."""
+    is_named = (cells["method"] == BASELINE) | (cells["method_label"] == said.winner)
+    ranked = study.ranks[study.ranks["curve_id"].isin(cells["curve_id"])]
+    return [*cells.loc[is_named, "method_label"], *ranked["method_label"]]

@@ -1,0 +1,155 @@
+// The main figure, and the controls of "Explore". The page's address holds the view, as in #explore?dataset=digits.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const MOST_ROWS = 1000;
+const every = (name) => [["", "all"], ...distinct(NUMBERS.curves.map((curve) => curve[name])).map((value) => [value, value])];
+const BASELINE = METRICS.get(NUMBERS.lead.metric);
+// Each control's label, and its choices as pairs of a value and a text.
+const CONTROLS = {
+  dataset: ["Dataset", every("dataset")],
+  shape: ["Noise", every("shape")],
+  spread: ["Spread", every("spread")],
+  method: ["Method", every("method")],
+  metric: ["Metric", [...METRICS].map(([value, { name }]) => [value, name])],
+  lines: ["A line for each", LABELS.map((name) => [name, name])],
+  show: ["Show", [["value", "the metric"], ...(BASELINE.difference ? [["difference", "difference from ce"]] : [])]],
+};
+
+// At first, the main figure beside its like: on every dataset, or under every shape.
+function firstView() {
+  const { lines, dataset, method, metric } = NUMBERS.lead;
+  const kept = lines === "noise" ? { method } : { dataset };
+  return { dataset: "", shape: "", spread: "", method: "", metric, lines, show: "value", ...kept };
+}
+
+function viewInAddress() {
+  const asked = new URLSearchParams(location.hash.split("?")[1]);
+  const view = { ...firstView(), hidden: asked.size ? asked.getAll("hide") : NUMBERS.lead.hidden };
+  for (const [name, [, choices]] of Object.entries(CONTROLS)) {
+    if (choices.some(([value]) => value === asked.get(name))) view[name] = asked.get(name);
+  }
+  return view;
+}
+
+function addressOf(view) {
+  const chosen = Object.keys(CONTROLS).map((name) => [name, view[name]]);
+  return "#explore?" + new URLSearchParams([...chosen, ...view.hidden.map((label) => ["hide", label])]);
+}
+
+function aboutText(rows, view) {
+  if (!rows.length) return "No line matches these filters.";
+  const panels = panelsOf(rows, view).length;
+  const sentences = [[`Means of ${valueName(view)}`, ...keyOf(rows, view)].join("; ") + ".", METRICS.get(view.metric).rule];
+  if (panels > MOST_PANELS) sentences.push(`These are ${MOST_PANELS} of ${panels} panels: a filter shows the others.`);
+  return sentences.join(" ");
+}
+
+function tableOf(rows, view) {
+  const columns = {
+    Dataset: (row) => row.names.dataset,
+    Noise: (row) => row.names.noise,
+    Method: (row) => row.names.method,
+    ε: rateText,
+    Mean: (row) => numberText(row.mean, view),
+    "95% interval": (row) => rangeText(row, view),
+    Seeds: (row) => String(row.seeds),
+    ...(isDifference(view) && { p: pText, Against: (row) => row.baseline_label }),
+    ...(rows.some((row) => row.gap) && { Incomplete: (row) => row.gap }),
+  };
+  const line = (tag, texts) => element("tr", {}, ...texts.map((text) => element(tag, {}, text)));
+  const lines = rows.slice(0, MOST_ROWS).map((row) => line("td", Object.values(columns).map((text) => text(row))));
+  const head = element("thead", {}, line("th", Object.keys(columns)));
+  const table = element("table", { className: "list" }, head, element("tbody", {}, ...lines));
+  if (rows.length > MOST_ROWS) table.createCaption().append(`The first ${MOST_ROWS} of ${rows.length} rows. The CSV has all.`);
+  makeSortable(table);
+  return table;
+}
+
+let view = viewInAddress();
+let shownRows = [];
+
+async function showLead() {
+  const rows = (await rowsOf(NUMBERS.lead)).filter((row) => isInLead(row.names));
+  const plot = byId("lead-plot");
+  await drawPlot(plot, rows, NUMBERS.lead, { height: parseInt(getComputedStyle(plot).minHeight) - 8, titled: false });
+  const keys = distinct(rows.map((row) => row.names[NUMBERS.lead.lines])).map((label) =>
+    element("li", {}, swatch(plot, NUMBERS.lead, label), legendText(rows, NUMBERS.lead, label)),
+  );
+  byId("lead-legend").replaceChildren(...keys);
+  byId("lead-key").textContent = ["", ...keyOf(rows, NUMBERS.lead)].join(" · ");
+}
+
+async function showView() {
+  const asked = view;
+  byId("explore").ariaBusy = "true";
+  const rows = await rowsOf(asked);
+  if (asked !== view) return;
+  shownRows = rows.filter((row) => isShown(row.names, view));
+  for (const name in CONTROLS) byId("filters").elements[name].value = view[name];
+  await drawPlot(byId("view-plot"), shownRows, view, { height: panelsOf(shownRows, view).length > 1 ? 260 : 380 });
+  if (asked !== view) return;
+  showLegend(rows);
+  showRows();
+  byId("view-about").textContent = aboutText(shownRows, view);
+  byId("view-link").href = addressOf(view);
+  byId("explore").ariaBusy = "false";
+}
+
+// Only the lines of the panels that are drawn. A box that had the keyboard's focus keeps it.
+function showLegend(rows) {
+  const focused = byId("view-legend").querySelector(":focus")?.value;
+  const drawn = panelsOf(rows, view).slice(0, MOST_PANELS).flatMap(([, own]) => own);
+  const keys = distinct(drawn.map((row) => row.names[view.lines])).map((label) => {
+    const box = element("input", { type: "checkbox", value: label, checked: !view.hidden.includes(label) });
+    return element("li", {}, element("label", {}, box, swatch(byId("view-plot"), view, label), legendText(drawn, view, label)));
+  });
+  byId("view-legend").replaceChildren(...keys);
+  [...byId("view-legend").querySelectorAll("input")].find((box) => box.value === focused)?.focus();
+}
+
+function showRows() {
+  if (byId("view-rows").open) byId("view-rows").lastElementChild.replaceChildren(tableOf(shownRows, view));
+}
+
+function change(changes) {
+  view = { ...view, ...changes };
+  history.replaceState(null, "", addressOf(view));
+  showView();
+}
+
+for (const [name, [label, choices]] of Object.entries(CONTROLS)) {
+  const options = choices.map(([value, text]) => element("option", { value }, text));
+  byId("filters").append(element("label", {}, label, element("select", { name }, ...options)));
+}
+byId("filters").onchange = ({ target: { name, value } }) => {
+  const changes = { [name]: value };
+  if (name === view.lines || (name === "shape" && view.lines === "noise")) changes.hidden = [];
+  // What the lines differ in is no longer filtered, and the baseline has no difference from itself.
+  if (name === "lines") Object.assign(changes, { hidden: [], [value === "noise" ? "shape" : value]: "" });
+  if (value === "difference" && name === "show") Object.assign(changes, { hidden: view.lines === "method" ? view.hidden : [], lines: "method", method: "" });
+  change(changes);
+};
+byId("view-legend").onchange = ({ target: { checked, value } }) =>
+  change({ hidden: checked ? view.hidden.filter((label) => label !== value) : [...view.hidden, value] });
+byId("view-rows").ontoggle = showRows;
+byId("save-svg").onclick = () => saveSvg(shownRows, view);
+byId("save-pdf").onclick = () => savePdf(shownRows, view);
+byId("save-csv").onclick = () => saveCsv(shownRows, view);
+
+async function followLink() {
+  if (!location.hash.startsWith("#explore?")) return;
+  view = viewInAddress();
+  await showView();
+  byId("explore").scrollIntoView();
+}
+
+const redraw = () => showLead().then(showView);
+let drawnWidth = innerWidth;
+addEventListener("hashchange", followLink);
+addEventListener("resize", () => {
+  if (innerWidth !== drawnWidth) redraw();
+  drawnWidth = innerWidth;
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+showLead().then(location.hash.startsWith("#explore?") ? followLink : showView);
