@@ -16,7 +16,7 @@ NOISE_ORDER = (
 )
 METHOD_ORDER = (
     *("ce", "cl_argmax", "cl_both", "cl_pbc", "cl_pbnr", "cl_conf_joint", "mixup", "sce", "coteaching"),
-    *("gce", "nce_rce", "anl_ce", "elr", "jocor", "sop", "dividemix", "forward", "bayes"),
+    *("gce", "nce_rce", "anl_ce", "elr", "jocor", "sop", "dividemix", "relabel", "forward", "bayes"),
 )
 
 

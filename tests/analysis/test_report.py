@@ -265,3 +265,11 @@ def test_of_many_methods_the_main_figure_has_the_baseline_and_the_best(curve):
     first = lead(study(*(curve(clean_accuracy=value, method=name, epsilon=[0.4]) for name, value in methods.items())))
     assert list(first.cells["method_label"]) == ["ce", *(f"own{number}" for number in range(6, 12))]
     assert "7 of 13 lines" in first.caption
+
+
+def test_a_tie_on_validation_recommends_neither(curve):
+    tied = [
+        curve(clean_accuracy=value, method=name, validation_accuracy=1.0) for name, value in (("ce", 0.8), ("gce", 0.9))
+    ]
+    assert lead(study(*tied)).sentences[-1].startswith("No method can be recommended")
+    assert "it shares the first rank with gce" in said(*tied)

@@ -13,6 +13,7 @@ from lnray_analysis.render.table import TERMINAL_WIDTH, Column, Entry, Panel
 from lnray_analysis.seeds import half_width
 
 _MOST_ROWS = 40
+_LONGEST_NAME = 40
 # Stands for the null ε of real labels.
 _NO_EPSILON = -1.0
 
@@ -77,20 +78,25 @@ def _with_one_clean_column(columns: list[Column]) -> list[Column]:
 
 def _wrapped(whole: Panel) -> list[Panel]:
     """`whole` in as few panels as fit, of even widths. The rates of one noise stay together if they can."""
+
+    def width(columns: list[Column]) -> int:
+        """A very long name must not leave each column a panel of its own."""
+        return whole._replace(names=names, columns=columns).width()
+
+    names = [(name[:_LONGEST_NAME],) for (name,) in whole.names]
     blocks = []
     for _, same in groupby(whole.columns, key=lambda column: column.group):
         own = list(same)
-        blocks += [own] if whole._replace(columns=own).width() <= TERMINAL_WIDTH else [[column] for column in own]
+        blocks += [own] if width(own) <= TERMINAL_WIDTH else [[column] for column in own]
 
     def packed(widest: int) -> list[Panel]:
-        found = [whole._replace(columns=blocks[0])]
+        found = [blocks[0]]
         for block in blocks[1:]:
-            wider = whole._replace(columns=[*found[-1].columns, *block])
-            if wider.width() <= widest:
-                found[-1] = wider
+            if width([*found[-1], *block]) <= widest:
+                found[-1] = [*found[-1], *block]
             else:
-                found.append(whole._replace(columns=block))
-        return found
+                found.append(block)
+        return [whole._replace(columns=columns) for columns in found]
 
     fewest = len(packed(TERMINAL_WIDTH))
     widths = range(TERMINAL_WIDTH // 2, TERMINAL_WIDTH + 1, 5)

@@ -49,6 +49,7 @@ METHODS = {
     "jocor": ("#663300", "x"),
     "sop": ("#66BB22", "+"),
     "dividemix": ("#7755EE", "*"),
+    "relabel": ("#EE3377", "D"),
     "forward": ("#882255", "H"),
     "bayes": ("#999999", "."),
 }
@@ -57,7 +58,7 @@ CLASS_COLOURS = (
     *("#DDCC77", "#CC6677", "#882255", "#AA4499", "#777777"),
 )
 MARKERS = ("o", "s", "^", "v", "P", "X", "<", ">", "p", "h", "d")
-_OTHERS = ("#EE3377", "#004488", "#997700", "#6699CC", "#994455", "#225555")
+_OTHERS = ("#004488", "#997700", "#6699CC", "#994455", "#225555")
 # Two colours this near each other, as points in the unit cube of red, green and blue, look alike.
 _ALIKE = 0.2
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)))

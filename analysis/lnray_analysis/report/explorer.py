@@ -6,7 +6,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -24,12 +24,19 @@ _MEASURED = ["mean", "low", "high", "p_value"]
 _COLUMNS = ["curve", "epsilon", "x", "mean", "low", "high", "seeds", "gap"]
 
 
-def explorer(study: Study, view: dict[str, Any]) -> dict[str, Any]:
+class Explorer(NamedTuple):
+    """`first` has all that the main figure needs. `later` has the other tables, under keys such as "auroc value"."""
+
+    first: dict[str, Any]
+    later: dict[str, str]
+
+
+def explorer(study: Study, view: dict[str, Any]) -> Explorer:
     """The curves, and a table of cells for each metric and for its difference from the baseline."""
     curves = pd.concat([study.cells, study.results[CURVE]])
     curves = curves.drop_duplicates("curve_id")
     places = {curve_id: place for place, curve_id in enumerate(curves["curve_id"])}
-    metrics = {}
+    metrics, tables = {}, {}
     for trials, names in _metrics(study):
         planned = completeness(trials, names[0])
         pairs = baseline_pairs(planned, trials, BASELINE)
@@ -40,19 +47,22 @@ def explorer(study: Study, view: dict[str, Any]) -> dict[str, Any]:
         planned["curve"] = planned["curve_id"].map(places)
         about = {"rule": rule_note(trials), "baseline": baseline_name(trials, BASELINE)}
         for metric in names:
-            metrics[metric] = about | {"name": metric_name(metric), "share": is_share(metric), "difference": ""}
-            metrics[metric]["value"] = _packed(with_means(planned, trials, metric)[_COLUMNS])
+            metrics[metric] = about | {"name": metric_name(metric), "share": is_share(metric)}
+            tables[f"{metric} value"] = _packed(with_means(planned, trials, metric)[_COLUMNS])
             if len(pairs):
                 differences = as_cells(differences_by_level(trials, planned, pairs, metric))
                 differences = differences.merge(planned[[*CELL, "curve", "x"]], on=CELL)
-                metrics[metric]["difference"] = _packed(differences[[*_COLUMNS, "p_value", "baseline_label"]])
+                tables[f"{metric} difference"] = _packed(differences[[*_COLUMNS, "p_value", "baseline_label"]])
     tipping = study.tipping.dropna(subset="tipping_point").to_dict("records")
-    return {
+    first = {
+        "table": tables.pop(f"{study.metric} value"),
+        "has_baseline": f"{study.metric} difference" in tables,
         "curves": _curves(curves),
         "metrics": sorted(metrics.items(), key=lambda item: item[0] != study.metric),
         "lead": view | {"metric": study.metric},
         "tipping": {places[row["curve_id"]]: _tipping(row) for row in tipping},
     }
+    return Explorer(first, tables)
 
 
 def _metrics(study: Study) -> Iterator[tuple[pd.DataFrame, list[str]]]:

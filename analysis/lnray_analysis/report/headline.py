@@ -12,7 +12,7 @@ from lnray_analysis.draws import VALIDATION
 from lnray_analysis.entries import p_text
 from lnray_analysis.frames import BASELINE, ORACLE, direction, metric_name
 from lnray_analysis.render.text import counted
-from lnray_analysis.report.methods import NO_RANKS, ranked_settings, rival_of
+from lnray_analysis.report.methods import NO_RANKS, ranked_settings, rival_of, sole_leader
 from lnray_analysis.report.shapes import Shapes, compared_shapes, tipping_clause
 from lnray_analysis.report.study import Study
 from lnray_analysis.report.wording import difference_text, joined, named, seeds_text, signed
@@ -117,17 +117,22 @@ def _method(study: Study) -> tuple[str, str]:
     contests = list((ranked_settings(study.untold_ranks) or ranked_settings(study.ranks)).values())
     if not contests:
         return "", f"No method can be recommended: {NO_RANKS}."
-    (winner, wins), *_ = Counter(ranks["method_label"].iloc[0] for ranks in contests).most_common()
-    won = [ranks for ranks in contests if ranks["method_label"].iloc[0] == winner]
+    leaders = Counter(filter(None, map(sole_leader, contests)))
+    if not leaders:
+        return "", "No method can be recommended: the best of them score exactly the same."
+    (winner, wins), *others = leaders.most_common()
+    won = [ranks for ranks in contests if sole_leader(ranks) == winner]
     leader, trained = won[0].iloc[0], study.cells[study.cells["method"] != ORACLE]
 
     is_untold = trained["told_noise"].any() and not leader["told_noise"]
     text = f"Of the methods{' not told the true noise' * bool(is_untold)}, {named(winner)} does best"
     text += " on validation" if leader["ranked_by"] == VALIDATION else " on the test set"
     text += f" in {wins} of {counted(len(contests), 'setting')} (a dataset and a noise)" * (len(contests) > 1)
+    if as_often := [label for label, count in others if count == wins]:
+        text += f", no more often than {joined(as_often)}"
     text += f": {_lead(study, winner, won)}"
     if unranked := list(pd.concat(contests).query("rank.isna()")["method_label"].unique()):
-        text += f"; too few seeds finished to rank {joined(unranked)}{' everywhere' * (len(contests) > 1)}"
+        text += f"; too few seeds finished to rank {joined(unranked)}{' in some of them' * (len(contests) > 1)}"
     return winner, f"{text}."
 
 

@@ -48,6 +48,11 @@ def ranked_settings(ranks: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
     return {setting: own for setting, own in groups(ranks, SETTING) if own["rank"].notna().any()}
 
 
+def sole_leader(ranks: pd.DataFrame) -> str:
+    """The label of one setting's best method, or "" if several share the first rank."""
+    return ranks["method_label"].iloc[0] if (ranks["rank"] == 1).sum() == 1 else ""
+
+
 def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
     """Each setting's ranks. Where a method that is told the noise leads, the ranks of the others follow."""
     untold = ranked_settings(study.untold_ranks)
@@ -100,7 +105,7 @@ def _remark(study: Study) -> str:
 
 def _tally(study: Study) -> str:
     contests = list(ranked_settings(study.ranks).values())
-    leaders = [ranks["method_label"].iloc[0] for ranks in contests]
+    leaders = [sole_leader(ranks) or "a tie" for ranks in contests]
     text = f"Best method, in {counted(len(leaders), 'setting')}: {tally(leaders)}."
     rivals = [rival_of(ranks) for ranks in contests if ranks["method"].iloc[0] != BASELINE]
     baselines = pd.DataFrame([rival for rival in rivals if rival["method"] == BASELINE])
@@ -125,6 +130,8 @@ def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:
     at_its_best = (direction(metric) * ranks[["low", "high"]]).max(axis=1)
     level = list(ranks.loc[at_its_best >= 0, "method_label"])
     doubts = ["their recipes differ"] if rival["recipe_difference"] else []
+    if ties := list(ranks.loc[ranks["rank"] == 1, "method_label"][1:]):
+        doubts.append(f"it shares the first rank with {joined(ties)}")
     if level:
         doubts.append(f"it is not clearly ahead of {'these: ' if len(level) > 1 else ''}{listed(level, 3)}")
     if unranked := list(ranks.loc[ranks["rank"].isna(), "method_label"]):

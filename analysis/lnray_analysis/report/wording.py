@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lnray_analysis.render.text import listed, span
+from lnray_analysis.render.text import listed, shortened, span
 
 # Beyond this many cases, a tally and a table take the place of a sentence for each.
 MOST_SENTENCES = 4
+_LONGEST_NAME = 72
 
 
 class Block(NamedTuple):
@@ -49,6 +50,7 @@ def seeds_text(counts: Iterable[float], noun: str = "seed") -> str:
 
 def named(label: str) -> str:
     """A label for use inside a sentence, where a comma of its own would mislead."""
+    label = shortened(label, _LONGEST_NAME)
     return f"“{label}”" if "," in label else label
 
 

@@ -4,7 +4,6 @@
 const byId = (id) => document.getElementById(id);
 const MOST_ROWS = 1000;
 const every = (name) => [["", "all"], ...distinct(NUMBERS.curves.map((curve) => curve[name])).map((value) => [value, value])];
-const BASELINE = METRICS.get(NUMBERS.lead.metric);
 // Each control's label, and its choices as pairs of a value and a text.
 const CONTROLS = {
   dataset: ["Dataset", every("dataset")],
@@ -13,7 +12,7 @@ const CONTROLS = {
   method: ["Method", every("method")],
   metric: ["Metric", [...METRICS].map(([value, { name }]) => [value, name])],
   lines: ["A line for each", LABELS.map((name) => [name, name])],
-  show: ["Show", [["value", "the metric"], ...(BASELINE.difference ? [["difference", "difference from ce"]] : [])]],
+  show: ["Show", [["value", "the metric"], ...(NUMBERS.has_baseline ? [["difference", "difference from ce"]] : [])]],
 };
 
 // At first, the main figure beside its like: on every dataset, or under every shape.
@@ -152,4 +151,5 @@ addEventListener("resize", () => {
   drawnWidth = innerWidth;
 });
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
-showLead().then(location.hash.startsWith("#explore?") ? followLink : showView);
+// The pause lets the browser show the main figure before it draws the others.
+showLead().then(() => setTimeout(location.hash.startsWith("#explore?") ? followLink : showView, 30));

@@ -63,7 +63,7 @@ function lineTrace(rows, view, look, shift) {
     line: { color: look.colour, dash: look.dash, width: 1.8 },
     marker: {
       color: look.colour,
-      size: rows[0].epsilon === null ? 12 : 7,
+      size: rows[0].epsilon === null ? 13 : 8,
       symbol: rows.map((row) => look.symbol + (row.gap ? "-open" : "")),
     },
     error_y: {

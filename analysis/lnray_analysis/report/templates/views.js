@@ -3,6 +3,10 @@
 
 const NUMBERS = JSON.parse(document.getElementById("numbers").textContent);
 const METRICS = new Map(NUMBERS.metrics);
+// The other tables end the page, so that the main figure doesn't wait for them.
+const LATER = new Promise((loaded) => addEventListener("load", loaded)).then(() =>
+  JSON.parse(document.getElementById("later-numbers").textContent),
+);
 const FILTERS = ["dataset", "noise", "shape", "spread", "method"];
 const LABELS = ["dataset", "noise", "method"];
 const unpacked = new Map();
@@ -21,7 +25,8 @@ async function unpack(text) {
 
 // One row for each curve and ε that passes the view's filters, whether or not its line is hidden.
 async function rowsOf(view) {
-  const text = METRICS.get(view.metric)[isDifference(view) ? "difference" : "value"];
+  const isFirst = view.metric === NUMBERS.lead.metric && !isDifference(view);
+  const text = isFirst ? NUMBERS.table : (await LATER)[`${view.metric} ${view.show}`];
   if (!text) return [];
   if (!unpacked.has(text)) unpacked.set(text, unpack(text));
   const columns = await unpacked.get(text);
