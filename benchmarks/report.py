@@ -24,6 +24,15 @@ from lnray_analysis.labels import METHOD_ORDER, NOISE_ORDER
 from lnray_analysis.report import About, write_report
 
 TRIALS = 100_000
+# Seconds from the request to the first frame that has each part.
+STOPWATCH = """
+window.times = [];
+(function watch() {
+  const next = ["#lead-legend li", "#explore[aria-busy=false]"][times.length];
+  if (document.querySelector(next)) times.push(performance.now() / 1000);
+  if (times.length < 2) requestAnimationFrame(watch);
+})();
+"""
 
 
 def simulated(seeds: int) -> pd.DataFrame:
@@ -48,12 +57,10 @@ def time_opening(index: Path, screenshot: Path | None) -> str:
         for _ in range(3):
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1280, "height": 680})
-            start = time.perf_counter()
-            page.goto(index.resolve().as_uri(), wait_until="commit")
-            page.wait_for_selector("#lead-legend li", state="attached")
-            lead = time.perf_counter() - start
-            page.wait_for_selector("#explore[aria-busy=false]")
-            times.append((lead, time.perf_counter() - start))
+            page.add_init_script(STOPWATCH)
+            page.goto(index.resolve().as_uri())
+            page.wait_for_function("times.length == 2")
+            times.append(page.evaluate("times"))
             if screenshot:
                 page.screenshot(path=screenshot)
             browser.close()

@@ -4,7 +4,7 @@
 # 10,000 steps come within 0.01 of what 15,000 reach.
 name: synthetic
 grid:
-  # The paper's grid, with extra points around s/(s+1) for the shapes that have a predicted tipping point.
+  # The paper's grid, with extra points around the break-even rate s/(s+1), for the shapes that have one.
   - &few
     dataset: &few_classes
       - {name: gaussian, dims: 2, classes: {grid: [2, 4, 6, 8, 9, 10]}}

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lnray_analysis.frames import GRID, LABELS, checked
@@ -63,14 +64,15 @@ def in_order(results: pd.DataFrame) -> pd.DataFrame:
     def natural(text: str) -> list[Any]:
         return [float(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+(?:\.\d+)?)", text))]
 
-    def rank(column: pd.Series) -> pd.Series:
-        if column.name in LABELS:
-            order = sorted(column.unique(), key=natural)
-        elif column.name in ("noise", "method"):
-            order = list(NOISE_ORDER if column.name == "noise" else METHOD_ORDER)
-        else:
-            return column
-        return column.map({name: place for place, name in enumerate(order)}).astype(float)
+    def ranks(column: pd.Series) -> np.ndarray:
+        if column.name in ("epsilon", "seed"):
+            return column.to_numpy(float, na_value=np.nan)
+        codes, names = pd.factorize(column, use_na_sentinel=False)
+        known = {"noise": NOISE_ORDER, "method": METHOD_ORDER}.get(str(column.name)) or sorted(names, key=natural)
+        places = {name: place for place, name in enumerate(known)}
+        return np.array([places.get(name, len(known)) for name in names])[codes]
 
     by = ["dataset_label", "noise", "noise_label", "method", "method_label", "epsilon", "seed"]
-    return results.sort_values([name for name in by if name in results], key=rank, ignore_index=True)
+    order = np.lexsort([ranks(results[name]) for name in reversed(by) if name in results])
+    is_sorted = np.array_equal(order, np.arange(len(order)))
+    return (results if is_sorted else results.iloc[order]).reset_index(drop=True)

@@ -14,8 +14,6 @@ import pyarrow as pa
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from lnray.components.identity import array_digest
-from lnray.data.labels import decode
 from lnray.errors import InputError, unknown
 from lnray.store.files import ID
 from lnray.store.folder import Store, from_parquet, to_parquet
@@ -102,6 +100,8 @@ def _as_array(text: str) -> np.ndarray:
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    from lnray.components.identity import array_digest  # loads pydantic, which status and report never need
+
     names = sorted(arrays)
     return _as_array(array_digest(_as_array(json.dumps(names)), *(arrays[name] for name in names)))
 
@@ -182,6 +182,8 @@ def load_predictions(store: Store, results: pd.DataFrame) -> pd.DataFrame:
 
 
 def _frame(rows: pa.Table, class_names: list[str]) -> pd.DataFrame:
+    from lnray.data.labels import decode
+
     has_numbers = decode(np.arange(len(class_names)), class_names).dtype.kind == "i"
     frame = rows.to_pandas().astype({"kept": "boolean"})
     for name in LABELS if has_numbers else ():
