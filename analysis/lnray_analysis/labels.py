@@ -26,10 +26,9 @@ def label_curves(results: pd.DataFrame) -> pd.DataFrame:
 
     A label is a title or a name, followed by the options that tell it from its namesakes. Labels that are already
     there and tell the curves apart are kept, so that a subset keeps its names, and users can write their own.
+    No draw or epoch is chosen yet.
     """
     chosen = labelled(results)
-    if chosen["draw"].isna().all():
-        return chosen
     every_draw = checked(results, all_draws=True).drop(columns=LABELS, errors="ignore")
     names = chosen.drop_duplicates("curve_id").set_index("curve_id")
     return in_order(every_draw.assign(**{name: every_draw["curve_id"].map(names[name]) for name in LABELS}))

@@ -17,13 +17,9 @@ def with_leaders(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.D
     entrants = cells[cells["method"] != ORACLE]
     entrants = entrants.assign(needed=needed_seeds(entrants), cell=entrants.index)
     entrants = entrants[entrants["seeds"] >= entrants["needed"]]
-    contests = entrants.groupby([*SETTING, "epsilon"], dropna=False)
-    entrants = entrants.assign(contest=contests.ngroup(), rivals=contests["cell"].transform("size"))
-
+    entrants = entrants.assign(contest=entrants.groupby([*SETTING, "epsilon"], dropna=False).ngroup())
     scores = trials[[*CELL, "seed"]].assign(score=direction(metric) * trials[metric]).dropna(subset="score")
-    scores = scores.merge(entrants[[*CELL, "cell", "contest", "rivals", "needed"]].query("rivals > 1"), on=CELL)
-    scores = scores[scores.groupby(["contest", "seed"])["score"].transform("size") == scores["rivals"]]
-    scores = scores[scores.groupby("cell")["score"].transform("size") >= scores["needed"]]
+    scores = _on_shared_seeds(scores.merge(entrants[[*CELL, "cell", "contest", "seeds", "needed"]], on=CELL))
 
     found = scores.groupby("cell").agg(contest=("contest", "first"), mean=("score", "mean"), seeds=("score", "size"))
     leaders = found.groupby("contest")["mean"].idxmax()
@@ -44,6 +40,17 @@ def with_leaders(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.D
     )
 
 
+def _on_shared_seeds(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each contest's scores on the seeds that all in it have. While those are too few, the least complete leave it."""
+    while True:
+        rivals = scores.groupby("contest")["cell"].transform("nunique")
+        is_shared = scores.groupby(["contest", "seed"])["cell"].transform("size") == rivals
+        is_short = is_shared.groupby(scores["cell"]).transform("sum") < scores["needed"]
+        if not is_short.any():
+            return scores[is_shared & (rivals > 1)]
+        scores = scores[~is_short | (scores["seeds"] > scores.groupby("contest")["seeds"].transform("min"))]
+
+
 def leaders_note(cells: pd.DataFrame) -> str:
     compared = cells[cells["paired_seeds"] > 0]
     if not cells["best"].any():
@@ -55,4 +62,4 @@ def leaders_note(cells: pd.DataFrame) -> str:
         text += f" on the {span(compared['paired_seeds'])} seeds that the compared methods share"
     text += ", and underlined are those that a paired t-test cannot tell from it at the 5% level."
     is_left_out = (cells["gap"] != "") & (cells["paired_seeds"] == 0)
-    return text + " A cell with fewer than two seeds is not compared." * bool(is_left_out.any())
+    return text + " A cell that shares fewer than two seeds with the rest is not compared." * bool(is_left_out.any())

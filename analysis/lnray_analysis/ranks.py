@@ -14,7 +14,7 @@ from lnray_analysis.recipes import recipe_difference
 from lnray_analysis.seeds import SPAN, means_over_levels
 from lnray_analysis.selection import Rule, choose
 
-_COLUMNS = [*CURVE, "rank", "mean", *SPAN, *DIFFERENCE, "recipe_difference", "ranked_by", "limit", "gap"]
+_COLUMNS = [*CURVE, "rank", "mean", *SPAN, *DIFFERENCE, "recipe_difference", "ranked_by", "limit", "gap", "by_seed"]
 
 
 def method_ranks(
@@ -30,21 +30,20 @@ def method_ranks(
     Only levels below `limit` count, where plain training still works. `by` names another column to rank by, such as
     "validation_accuracy", wherever all those trials have it; `ranked_by` says which was used. `mean` is always that of
     `metric`, and `difference`, `low` and `high` are its paired difference from the leader. The oracle takes no part.
-    A method that has too few seeds to be compared comes last, with its `gap` and without a rank.
+    A method that lacks seeds at a level which another has finished comes last, with its `gap` and without a rank.
     """
     trials = labelled(choose(results, metric, history=history, epoch=epoch), metric, by or metric)
-    return ranks_within(trials, completeness(trials, metric), ranking_limits(trials, metric), metric, by)
+    ranks = ranks_within(trials, completeness(trials, metric), ranking_limits(trials, metric), metric, by)
+    return ranks.drop(columns="by_seed")
 
 
 def ranks_within(
     trials: pd.DataFrame, cells: pd.DataFrame, limits: Limits, metric: str, by: str | None
 ) -> pd.DataFrame:
-    """The ranks among those labelled `trials` that belong to `cells`."""
+    """The ranks among those labelled `trials` that belong to `cells`. `by_seed` has the means behind `mean`."""
     cells = cells[cells["method"] != ORACLE]
     cells = cells[cells.groupby(SETTING)["curve_id"].transform("nunique") > 1]
-    cells = cells.assign(needed=needed_seeds(cells))
-    entrants = cells.loc[cells["seeds"] >= cells["needed"], [*CELL, "needed"]]
-    counting = below_limits(trials.dropna(subset=metric), limits).merge(entrants, on=CELL)
+    counting = trials.dropna(subset=metric).merge(_entrants(cells, limits)[[*CELL, "needed"]], on=CELL)
     settings = dict(groups(counting, SETTING))
 
     rows = []
@@ -53,11 +52,24 @@ def ranks_within(
         ranked_by = by if by and own[by].notna().all() else metric
         limit = limits.get(setting, np.inf)
         facts = {"recipe_difference": "", "ranked_by": ranked_by, "limit": limit if np.isfinite(limit) else np.nan}
-        places = _places(own, metric, ranked_by) if own["curve_id"].nunique() > 1 else {}
+        places: dict[str, dict[Any, Any]] = {}
+        while own["curve_id"].nunique() > 1 and not (places := _places(own, metric, ranked_by)):
+            own = own[own["curve_id"] != own["curve_id"].value_counts().idxmin()]  # they share too few seeds
         listed = [curve | facts | places.get(curve["curve_id"], {}) for curve in curves.to_dict("records")]
         listed = [row for row in listed if "rank" in row or row["gap"]]
         rows += sorted(listed, key=lambda row: row.get("rank", np.inf))
     return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(["rank", "seeds", "levels"], "Int64"))
+
+
+def _entrants(cells: pd.DataFrame, limits: Limits) -> pd.DataFrame:
+    """The cells that count, of the methods that have kept up. A method that failed at a rate must not hide it."""
+    cells = below_limits(cells.assign(needed=needed_seeds(cells)), limits)
+    is_noisy = cells["epsilon"] != 0
+    cells = cells[is_noisy | ~is_noisy.groupby([cells[name] for name in SETTING]).transform("any")]
+    is_enough = cells["seeds"] >= cells["needed"]
+    is_reached = is_enough.groupby([cells[name] for name in (*SETTING, "epsilon")], dropna=False).transform("any")
+    behind = cells.loc[is_reached & ~is_enough & (cells["gap"] != ""), "curve_id"]
+    return cells[is_enough & ~cells["curve_id"].isin(behind)]
 
 
 def _places(trials: pd.DataFrame, metric: str, by: str) -> dict[str, dict[Any, Any]]:
@@ -74,7 +86,7 @@ def _places(trials: pd.DataFrame, metric: str, by: str) -> dict[str, dict[Any, A
     differences = difference_statistics(behind, ["curve_id"]).set_index("curve_id")[DIFFERENCE].to_dict("index")
     return {
         curve_id: dict(zip(SPAN, span, strict=True))
-        | {"rank": ranks[curve_id], "mean": means[curve_id].mean()}
+        | {"rank": ranks[curve_id], "mean": means[curve_id].mean(), "by_seed": means[curve_id].to_numpy()}
         | {"recipe_difference": recipe_difference(spec, specs[leader])}
         | differences.get(curve_id, {})
         for curve_id, spec in specs.items()
@@ -82,7 +94,10 @@ def _places(trials: pd.DataFrame, metric: str, by: str) -> dict[str, dict[Any, A
 
 
 def _seed_means(trials: pd.DataFrame, column: str, curves: list[str]) -> tuple[np.ndarray, tuple[float, ...]]:
-    """Means [seed, curve] over the labels on which all `curves` were trained."""
+    """Means [seed, curve] over the levels that all `curves` have, for the seeds that all have at every one of them."""
     trials = trials.assign(labels=trials["labels_id"].astype(str))
     values = trials.pivot(index=["epsilon", "seed", "labels"], columns="curve_id", values=column)
-    return means_over_levels(values.dropna().reset_index(), curves, trials["needed"].max())
+    common_levels = values.groupby("epsilon", dropna=False).count().all(axis=1).sum()
+    shared = values.dropna().reset_index()
+    shared = shared[shared.groupby("seed")["seed"].transform("size") == common_levels]
+    return means_over_levels(shared if shared["seed"].nunique() >= trials["needed"].max() else shared[:0], curves)

@@ -63,37 +63,30 @@ def resampled_means(values: np.ndarray, resamples: int, generator: np.random.Gen
     return mean + stretch * departure
 
 
-def means_over_levels(
-    trials: pd.DataFrame, columns: list[str], fewest_seeds: int = 1
-) -> tuple[np.ndarray, tuple[float, ...]]:
+def means_over_levels(trials: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, tuple[float, ...]]:
     """Means [seed, column] over noisy levels that are the same for every seed, and the `SPAN` that they cover."""
     noisy = trials[trials["epsilon"] != 0]
     trials = trials if noisy.empty else noisy
     levels, level = np.unique(trials["epsilon"].to_numpy(float), return_inverse=True)
     seeds, seed = np.unique(trials["seed"], return_inverse=True)
-    nothing = np.empty((0, len(columns))), ()
     if trials.empty:
-        return nothing
+        return np.empty((0, len(columns))), ()
     cube = np.full((len(seeds), len(levels), len(columns)), np.nan)
     cube[seed, level] = trials[columns].to_numpy(float)
-    kept_seeds, kept = complete_block(np.isfinite(cube[..., 0]), fewest_seeds)
-    if not len(kept):
-        return nothing
+    kept_seeds, kept = complete_block(np.isfinite(cube[..., 0]))
     return cube[kept_seeds][:, kept].mean(axis=1), (len(kept_seeds), len(kept), levels[kept[0]], levels[kept[-1]])
 
 
-def complete_block(present: np.ndarray, fewest_seeds: int) -> tuple[np.ndarray, np.ndarray]:
+def complete_block(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The seeds and levels (as indices) of a large block of `present` [seed, level] that has no gap.
 
     A mean over ε must cover the same levels for every seed, or it measures which trials happen to be finished.
-    There are no levels if `fewest_seeds` share none.
     """
     order = np.argsort(-present.sum(axis=1), kind="stable")
     shared = np.logical_and.accumulate(present[order], axis=0)
     sizes = shared.sum(axis=1) * np.arange(1, len(order) + 1)
-    sizes[: fewest_seeds - 1] = 0
     last = int(np.flatnonzero(sizes == sizes.max())[-1])
-    return order[: last + 1], np.flatnonzero(shared[last] & (sizes[last] > 0))
+    return order[: last + 1], np.flatnonzero(shared[last])
 
 
 def _student(seeds: int | np.ndarray) -> np.ndarray:

@@ -36,18 +36,8 @@ _NUMBERS = [
 ]
 _TEXTS = [f"{prefix}_text" for prefix in ESTIMATES]
 _COLUMNS = [
-    *(
-        "curve_id",
-        *GRID,
-        "metric",
-        *_NUMBERS,
-        "seeds",
-        "fewest_seeds",
-        "levels",
-        "at_chance",
-        "rises_again",
-        "told_noise",
-    ),
+    *("curve_id", *GRID, "metric", *_NUMBERS, "seeds", "fewest_seeds", "planned_seeds", "levels"),
+    *("at_chance", "rises_again", "told_noise"),
     *(*_TEXTS, "gap", "note", "chosen_by", *LABELS),
 ]
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
@@ -81,11 +71,11 @@ def tipping_points(
     positions = results.groupby("curve_id", sort=False).indices
     curves = results.drop_duplicates("curve_id")[[*CURVE, "imbalance", "test_size"]]
     unseen = planned[~planned["curve_id"].isin(curves["curve_id"])]
-    gaps = planned.set_index("curve_id")[["gap", "unreached"]].to_dict("index")
+    gaps = planned.set_index("curve_id")[["gap", "unreached", "planned_seeds"]].to_dict("index")
 
     rows = []
     for curve in curves.to_dict("records"):
-        curve |= gaps.get(curve["curve_id"], {"gap": "", "unreached": np.inf})
+        curve |= gaps.get(curve["curve_id"], {"gap": "", "unreached": np.inf, "planned_seeds": 0})
         own = positions[curve["curve_id"]]
         reached = own[~(columns["epsilon"][own] >= curve["unreached"])]
         trials = {name: column[reached] for name, column in columns.items()}

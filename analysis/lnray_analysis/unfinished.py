@@ -9,7 +9,7 @@ from lnray_analysis.frames import GRID
 
 _KEY = "unfinished"
 _CURVE = ["curve_id", *GRID, "titles"]
-_FILTERED_BY = ["curve_id", "dataset", "features", "noise", "spread", "method", "model", "epsilon", "seed"]
+_NAMES = ["curve_id", "dataset", "features", "noise", "spread", "method", "model"]
 _COLUMNS = [*_CURVE, "epsilon", "seed", "failed", "unfinished"]
 
 
@@ -24,8 +24,10 @@ def with_unfinished(results: pd.DataFrame, plan: pd.DataFrame, failed: pd.Series
     seeds = absent.groupby(["curve_id", "epsilon", "seed"], sort=False, dropna=False)[["failed", "unfinished"]].sum()
     note = {
         "curves": _lists(absent.drop_duplicates("curve_id")[_CURVE]),
-        "seeds": _lists(seeds.reset_index()),
-        "finished": {name: results[name].dropna().unique().tolist() for name in _FILTERED_BY},
+        "absent": _lists(seeds.reset_index()),
+        "finished": _lists(results.drop_duplicates("curve_id")[_NAMES]),
+        "epsilon": _lists(results[["curve_id", "epsilon"]].drop_duplicates()),
+        "seed": _lists(results[["curve_id", "seed"]].drop_duplicates()),
     }
     results = results.copy(deep=False)
     # As text, because pandas copies `attrs` at every step.
@@ -40,10 +42,17 @@ def unfinished_trials(results: pd.DataFrame) -> pd.DataFrame:
     """
     if _KEY not in results.attrs:
         return pd.DataFrame(columns=_COLUMNS)
-    absent, finished = _read(results.attrs[_KEY])
-    for name, values in finished.items():
-        filtered_out = set(values).difference(results[name].unique().tolist())
-        absent = absent[~absent[name].isin(filtered_out)]
+    note = _read(results.attrs[_KEY])
+    absent, finished = note["curves"].merge(note["absent"], on="curve_id"), note["finished"]
+    # A level or a seed was filtered out if a curve that is still there has lost it.
+    for axis in ("epsilon", "seed"):
+        had = note[axis]
+        dropped = had.loc[had["curve_id"].isin(results["curve_id"]) & ~had[axis].isin(results[axis]), axis]
+        absent = absent[~absent[axis].isin(dropped)]
+        finished = finished[finished["curve_id"].isin(had.loc[~had[axis].isin(dropped), "curve_id"])]
+    # A name was filtered out if its curves are gone although they had other levels and seeds.
+    for name in _NAMES:
+        absent = absent[~absent[name].isin(finished.loc[~finished[name].isin(results[name]), name].dropna())]
     return absent
 
 
@@ -52,7 +61,9 @@ def _lists(table: pd.DataFrame) -> dict[str, list[object]]:
 
 
 @lru_cache(maxsize=4)
-def _read(text: str) -> tuple[pd.DataFrame, dict[str, list[object]]]:
-    note = json.loads(text)
-    absent = pd.DataFrame(note["curves"]).merge(pd.DataFrame(note["seeds"]), on="curve_id")
-    return absent.astype(dict.fromkeys(["classes", "spread", "epsilon"], float)), note["finished"]
+def _read(text: str) -> dict[str, pd.DataFrame]:
+    tables = {part: pd.DataFrame(columns) for part, columns in json.loads(text).items()}
+    numbers = ["classes", "spread", "epsilon"]
+    return {
+        part: table.astype(dict.fromkeys(table.columns.intersection(numbers), float)) for part, table in tables.items()
+    }

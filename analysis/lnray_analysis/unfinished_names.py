@@ -36,13 +36,16 @@ def with_borrowed_labels(unseen: pd.DataFrame, finished: pd.DataFrame) -> list[C
     planned = pd.concat([table[["dataset", "features", "model", "variant"]] for table in (finished, unseen)])
     datasets = dict(groups(planned, "dataset"))
 
-    named = []
+    named, new = [], {}
     for row in unseen.to_dict("records"):
         curve = row | {"spec": None, "chosen_by": ""}
         for label, key in _keys(curve, owners).items():
-            if key not in labels:
-                labels[key] = _new_label(curve, label, key[-1], datasets[curve["dataset"]], set(labels.values()))
-            curve[label] = labels[key]
+            # Noises and methods need only differ from those of their dataset.
+            scope = (curve.get("dataset_label"), key)
+            if key not in labels and scope not in new:
+                rivals = {names[LABELS.index(label)] for names in taken if scope[0] in (None, names[0])}
+                new[scope] = _new_label(curve, label, key[-1], datasets[curve["dataset"]], rivals)
+            curve[label] = labels.get(key) or new[scope]
         if tuple(curve[label] for label in LABELS) in taken:
             curve["method_label"] += f", curve {curve['curve_id']}"
         taken.add(tuple(curve[label] for label in LABELS))

@@ -14,7 +14,7 @@ _WIDTH = 110
 
 def closing_summary(out: str | os.PathLike[str], metric: str) -> str:
     """A table of methods if the sweep in `out` compares them at a few rates, and otherwise its tipping points."""
-    from lnray_analysis import choose, label_curves
+    from lnray_analysis import choose
     from lnray_analysis.comparison import compares_methods, has_few_rates
     from lnray_analysis.completeness import completeness
     from lnray_analysis.labels import labelled
@@ -22,7 +22,7 @@ def closing_summary(out: str | os.PathLike[str], metric: str) -> str:
     results = load_results(out)
     if results[metric].isna().all():
         return ""
-    results, history = label_curves(results), load_results(out, table="history")
+    history = load_results(out, table="history")
     planned = completeness(labelled(results, metric), metric)
     if compares_methods(planned) and has_few_rates(planned):
         return method_table(results, history, metric)
@@ -48,11 +48,11 @@ def tipping_points(results: pd.DataFrame, metric: str) -> str:
     """One line for each curve, worded as in the report. What all curves share is said once."""
     import lnray_analysis
     from lnray_analysis.cautions import rule_note, split_note
-    from lnray_analysis.labels import TOLD_NOTE
+    from lnray_analysis.labels import TOLD_NOTE, labelled
 
     if results[metric].isna().all():
         return ""
-    results = lnray_analysis.label_curves(results)
+    results = labelled(results, metric)
     curves = lnray_analysis.tipping_points(results, metric)
     table, legend = _estimates(curves, metric)
     notes = [note.split("; ") for note in curves["note"]]

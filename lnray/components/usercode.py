@@ -45,6 +45,8 @@ class UserCode:
     def sources(self) -> tuple[tuple[str, str], ...]:
         if not self.files:
             return ((f"{self.name}.py", text),) if (text := session_source(self.target)) else ()
+        if self.is_library:  # following the imports of scikit-learn would take seconds
+            return ()
         own = (file for file in imports.with_imports(self.files, self.folders) if imports.is_users(file.path))
         return tuple((file.path.name, decode_source(file.content)) for file in own)
 

@@ -73,7 +73,7 @@ def compare(
 def _results_and_metric(
     out: str | os.PathLike[str], metric: str | None, epoch: Any, everything: bool
 ) -> tuple[pd.DataFrame, str]:
-    """The results with a column for the metric, which is the sweep's own by default, or one that a method recorded."""
+    """The results and the metric, which is the sweep's own by default, or one that a method recorded."""
     from lnray_analysis.frames import recorded_metrics
 
     store = Store(out)
@@ -83,9 +83,8 @@ def _results_and_metric(
         raise InputError("--epoch validation needs validation rows: give the dataset a validation_size, or set tune")
     if epoch == "validation" and metric not in EPOCH_METRICS:
         raise InputError(f"{metric} is measured at the last epoch only. Use --epoch last")
-    if metric not in results and metric in (recorded := recorded_metrics(results)):
-        return results.assign(**{metric: recorded[metric]}), metric
-    check_metric(metric)
+    if metric not in recorded_metrics(results):
+        check_metric(metric)
     if len(results) and results[metric].isna().all():
         raise InputError(f"no trial in {store} has a value for {metric}")
     return results, metric

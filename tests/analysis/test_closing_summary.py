@@ -7,8 +7,8 @@ from lnray.cli import findings
 
 @pytest.fixture
 def printed(monkeypatch):
-    def summary(*curves):
-        tables = {"results": pd.concat(curves), "history": pd.DataFrame()}
+    def summary(*curves, history=()):
+        tables = {"results": pd.concat(curves), "history": pd.DataFrame(history)}
         monkeypatch.setattr(findings, "load_results", lambda out, table="results": tables[table])
         return " ".join(findings.closing_summary("out", "clean_accuracy").split())
 
@@ -54,3 +54,10 @@ def test_escape_codes_do_not_reach_the_terminal(printed, curve, epsilon):
     text = printed(*curves)
     assert text.isprintable()
     assert r"a\x1b]0;title" in text
+
+
+@pytest.mark.parametrize("epsilon", [[0, 0.4], [0, 0.2, 0.4, 0.6, 0.8, 1]])
+def test_it_stops_early_as_the_report_does(printed, curve, epsilon):
+    results = pd.concat(curve(method=method, epsilon=epsilon, validation_accuracy=0.5) for method in ("ce", "gce"))
+    history = results[["trial_id", "clean_accuracy", "validation_accuracy"]].assign(epoch=5)
+    assert "Epoch chosen on noisy validation labels" in printed(results, history=history)

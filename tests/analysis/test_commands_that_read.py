@@ -12,7 +12,7 @@ from lnray.cli import app
 from lnray.data.cifar import Cifar10
 from lnray.data.samples import Samples
 from lnray_analysis import paper_tables, published_differences, tipping_points
-from support import run_here
+from support import command, run_here
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +44,19 @@ def test_titles_and_the_note_reach_the_table_and_the_report(tmp_path):
     CliRunner().invoke(app, ["report", str(tmp_path / "out")], catch_exceptions=False)
     assert "Why &lt;we&gt; ran it" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     assert (tmp_path / "out/report/comparison.md").read_text(encoding="utf-8") == printed
+
+
+def test_a_number_that_a_method_recorded_can_be_the_metric(tmp_path):
+    grid = {"dataset": {"name": "gaussian", "classes": 3}, "noise": "uniform", "epsilon": 0.2}
+    grid["model"] = {
+        "name": "sklearn",
+        "estimator": "sklearn.linear_model:LogisticRegression",
+        "params": {"max_iter": 1},
+    }
+    run_here({"grid": grid}, tmp_path)
+    code, printed, _ = command("compare", tmp_path, "--metric", "unconverged")
+    assert (code, printed.split()[0], printed.split()[-1]) == (0, "Unconverged", "1")
+    assert command("report", tmp_path, "--metric", "unconverged")[0] == 0
 
 
 def two_classes(folder, distance):

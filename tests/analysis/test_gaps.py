@@ -13,6 +13,7 @@ import lnray
 from lnray.cli.findings import method_table, tipping_points
 from lnray_analysis import choose, compare_methods, figures, label_curves, method_ranks, paper_tables, summary
 from lnray_analysis import tipping_points as estimates
+from lnray_analysis.labels import labelled
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.lead import lead
 from lnray_analysis.report.listings import listings
@@ -31,8 +32,8 @@ def without(plan, gone, failed=False):
 
 
 def study_of(results, metric="clean_accuracy", history=NOTHING, matrices=NOTHING):
-    chosen = label_curves(choose(results, metric, history=history))
-    return Study(chosen, label_curves(results), history, matrices, NOTHING, metric)
+    chosen = labelled(choose(results, metric, history=history))
+    return Study(chosen, labelled(results), history, matrices, NOTHING, metric)
 
 
 def prose(study):
@@ -86,12 +87,13 @@ def test_after_random_losses_every_table_names_them_and_no_lead_rests_on_fewer_s
             )
             assert re.search(rf"Incomplete:.* {method} \({causes}", " ".join(text.split()))
 
-    cells = pd.read_csv(io.StringIO(comparison.table("csv"))).set_index(["noise", "epsilon", "method"])
+    cells = pd.read_csv(io.StringIO(comparison.table("csv"))).set_index(["noise", "epsilon", "method"]).sort_index()
     assert len(cells) == 24
     assert cells["failed"].sum() == lost["failed"].sum() and cells["unfinished"].sum() == (~lost["failed"]).sum()
     for (noise, epsilon, method), cell in cells[cells["best"]].iterrows():
         own = results[(results["noise"] == noise) & (results["epsilon"] == epsilon)]
-        scores = own.pivot(index="seed", columns="method", values="clean_accuracy").dropna(axis=1, thresh=2).dropna()
+        compared = cells.xs((noise, epsilon)).query("paired_seeds > 0").index
+        scores = own.pivot(index="seed", columns="method", values="clean_accuracy")[compared].dropna()
         assert cell["paired_seeds"] == len(scores) >= 2 and scores.shape[1] >= 2
         assert scores[method].mean() == pytest.approx(scores.mean().max(), abs=0.001)
         fewest = re.search(r"best mean on the (\d)", comparison.caption)[1]
@@ -103,7 +105,7 @@ def test_after_random_losses_every_table_names_them_and_no_lead_rests_on_fewer_s
         own = own[own["epsilon"].between(ranks["smallest_epsilon"].iloc[0], ranks["largest_epsilon"].iloc[0])]
         shared = own.pivot(index=["epsilon", "seed"], columns="method", values="clean_accuracy").dropna()
         whole_seeds = (shared.groupby("seed").size() >= ranks["levels"].iloc[0]).sum()
-        assert 2 <= ranks["seeds"].iloc[0] <= whole_seeds
+        assert 2 <= ranks["seeds"].iloc[0] == whole_seeds
     for ranks, noise in ((own, noise) for noise, own in study.ranks.groupby("noise")):
         assert set(lost.loc[lost["noise"] == noise, "method"]) == set(ranks.loc[ranks["gap"] != "", "method"])
     text = prose(study)
@@ -128,7 +130,38 @@ def test_a_method_that_failed_keeps_its_row_and_one_surviving_seed_never_wins(pl
     ranks = method_ranks(results)
     assert ranks[["method", "rank"]].astype(str).to_numpy().tolist()[:2] == [["gce", "1"], ["ce", "2"]]
     assert list(ranks["gap"][2:]) == ["1 of 4 seeds: 3 trials failed", "0 of 4 seeds: 4 trials failed"]
-    assert lead(study_of(results)).sentences[-1].endswith("too few seeds finished to rank sce and elr.")
+    assert lead(study_of(results)).sentences[-1].endswith("sce and elr are too incomplete to rank.")
+
+
+@pytest.mark.parametrize("finished", [[0], [0, 0.2]])
+def test_a_method_that_fails_at_higher_rates_neither_wins_nor_hides_them(plan, finished):
+    own = plan.query("noise == 'uniform'")
+    results = without(own, (own["method"] == "sce") & ~own["epsilon"].isin(finished), failed=True)
+    ranks = method_ranks(results).dropna(subset="rank")
+    assert list(ranks["method"]) == ["elr", "gce", "ce"]
+    assert ranks[["smallest_epsilon", "largest_epsilon"]].drop_duplicates().to_numpy().tolist() == [[0.2, 0.4]]
+    gain = ranks["mean"].iloc[0] - ranks["mean"].iloc[-1]
+    advice = lead(study_of(results)).sentences[-1]
+    assert re.search(f"elr does best.* at ε = 0.2 to 0.4, .* ce by .{gain:.3f} .* sce is too incomplete", advice)
+
+
+def test_methods_that_share_no_seed_leave_the_complete_ones_their_comparison(plan):
+    own = plan.query("noise == 'uniform'")
+    lost = own.eval("epsilon == 0.4 and ((method == 'sce' and seed < 2) or (method == 'elr' and seed > 2))")
+    results = without(own, lost)
+    cells = summary(results).query("epsilon == 0.4").set_index("method")
+    assert cells["paired_seeds"].to_dict() == {"ce": 3, "sce": 0, "gce": 3, "elr": 3}
+    ranks = method_ranks(results).dropna(subset="rank")
+    assert ranks[["method", "seeds", "levels"]].to_numpy().tolist() == [[name, 3, 2] for name in ("elr", "gce", "ce")]
+
+
+@pytest.mark.parametrize("levels", [[0, 0.2, 0.4], np.linspace(0, 1, 11)])
+@pytest.mark.parametrize("lost", ["seed > 0", "epsilon > 0"])
+def test_a_shape_with_one_surviving_seed_or_no_noisy_trial_does_not_hurt_most(curve, levels, lost):
+    plan = pd.concat([curve(epsilon=levels), curve(lambda epsilon: 0.9 - 2 * epsilon, noise="gap_max", epsilon=levels)])
+    plan = plan.reset_index(drop=True)
+    harm = lead(study_of(without(plan, plan.eval(f"noise == 'gap_max' and {lost}")))).sentences[0]
+    assert re.search("under uniform noise.*5 seeds.*; gap_max is incomplete, and not judged", harm)
 
 
 def test_the_first_seed_of_several_makes_no_leader(plan):
@@ -142,6 +175,9 @@ def test_rows_that_the_user_filters_out_are_not_missing(plan):
     results = without(plan, (plan["method"] == "elr") | ((plan["method"] == "sce") & (plan["seed"] == 0)))
     cells = summary(results.query("method != 'sce' and epsilon < 0.3 and noise == 'uniform'"))
     assert cells.groupby("method")["seeds"].agg(list).to_dict() == {"ce": [4, 4], "elr": [0, 0], "gce": [4, 4]}
+    results = without(plan, (plan["method"] == "elr") & (plan["epsilon"] == 0.4))
+    assert summary(results.query("epsilon == 0.4")).query("method == 'elr'")["seeds"].tolist() == [0, 0]
+    assert summary(results.query("method == 'elr' and noise == 'uniform'"))["seeds"].tolist() == [4, 4, 0]
 
 
 def test_a_curve_without_a_finished_trial_stands_in_its_own_table_under_its_own_name(curve):
@@ -181,7 +217,7 @@ def test_an_unfinished_shape_is_neither_spared_nor_last(curve):
     plan = pd.concat(shapes, ignore_index=True)
     assert "not by ε = 1 under gap_max" in prose(study_of(plan))
     results = without(plan, (plan["noise"] == "gap_max") & (plan["epsilon"] > 0.1))
-    assert all(text.endswith("gap_max is unfinished, and not judged.") for text in lead(study_of(results)).sentences)
+    assert all(text.endswith("gap_max is incomplete, and not judged.") for text in lead(study_of(results)).sentences)
     assert not re.search("last under|under gap_max", prose(study_of(results)))
     assert "Incomplete: gap_max (45 trials unfinished)" in " ".join(
         figures.plot_curves(results).get_supxlabel().split()
@@ -231,6 +267,8 @@ def test_each_method_is_tested_against_early_stopped_ce_at_each_rate(plan):
         assert (cell.p_value, cell.low, cell.high) == pytest.approx((test.pvalue, *test.confidence_interval()))
         assert cell.best == (test.pvalue < 0.05)
     assert 0 < comparison.cells["best"].sum() < 9
+    named = compare_methods(label_curves(results), against="ce", history=pd.concat([early, last]))
+    pd.testing.assert_frame_equal(named.cells, comparison.cells)
     assert "ce is not stopped early" in compare_methods(results, against="ce").caption
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lnray_analysis import choose, label_curves
+from lnray_analysis import choose
+from lnray_analysis.labels import labelled
 from lnray_analysis.report.findings import findings
 from lnray_analysis.report.gallery import sections
 from lnray_analysis.report.lead import lead
@@ -17,7 +18,7 @@ NOTHING = pd.DataFrame()
 
 
 def study(*curves, matrices=NOTHING):
-    results = label_curves(pd.concat(curves))
+    results = labelled(pd.concat(curves))
     return Study(results, results, NOTHING, matrices, NOTHING, "clean_accuracy")
 
 
@@ -72,7 +73,7 @@ def test_failed_missing_and_skipped_trials_are_counted(written):
 
 def test_a_sweep_without_a_finished_trial_has_a_report(curve, report, tmp_path):
     page = report(tmp_path, with_unfinished(curve().iloc[:0], curve(), pd.Series()))
-    assert "No trial has measured clean accuracy yet" in page
+    assert "No trial has a value of clean accuracy" in page
     assert "55 trials unfinished" in page
     assert "tipping_point" in pd.read_csv(tmp_path / "tipping_points.csv")
 
@@ -246,8 +247,9 @@ def test_the_first_screen_says_what_hurts_where_it_tips_and_what_helps(curve):
         "(95% interval 0.05 to 0.05, 5 seeds).",
         "The tipping point, the ε at which clean accuracy has fallen to half, comes first under gap_max, at 0.50 "
         "(0.50 to 0.50), and last under uniform, at 0.75 (0.75 to 0.75).",
-        "Of the methods not told the true noise, elr does best on the test set: its clean accuracy differs from that "
-        "of ce by +0.060 (+0.050 to +0.070), and a t-test on 5 paired seeds confirms a lead (p < 0.001).",
+        "Of the methods not told the true noise, elr does best on the test set: at ε = 0.1 to 0.4, its clean accuracy "
+        "differs from that of ce by +0.060 (+0.050 to +0.070), and a t-test on 5 paired seeds confirms a lead "
+        "(p < 0.001).",
     ]
     assert (first.view["lines"], list(first.terms)) == ("noise", ["uniform", "gap_max", "ce"])
 
@@ -267,9 +269,9 @@ def test_of_many_methods_the_main_figure_has_the_baseline_and_the_best(curve):
     assert "7 of 13 lines" in first.caption
 
 
-def test_a_tie_on_validation_recommends_neither(curve):
+def test_a_tie_on_validation_is_said_to_be_one(curve):
     tied = [
         curve(clean_accuracy=value, method=name, validation_accuracy=1.0) for name, value in (("ce", 0.8), ("gce", 0.9))
     ]
-    assert lead(study(*tied)).sentences[-1].startswith("No method can be recommended")
+    assert lead(study(*tied)).sentences[-1].startswith("Of the methods, ce does best on validation, but so does gce")
     assert "it shares the first rank with gce" in said(*tied)

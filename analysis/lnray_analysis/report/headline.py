@@ -1,21 +1,16 @@
 """The first screen's sentences, at most three: what hurts most, where it tips, and which method to use."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import pandas as pd
 
-from lnray_analysis.comparison import compares_methods, has_few_rates
-from lnray_analysis.comparison.caption import baseline_name
+from lnray_analysis.comparison import has_few_rates
 from lnray_analysis.differences import difference_statistics
-from lnray_analysis.draws import VALIDATION
-from lnray_analysis.entries import p_text
-from lnray_analysis.frames import BASELINE, ORACLE, direction, metric_name
-from lnray_analysis.render.text import counted
-from lnray_analysis.report.methods import NO_RANKS, ranked_settings, rival_of, sole_leader
+from lnray_analysis.frames import direction, metric_name
+from lnray_analysis.report.advice import recommendation
 from lnray_analysis.report.shapes import Shapes, compared_shapes, tipping_clause
 from lnray_analysis.report.study import Study
-from lnray_analysis.report.wording import difference_text, joined, named, seeds_text, signed
+from lnray_analysis.report.wording import joined, named, seeds_text
 from lnray_analysis.seeds import CONFIDENCE
 from lnray_analysis.tipping import interval_text
 
@@ -41,7 +36,7 @@ def headline(study: Study) -> Headline:
         order, harm = list(shapes.in_order("tolerance")["noise_label"]), _soonest(shapes, compared, study.metric)
     else:
         order, harm = _at_one_rate(study, cells)
-    winner, advice = _method(study)
+    winner, advice = recommendation(study)
     sentences = [harm, _tipping(shapes, study.metric) if shapes else "", advice]
     order = list(dict.fromkeys([*order, *cells.loc[cells["seeds"] > 0, "noise_label"]]))
     return Headline(list(filter(None, sentences)), dataset, method, order, winner)
@@ -80,9 +75,14 @@ def _at_one_rate(study: Study, cells: pd.DataFrame) -> tuple[list[str], str]:
     dataset, method = (named(cells[label].iloc[0]) for label in ("dataset_label", "method_label"))
     if study.tipping.loc[study.tipping["curve_id"].isin(trials["curve_id"]), "at_chance"].all():
         return [], f"On {dataset}, {method} does no better than guessing, so nothing can be said of the noise."
-    shapes = trials.groupby("epsilon", dropna=False)["noise_label"].transform("nunique")
-    rate = trials.loc[shapes == shapes.max(), "epsilon"].max()
-    trials, cells = (table[table["epsilon"].isin([rate])] for table in (trials, cells))
+    is_enough = cells["seeds"] >= cells["planned_seeds"].clip(upper=2)
+    judged = cells[is_enough & ((cells["epsilon"] != 0) | (cells["epsilon"] == 0).all())]
+    if judged.empty:
+        return [], f"On {dataset}, too few noisy trials of {method} have finished to say what the noise does."
+    shapes = judged.groupby("epsilon", dropna=False)["noise_label"].transform("nunique")
+    rate = judged.loc[shapes == shapes.max(), "epsilon"].max()
+    trials = trials.merge(judged.loc[judged["epsilon"].isin([rate]), ["curve_id", "epsilon"]])
+    incomplete = cells.loc[cells["epsilon"].isin([rate]) & ~is_enough, "noise_label"]
     scores = trials.pivot(index="seed", columns="noise_label", values=study.metric)
     means = scores.mean().sort_values(ascending=direction(study.metric) > 0, kind="stable")
     worst, best = means.index[0], means.index[-1]
@@ -91,14 +91,14 @@ def _at_one_rate(study: Study, cells: pd.DataFrame) -> tuple[list[str], str]:
     text = f"On {dataset} with {where}, "
     value = f"{method} has a {metric_name(study.metric)} of {means[worst]:.3f}"
     if len(means) == 1 or rate == 0:
-        text += value + f" under {named(worst)} noise" * bool(rate) + f" ({seeds_text(scores.count())})"
+        text += value + f" under {named(worst)} noise" * bool(rate > 0) + f" ({seeds_text(scores.count())})"
     else:
         text += f"{named(worst)} noise hurts most: {value}, against {means[best]:.3f} under {named(best)}"
         text += f" ({seeds_text(scores.count())})"
         behind = (scores[worst] - scores[means.index[1]]).to_frame("difference").assign(pair=0)
         if not difference_statistics(behind, ["pair"])["p_value"].item() < 1 - CONFIDENCE:
             text += f", though {named(means.index[1])} is not clearly milder"
-    return list(means.index), f"{text}{_unfinished(list(cells.loc[cells['seeds'] == 0, 'noise_label']))}."
+    return list(means.index), f"{text}{_unfinished(list(incomplete))}."
 
 
 def _tipping(shapes: Shapes, metric: str) -> str:
@@ -107,51 +107,4 @@ def _tipping(shapes: Shapes, metric: str) -> str:
 
 
 def _unfinished(names: list[str]) -> str:
-    return f"; {joined(names)} {'is' if len(names) == 1 else 'are'} unfinished, and not judged" if names else ""
-
-
-def _method(study: Study) -> tuple[str, str]:
-    """The method that leads in most settings, and a sentence on it. One that is told the noise is a last resort."""
-    if not compares_methods(study.cells):
-        return "", ""
-    contests = list((ranked_settings(study.untold_ranks) or ranked_settings(study.ranks)).values())
-    if not contests:
-        return "", f"No method can be recommended: {NO_RANKS}."
-    leaders = Counter(filter(None, map(sole_leader, contests)))
-    if not leaders:
-        return "", "No method can be recommended: the best of them score exactly the same."
-    (winner, wins), *others = leaders.most_common()
-    won = [ranks for ranks in contests if sole_leader(ranks) == winner]
-    leader, trained = won[0].iloc[0], study.cells[study.cells["method"] != ORACLE]
-
-    is_untold = trained["told_noise"].any() and not leader["told_noise"]
-    text = f"Of the methods{' not told the true noise' * bool(is_untold)}, {named(winner)} does best"
-    text += " on validation" if leader["ranked_by"] == VALIDATION else " on the test set"
-    text += f" in {wins} of {counted(len(contests), 'setting')} (a dataset and a noise)" * (len(contests) > 1)
-    if as_often := [label for label, count in others if count == wins]:
-        text += f", no more often than {joined(as_often)}"
-    text += f": {_lead(study, winner, won)}"
-    if unranked := list(pd.concat(contests).query("rank.isna()")["method_label"].unique()):
-        text += f"; too few seeds finished to rank {joined(unranked)}{' in some of them' * (len(contests) > 1)}"
-    return winner, f"{text}."
-
-
-def _lead(study: Study, winner: str, won: list[pd.DataFrame]) -> str:
-    """How far and how surely `winner` is ahead: of the baseline in every setting, or else of its rival where it won."""
-    pairs, sign = study.differences.query("method_label == @winner and seeds > 0"), 1
-    rival = baseline_name(study.results, BASELINE)
-    if pairs.empty:
-        pairs, sign = pd.DataFrame(map(rival_of, won)), -1
-        rival = named(pairs["method_label"].iloc[0]) if pairs["method_label"].nunique() == 1 else "the next best"
-    median = f"a median {signed(sign * pairs['difference'].median())}"
-    text = f"its {metric_name(study.metric)} differs from that of {rival} by "
-    text += difference_text(pairs.iloc[0], sign) if len(pairs) == 1 else median
-    if pairs["seeds"].max() == 1:
-        return f"{text}, which one seed cannot test"
-    clear = pairs.loc[pairs["p_value"] < 1 - CONFIDENCE, "difference"] * sign * direction(study.metric)
-    text += f", and a t-test on {seeds_text(pairs['seeds'], 'paired seed')} "
-    if len(pairs) == 1:
-        verdict = "confirms a lead" if (clear > 0).any() else "finds it behind" if len(clear) else "confirms no lead"
-        return f"{text}{verdict} ({p_text(pairs['p_value'].iloc[0])})"
-    text += f"finds it ahead in {(clear > 0).sum()} of {len(pairs)}"
-    return text + f" and behind in {(clear < 0).sum()}" * bool((clear < 0).any())
+    return f"; {joined(names)} {'is' if len(names) == 1 else 'are'} incomplete, and not judged" if names else ""

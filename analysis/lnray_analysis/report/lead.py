@@ -47,7 +47,7 @@ def lead(study: Study) -> Lead | None:
     cells = cells[cells[f"{lines}_label"].isin(shown)]
     seeds = cells.loc[cells["seeds"] > 0, "seeds"]
     caption = f"{glossed_metric(study.metric)} on {named(said.dataset)} {subject}, over {seeds_text(seeds)}"
-    caption += " (repeats with fresh noise)" * bool(seeds.max() > 1)
+    caption += " (repeats of the experiment)" * bool(seeds.max() > 1)
     caption += f" · {len(shown)} of {counted(len(labels), 'line')}, the rest in Explore" * bool(hidden)
     view = {"lines": lines, "dataset": said.dataset, "hidden": hidden, **kept}
     return Lead(said.sentences, view, cells, caption[0].upper() + caption[1:], line_terms(cells))

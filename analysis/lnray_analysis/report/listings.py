@@ -118,7 +118,7 @@ def _ranks(study: Study) -> Iterator[Listing]:
         "Mean": lambda row: number_text(row["mean"]),
         "From the first": difference_text,
     }
-    return _listing("Method ranks", [about], "tables/ranks.csv", study.ranks, columns | _PAIRED)
+    return _listing("Method ranks", [about], "tables/ranks.csv", study.ranks.drop(columns="by_seed"), columns | _PAIRED)
 
 
 def _real_labels(study: Study) -> Iterator[Listing]:

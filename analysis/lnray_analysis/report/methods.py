@@ -25,7 +25,7 @@ from lnray_analysis.report.wording import (
 
 _HEADING = "Which method helps"
 _COLUMNS = ["Dataset", "Noise", "Best method", "Compared with", "Difference", "Over", "Paired seeds", "Note"]
-NO_RANKS = "a rank needs seeds that the methods share, at a rate where plain training still beats chance"
+NO_RANKS = "a rank needs two methods that have finished the same seeds, at rates where plain training still works"
 
 
 def method_findings(study: Study) -> Iterator[Block]:
@@ -48,7 +48,7 @@ def ranked_settings(ranks: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
     return {setting: own for setting, own in groups(ranks, SETTING) if own["rank"].notna().any()}
 
 
-def sole_leader(ranks: pd.DataFrame) -> str:
+def _sole_leader(ranks: pd.DataFrame) -> str:
     """The label of one setting's best method, or "" if several share the first rank."""
     return ranks["method_label"].iloc[0] if (ranks["rank"] == 1).sum() == 1 else ""
 
@@ -63,7 +63,7 @@ def _contests(study: Study) -> Iterator[tuple[bool, pd.DataFrame]]:
 
 
 def _sentence(ranks: pd.DataFrame, is_untold: bool, metric: str) -> str:
-    leader, rival = ranks.iloc[0], rival_of(ranks)
+    leader, rival = ranks.iloc[0], _rival(ranks)
     setting = f"On {leader['dataset_label']} under {leader['noise_label']},"
     text = f"{'Of the methods not told the noise,' if is_untold else setting} {leader['method_label']} does best"
     text += " on validation" if leader["ranked_by"] == VALIDATION else ""
@@ -74,7 +74,7 @@ def _sentence(ranks: pd.DataFrame, is_untold: bool, metric: str) -> str:
 
 
 def _row(ranks: pd.DataFrame, is_untold: bool, metric: str) -> list[str]:
-    leader, rival = ranks.iloc[0], rival_of(ranks)
+    leader, rival = ranks.iloc[0], _rival(ranks)
     return [
         *leader[SETTING],
         leader["method_label"] + (" (best without †)" if is_untold else ""),
@@ -105,9 +105,9 @@ def _remark(study: Study) -> str:
 
 def _tally(study: Study) -> str:
     contests = list(ranked_settings(study.ranks).values())
-    leaders = [sole_leader(ranks) or "a tie" for ranks in contests]
+    leaders = [_sole_leader(ranks) or "a tie" for ranks in contests]
     text = f"Best method, in {counted(len(leaders), 'setting')}: {tally(leaders)}."
-    rivals = [rival_of(ranks) for ranks in contests if ranks["method"].iloc[0] != BASELINE]
+    rivals = [_rival(ranks) for ranks in contests if ranks["method"].iloc[0] != BASELINE]
     baselines = pd.DataFrame([rival for rival in rivals if rival["method"] == BASELINE])
     if baselines.empty:
         return text
@@ -119,7 +119,7 @@ def _tally(study: Study) -> str:
     )
 
 
-def rival_of(ranks: pd.DataFrame) -> pd.Series:
+def _rival(ranks: pd.DataFrame) -> pd.Series:
     """Whom the leader is measured against: the best baseline, or the runner-up if that is absent or leads itself."""
     baselines = ranks[(ranks["method"] == BASELINE) & ranks["rank"].notna()]
     return ranks.iloc[1] if baselines.empty or ranks["method"].iloc[0] == BASELINE else baselines.iloc[0]
@@ -135,5 +135,5 @@ def _doubt(ranks: pd.DataFrame, rival: pd.Series, metric: str) -> str:
     if level:
         doubts.append(f"it is not clearly ahead of {'these: ' if len(level) > 1 else ''}{listed(level, 3)}")
     if unranked := list(ranks.loc[ranks["rank"].isna(), "method_label"]):
-        doubts.append(f"too few seeds finished to rank {joined(unranked, len(unranked))}")
+        doubts.append(f"too incomplete to rank: {joined(unranked, len(unranked))}")
     return "; ".join(doubts)

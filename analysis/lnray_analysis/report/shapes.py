@@ -15,7 +15,7 @@ _HEADING = "Which shape hurts soonest"
 
 
 class Shapes(NamedTuple):
-    """The shapes of one dataset and method, as rows of `tipping_points`: `curves` have estimates, `unread` none yet."""
+    """The shapes of one dataset and method, from `tipping_points`: `curves` have estimates, `unread` too few trials."""
 
     dataset: str
     method: str
@@ -53,14 +53,15 @@ class Shapes(NamedTuple):
 def compared_shapes(study: Study) -> list[Shapes]:
     # A method that stands in for some shapes is judged on all that it ran, or its "soonest" would be of a remnant.
     tipping = study.tipping.merge(study.main[["dataset_label", "method_label"]].drop_duplicates())
-    is_read = tipping["tipping_text"] != ""
-    if (is_read & ~tipping["curve_id"].isin(study.controls)).any():
+    is_survivor = (tipping["gap"] != "") & (tipping["fewest_seeds"] < tipping["planned_seeds"].clip(upper=2))
+    tipping["is_read"] = (tipping["tipping_text"] != "") & ~is_survivor
+    if (tipping["is_read"] & ~tipping["curve_id"].isin(study.controls)).any():
         tipping = tipping[~tipping["curve_id"].isin(study.controls)]
     found = []
     for (dataset, method), own in groups(tipping, ["dataset_label", "method_label"]):
-        unread = own[(own["tipping_text"] == "") & own["unreached"].notna() & ~own["at_chance"]]
+        unread = own[~own["is_read"] & (own["gap"] != "") & ~own["at_chance"]]
         # Estimates that are relative to different levels don't compare.
-        for _, curves in groups(own[own["tipping_text"] != ""], "reference_epsilon"):
+        for _, curves in groups(own[own["is_read"]], "reference_epsilon"):
             found.append(Shapes(dataset, method, curves, unread))
     return found
 
@@ -68,7 +69,7 @@ def compared_shapes(study: Study) -> list[Shapes]:
 def shape_findings(study: Study) -> Iterator[Block]:
     compared, metric = compared_shapes(study), metric_name(study.metric)
     if not compared:
-        reasons = study.tipping["note"].str.split("; ").str[0].unique()
+        reasons = filter(None, study.tipping["note"].str.split("; ").str[0].unique())
         yield Block(_HEADING, [f"There is no tipping point to estimate: {listed(list(reasons))}."])
     elif len(compared) <= MOST_SENTENCES:
         yield Block(_HEADING, [_paragraph(shapes, metric) for shapes in compared])
@@ -80,8 +81,8 @@ def shape_findings(study: Study) -> Iterator[Block]:
         ]
         if early := sum(int(reaches_chance_first(shapes.curves).sum()) for shapes in compared):
             tallies.append(f"In {counted(early, 'curve')} chance comes before halving: read the chance point there.")
-        if unfinished := int((table["Unfinished"] != "").sum()):
-            tallies.append(f"In {counted(unfinished, 'setting')}, shapes that are unfinished have no place.")
+        if unfinished := int((table["Incomplete"] != "").sum()):
+            tallies.append(f"In {counted(unfinished, 'setting')}, some shapes are too incomplete to have a place.")
         yield Block(_HEADING, tallies, table.loc[:, (table != "").any()])
 
 
@@ -95,7 +96,7 @@ def _row(shapes: Shapes) -> dict[str, str]:
         row[heading] = curves["noise_label"].iloc[0] if len(curves) else "none"
         row[estimate] = crossing_text(curves.iloc[0], prefix) if len(curves) else "–"
         row[f"Close in {estimate.lower()}"] = shapes.close_second(prefix)
-    return row | {"Seeds": shapes.seeds(), "Unfinished": "; ".join(shapes.unfinished("tipping"))}
+    return row | {"Seeds": shapes.seeds(), "Incomplete": "; ".join(shapes.unfinished("tipping"))}
 
 
 def _paragraph(shapes: Shapes, metric: str) -> str:
@@ -104,7 +105,7 @@ def _paragraph(shapes: Shapes, metric: str) -> str:
         sentences.append(f"The tipping point {tipping_clause(shapes)}.")
     sentences += [_chance_sentence(shapes.curves), _minimum_sentence(shapes.curves), f"This rests on {shapes.seeds()}."]
     if unfinished := shapes.unfinished("tipping"):
-        sentences.append(f"Unfinished, and so without a place in these orders: {listed(unfinished, len(unfinished))}.")
+        sentences.append(f"Too incomplete to place a tipping point: {listed(unfinished, len(unfinished))}.")
     return " ".join(filter(None, sentences))
 
 
@@ -131,7 +132,8 @@ def tipping_clause(shapes: Shapes) -> str:
         return f"is not reached by ε = {shapes.curves['largest_epsilon'].min():g}"
     if len(shapes.curves) == 1:
         return f"is at ε = {crossing_text(tipped.iloc[0], 'tipping')}"
-    text = f"comes first under {_under(tipped.iloc[0], 'tipping')}"
+    is_alone = len(tipped) == 1 and spared.empty
+    text = f"{'is known only' if is_alone else 'comes first'} under {_under(tipped.iloc[0], 'tipping')}"
     if rival := shapes.close_second("tipping"):
         text += f", though not clearly before {named(rival)}"
     if len(spared):

@@ -92,7 +92,7 @@ function tippingTrace(point, label, look, theme) {
 
 // At a few rates the lines stand a little apart, so that their bars don't hide each other.
 function panelTraces(rows, view, looks, theme) {
-  const rates = distinct(rows.map((row) => row.x)).sort((a, b) => a - b);
+  const rates = distinct(rows.map((row) => row.x?.toFixed(3))).filter(Boolean).map(Number).sort((a, b) => a - b);
   const steps = rates.slice(1).map((rate, place) => rate - rates[place]);
   const room = rates.length > 5 ? 0 : Math.min(0.02, ...steps.map((step) => step / 10));
   const lines = [...grouped(rows, (row) => `${row.curve} ${row.baseline_label}`).values()];
@@ -134,8 +134,8 @@ function figureOf(rows, view, { width, height, theme, titled = true }) {
     const x = [(left + ROOM.left) / width, (left + width / columns - ROOM.right) / width];
     const y = [1 - (top + height - ROOM.below) / total, 1 - top / total];
     const axis = (title) => ({ title: { text: title, standoff: 6, font: { size: 12 } }, gridcolor: theme.line, fixedrange: true });
-    const rates = distinct(own.map((row) => row.epsilon));
-    const ticks = rates.length <= 5 && !rates.includes(null) ? { tickvals: rates } : {};
+    const rates = distinct(own.filter((row) => row.x !== null).map((row) => Number(row.x.toFixed(3))));
+    const ticks = rates.length <= 5 ? { tickvals: rates } : {};
     layout[`xaxis${id}`] = { ...axis("share of wrong training labels, ε"), ...ticks, domain: x, anchor: `y${id}`, zeroline: false };
     const name = wrapped(valueName(view), height, 1)[0];
     layout[`yaxis${id}`] = { ...axis(name), domain: y, anchor: `x${id}`, zeroline: isDifference(view), zerolinecolor: theme.ink };
