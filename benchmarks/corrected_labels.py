@@ -2,7 +2,7 @@
 
     python benchmarks/corrected_labels.py DATA [model] [checks] [votes] [reviews]
 
-DATA is the folder that docs/diagnosis.md describes.
+DATA is the folder that benchmarks/README.md describes.
 """
 
 import sys

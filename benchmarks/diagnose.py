@@ -2,7 +2,7 @@
 
     python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time] [scale]
 
-DATA is a folder with cifar10-dinov2.npz, CIFAR-10_human.pt and noisy-ag-news/, which docs/diagnosis.md describes.
+DATA is a folder with cifar10-dinov2.npz, CIFAR-10_human.pt and noisy-ag-news/, which benchmarks/README.md describes.
 Set OMP_NUM_THREADS=1 to compare the times on one thread.
 """
 

@@ -3,7 +3,7 @@
 python benchmarks/feature_noise.py IMAGES cifar10-dinov2.npz
 
 IMAGES is a copy of CIFAR-10 in its original order. The model is a logistic regression on the DINOv2 features of its
-first 10,000 images, which docs/diagnosis.md describes.
+first 10,000 images, which benchmarks/README.md describes.
 """
 
 import argparse

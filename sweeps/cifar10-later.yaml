@@ -1,6 +1,7 @@
 # Methods and noise from after the paper, on CIFAR-10 and whole A100s. Each method has its authors' recipe.
 #
-# docs/methods.md says where each recipe is from, and how lnray departs from it.
+# That of ce is the image study's. ELR has one cosine in place of restarts every 10 epochs. SOP's is that of
+# github.com/KlemenVovk/noisy-labels, with the authors' lr_u of 1. JoCoR is told the true rate.
 name: cifar10-later
 grid:
   - &uniform

@@ -1,7 +1,9 @@
 # CIFAR-10 with its five sets of crowd labels, on whole A100s: five methods that have published results there.
 #
 # Reads CIFAR-10_human.pt from the current folder: fetch it from the data folder of github.com/UCSC-REAL/cifar-10-100n.
-# The published figures are for larger networks than ResNet-32. docs/methods.md says where each recipe is from.
+# The published figures are for larger networks than ResNet-32.
+# The recipes of ce and sop, and DivideMix's lam_u of 0, are those of github.com/KlemenVovk/noisy-labels. The rest are
+# the authors'. Co-teaching has the others' crops and the true rate.
 name: cifar10n
 grid:
   dataset: cifar10

@@ -141,6 +141,7 @@ def test_the_caption_says_what_the_numbers_hide(curve):
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "latex", "html"])
+@pytest.mark.slow
 def test_a_wide_table_is_wrapped_and_loses_no_cell(large, format):
     comparison = compare_methods(large)
     table = comparison.table(format)
@@ -166,6 +167,7 @@ def test_nothing_in_a_crowded_figure_overlaps_or_is_clipped(large):
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
 
 
+@pytest.mark.slow
 def test_long_titles_do_not_flatten_the_panels(curve):
     def heights(title):
         results = pd.concat(

@@ -224,6 +224,7 @@ def test_an_unfinished_shape_is_neither_spared_nor_last(curve):
     )
 
 
+@pytest.mark.slow
 def test_a_lost_history_is_named(plan, side_tables, report, tmp_path):
     results = plan.query("noise == 'uniform' and epsilon == 0.2").assign(validation_accuracy=0.5)
     history = side_tables(results.query("method != 'sce' and (method != 'elr' or seed > 0)"))["history"]

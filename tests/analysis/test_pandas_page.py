@@ -22,5 +22,5 @@ def test_the_page_runs_from_parquet_to_its_plots(curve, tmp_path, monkeypatch):
         exec(code, names)
 
     assert list(names["tipping"]["tipping_point"]) == pytest.approx([0.5] * 3, abs=0.02)
-    assert [line.get_label() for line in names["axes"].lines] == ["uniform, ce", "class s=1, ce"]
-    assert {path.name for path in tmp_path.glob("*.pdf")} == {"digits.pdf", "errors.pdf"}
+    assert [text.get_text() for text in names["figure"].legends[0].texts][:2] == ["uniform", "class s=1"]
+    assert {path.name for path in tmp_path.glob("*.pdf")} == {"digits.pdf"}

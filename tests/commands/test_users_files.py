@@ -111,6 +111,7 @@ def test_a_report_keeps_what_was_saved_or_edited_in_it_and_links_to_its_own_file
     assert all(Path("out/report", link).exists() for link in links)
 
 
+@pytest.mark.slow
 def test_compare_keeps_a_users_table_and_replaces_its_own():
     command(*LAUNCHING[0])
     mine = place({"paper/comparison.tex": b"mine"})

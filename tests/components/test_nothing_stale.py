@@ -50,6 +50,7 @@ PROJECTS = {
 
 @pytest.mark.parametrize("name", ["./own.py:loss", "own:loss"])
 @pytest.mark.parametrize("files", PROJECTS.values(), ids=PROJECTS)
+@pytest.mark.slow
 def test_an_edit_to_an_imported_file_runs_the_new_code(tmp_path, files, name):
     path = write_sweep(tmp_path / "sweep.yaml", sweep(method=name))
     losses = []

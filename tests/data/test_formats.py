@@ -134,6 +134,7 @@ SPELLINGS = [
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_every_format_and_spelling_gives_the_same_arrays(tmp_path, seed):
     table = random_table(seed)
     classes = tuple(map(str, CLASSES[seed % len(CLASSES)]))

@@ -77,6 +77,7 @@ def test_the_files_hold_what_the_manual_says(true):
 
 
 @pytest.mark.parametrize("saved", ["shuffled", "semicolons", "workbook", "two columns", "retyped", "cp1252"])
+@pytest.mark.slow
 def test_a_half_done_sheet_gives_one_rate_however_it_is_saved(true, saved):
     diagnose()
     sheet = filled(true, 99)
@@ -116,6 +117,7 @@ def test_running_again_loses_nothing_that_a_person_wrote(true):
     assert len(read("out/rows-2.csv")) == 500
 
 
+@pytest.mark.slow
 def test_a_sheet_is_weighed_by_the_plan_that_drew_it(true):
     diagnose(TABLE, "--checks", "120")
     filled(true).to_csv("b.csv", index=False)
@@ -238,6 +240,7 @@ def test_votes_give_one_result_as_columns_and_as_a_file(table):
 
 
 @pytest.mark.parametrize("change", ["shuffled", "added", "renamed", "mended", "removed", "all corrected"])
+@pytest.mark.slow
 def test_answers_stay_on_their_rows_and_the_rate_stays_true(table, change):
     table, true = table
     table = table.assign(true_label=true)
@@ -332,6 +335,7 @@ def test_an_audit_that_the_released_version_drew_is_honoured(table):
     assert diagnose("a.csv")["rate"] == pytest.approx(np.mean((true != table.label)[:100]))
 
 
+@pytest.mark.slow
 def test_every_suspect_is_on_a_page_and_the_commands_run_from_anywhere(table, tmp_path):
     table[0].to_csv("my data's.csv", index=False)
     diagnose("my data's.csv")

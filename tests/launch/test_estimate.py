@@ -76,6 +76,7 @@ def estimate_of(sweep, folder, *flags):
     ],
     ids=["prerequisites", "lone networks", "features", "search"],
 )
+@pytest.mark.slow
 def test_the_estimate_is_the_work_that_a_run_then_does(clock, tmp_path, grid, error):
     sweep = sweep_of(**grid)
     if "epsilon" in grid:

@@ -116,6 +116,7 @@ def test_threads_compile_one_at_a_time(monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="only torch can count the cards")
+@pytest.mark.slow
 def test_a_dry_run_loads_no_torch():
     script = "import sys, lnray.cli; lnray.cli.app(['run', 'quickstart', '--dry-run'], standalone_mode=False)"
     ask = "; print({'torch', 'sklearn', 'ray'} & sys.modules.keys())"

@@ -138,6 +138,7 @@ def test_two_kinds_of_cpu_work_share_the_head_and_call_for_no_gpu_node():
     assert [hardware.stays_on_head(request) for request in (hashing, Request(8), Request(1, 1))] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_a_hung_trial_fails_the_rest_finish_and_the_exit_code_is_1(tmp_path, at_start):
     run_here(SWEEP, tmp_path / "warm")
     at_start(lambda seeds: time.sleep(600 * (1 in seeds)))

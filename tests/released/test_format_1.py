@@ -68,6 +68,7 @@ def test_reading_changes_no_file(folder, stored):
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_it_grows_by_a_seed_and_publishes_what_was_staged(folder, stored, capsys):
     grown = run_here(sweep_of(folder), folder, **{"grid.0.seed": [0, 1, 2]})
     assert (len(grown), len(pd.read_parquet(folder / "results"))) == (36, 42)
@@ -89,6 +90,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.slow
 def test_a_migration_killed_at_any_write_loses_nothing(tmp_path, stored, monkeypatch, when):
     write = Files.write
     for step in itertools.count():

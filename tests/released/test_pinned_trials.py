@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from support import run_here, write_sweep
 
 HERE = Path(__file__).parent
 
 
+@pytest.mark.slow
 def test_an_id_changes_where_the_numbers_were_corrected_and_nowhere_else(tmp_path):
     pinned = json.loads((HERE / "trials.json").read_text())
     shutil.copy(HERE / "own.py.txt", tmp_path / "own.py")

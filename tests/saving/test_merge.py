@@ -60,6 +60,7 @@ def assert_equal_folders(folder, single, tables=("results", "history", "matrices
     ("axis", "first", "second", "repeated"),
     [("seed", 1, 0, 0), ("method", "ce", "gce", 0), ("noise", "uniform", "class", 0), ("epsilon", 0.3, [0.1, 0.3], 8)],
 )
+@pytest.mark.slow
 def test_halves_give_the_single_run(axis, first, second, repeated, single, tmp_path):
     for name, half in {"a": first, "b": second}.items():
         run_here(SWEEP | SAVE, tmp_path / name, **{f"grid.{axis}": half})

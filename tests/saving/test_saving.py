@@ -120,6 +120,7 @@ def gaussian_inputs(split, index):
         {"model": f"{ROOT}/examples/centres.py:NearestCentre"},
     ],
 )
+@pytest.mark.slow
 def test_networks_and_own_learners(axes):
     check_round_trip(sweep(**axes), gaussian_inputs)
 
@@ -273,6 +274,7 @@ def test_a_damaged_file_is_named(tmp_path):
         lnray.load_results("out", table="predictions")
 
 
+@pytest.mark.slow
 def test_the_dry_run_gives_the_size(tmp_path):
     grid = sweep(dataset="digits", model={"name": "mlp", "hidden": 64}, method=["ce", "coteaching"])
     sizes = dry_run(Sweep(Document.open(grid)), Store("out"), Display(True))["save"]["bytes"]

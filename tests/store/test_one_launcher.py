@@ -26,6 +26,7 @@ def test_a_second_launcher_is_refused_until_the_first_has_left(store, monkeypatc
         assert not said
 
 
+@pytest.mark.slow
 def test_the_lease_of_a_dead_launcher_expires(s3_store, monkeypatch):
     monkeypatch.setattr(lock, "EXPIRY_SECONDS", 1)
     s3_store.files.write(LEASE, b'{"owner": "dead", "renewed": 1e99}')
@@ -35,6 +36,7 @@ def test_the_lease_of_a_dead_launcher_expires(s3_store, monkeypatch):
     assert not s3_store.files.exists(LEASE)
 
 
+@pytest.mark.slow
 def test_a_launcher_that_lost_its_lease_publishes_nothing_and_leaves_the_new_one(s3_store, monkeypatch):
     monkeypatch.setattr(lock, "RENEW_SECONDS", 3600)  # it is silent, as a suspended process is
     with exclusive(s3_store, print) as confirm:
@@ -48,6 +50,7 @@ def test_a_launcher_that_lost_its_lease_publishes_nothing_and_leaves_the_new_one
 
 
 @pytest.mark.parametrize("bad", [b"", b'{"own', b'{"owner": "the one before"}', FileNotFoundError])
+@pytest.mark.slow
 def test_one_bad_read_is_no_lost_lease(s3_store, monkeypatch, bad):
     monkeypatch.setattr(lock, "RENEW_SECONDS", 3600)
     with exclusive(s3_store, print) as confirm:
@@ -122,6 +125,7 @@ with exclusive(Store(sys.argv[1]), print):
 
 
 @pytest.mark.parametrize("name", ["launcher.lock", LEASE])
+@pytest.mark.slow
 def test_deleting_one_of_its_files_lets_no_second_launcher_in(tmp_path, monkeypatch, name):
     monkeypatch.setattr(lock, "RENEW_SECONDS", 0.1)
     with exclusive(Store(tmp_path), print) as confirm:

@@ -53,6 +53,7 @@ def test_a_trial_that_is_staged_twice_is_published_once(store):
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 @pytest.mark.parametrize("same_launcher", [True, False])
 @pytest.mark.parametrize("takes_effect", [True, False])
+@pytest.mark.slow
 def test_publishing_can_break_off_at_any_step(tmp_path, monkeypatch, error, same_launcher, takes_effect):
     for step in itertools.count():
         store, calls = Store(tmp_path / str(step)), itertools.count()
@@ -85,6 +86,7 @@ def test_publishing_can_break_off_at_any_step(tmp_path, monkeypatch, error, same
 
 @pytest.mark.parametrize("table", ["results", "history"])
 @pytest.mark.parametrize("harm", [lambda _: b"", lambda data: data[:-9], lambda data: data.replace(b"a", b"x", 1)])
+@pytest.mark.slow
 def test_a_damaged_file_is_named_and_only_its_trials_are_missing_again(store, table, harm):
     name, said = f"{table}/{publish(store, 'a')}", []
     publish(store, "b")

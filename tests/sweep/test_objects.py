@@ -95,6 +95,7 @@ def test_tunes_own_objects_are_distributions(tmp_path):
         ids(tune.quniform(1, 2, 0.5), True)
 
 
+@pytest.mark.slow
 def test_another_process_says_how_to_go_on_and_still_reports(tmp_path, monkeypatch):
     run_here(sweep(method=cell()[1]), tmp_path)
     monkeypatch.setattr(usercode, "_held", {})

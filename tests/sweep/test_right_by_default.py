@@ -115,6 +115,7 @@ def mixed_units():
 
 @pytest.mark.parametrize("model", [None, "mlp"])
 @pytest.mark.parametrize("problem", [many_classes, principal_components, mixed_units])
+@pytest.mark.slow
 def test_the_default_model_keeps_up_with_a_tuned_logistic_regression(tmp_path, problem, model):
     inputs, labels = problem()
     np.savez(tmp_path / "a.npz", x=inputs, y=labels)

@@ -46,6 +46,7 @@ def oracle(matrix, seed):
 
 
 @pytest.mark.parametrize("target", FRACTIONS)
+@pytest.mark.slow
 def test_the_search_agrees_with_the_full_grid_for_random_matrices(target):
     crossed = limited = 0
     for seed in range(30):

@@ -115,6 +115,7 @@ def test_other_test_labels_choose_the_same_draws_and_epochs(tmp_path):
 
 
 @pytest.mark.parametrize("epoch", ["last", "validation"])
+@pytest.mark.slow
 def test_one_rule_serves_every_method_and_output(tmp_path, epoch):
     results = run_here(sweep(epsilon=[0, 0.3]), tmp_path)
     history = lnray.load_results(tmp_path, table="history")

@@ -44,6 +44,7 @@ def test_it_passes_every_check_of_scikit_learn():
     ],
     ids=["elr", "two networks and an estimate", "summed networks", "cross-validation"],
 )
+@pytest.mark.slow
 def test_it_predicts_as_the_trial_with_the_same_labels_and_seed(tmp_path, method, model):
     grid = {"dataset": "digits", "noise": "uniform", "epsilon": 0.4, "method": method, "model": model, "seed": 3}
     train = {"class_weights": "balanced", "steps": 200}

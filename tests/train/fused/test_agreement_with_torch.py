@@ -26,6 +26,7 @@ SCHEDULES = ["constant", "step", "cosine", {"name": "linear", "start": 0.3, "bet
 
 
 @pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 36))])
+@pytest.mark.slow
 def test_random_shapes_and_options_agree_after_50_steps(seed, monkeypatch):
     random, name = np.random.default_rng(seed), list(METHOD_OPTIONS)[seed % 12]
     narrower(monkeypatch, [16, 8, 4][seed % 5 % 3])

@@ -24,6 +24,7 @@ def tasks(classes=4, samples=42, **options):
 
 
 @pytest.mark.parametrize("loss", LITERATURE["LOSSES"], ids=lambda loss: loss.__name__)
+@pytest.mark.slow
 def test_losses_of_the_literature(loss):
     for method in (loss, LITERATURE["as_method"](loss)):
         assert_agree(tasks(), method, {"hidden": [5]}, **TRAIN)
@@ -155,6 +156,7 @@ class Told(lnray.Method):
 @pytest.mark.parametrize(
     "method", [Trust, {"name": Trust, "optimiser": "Adam"}, LearntMatrix, SelfAdaptive, Ramps, Told], ids=range(6)
 )
+@pytest.mark.slow
 def test_methods_with_state_parameters_and_schedules(method):
     assert_agree(tasks(samples=50), method, {"hidden": [5]}, **TRAIN)
 

@@ -22,6 +22,7 @@ def sweep(train=None, **grid):
     return {"grid": grid, "train": {"epochs": 12, "batch_size": 50, "lr": 0.02} | (train or {})}
 
 
+@pytest.mark.slow
 def test_a_trial_gives_the_same_result_alone_or_in_any_pack(tmp_path):
     grid = sweep(method=TRAINED, noise=["uniform", "gap_max"], epsilon=0.3)
     together, *others = (run_here(grid, tmp_path / str(pack), **{"resources.pack": pack}) for pack in ("auto", 1, 3))
@@ -78,6 +79,7 @@ def test_a_damaged_cross_validation_is_run_again_in_the_same_launch(tmp_path, ca
     assert "shared/ is damaged" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_edges_give_sound_results_or_a_named_cause(tmp_path):
     labels = np.repeat([0, 1, 2], [25, 23, 3])  # a class smaller than the folds, and a last batch of one
     inputs = np.random.default_rng(0).standard_normal((51, 2)) + 3 * labels[:, None]

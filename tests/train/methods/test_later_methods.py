@@ -137,6 +137,7 @@ def test_dividemix_predicts_from_summed_logits():
     np.testing.assert_allclose(fit.logits["test"], trainer.logits("test")[2:4].sum(dim=0).T[None], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_methods_and_models_share_one_estimate_and_are_not_told_the_noise(tmp_path, monkeypatch):
     estimated, original = [], EstimateNoise.compute
 
@@ -185,6 +186,7 @@ def crowd_file(tmp_path, monkeypatch):
     (tmp_path / "CIFAR-10_human.pt").write_bytes(b"Planning only takes this file's hash.")
 
 
+@pytest.mark.slow
 def test_the_benchmark_has_every_method_and_shape_and_contains_its_first_half(crowd_file):
     whole, half = plan_of("benchmark").trials, plan_of("benchmark-digits").trials
     assert set(half) == {id for id, trial in whole.items() if trial.curve.dataset.name == "digits"}
