@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from lnray.cli import app
 from lnray.sweep.launch import dry_run
+from lnray.train.fused import trainer as fused
 from lnray.train.learners.trainer import Trainer
 from support import run_here, write_sweep
 
@@ -111,3 +112,16 @@ def test_what_cannot_be_timed_is_named(clock, tmp_path):
         "this machine cannot give 1 CPU + 1 GPU": 8,
     }
     assert "That leaves out 4 jobs: RuntimeError: not today" in estimate_of(sweep, tmp_path)
+
+
+def test_compiled_training_is_timed_with_most_of_its_epochs_left_out(clock, tmp_path, monkeypatch):
+    def train(trainer, epochs, real=fused.Trainer.train):
+        clock.seconds += len(epochs) * len(trainer.trials)
+        return real(trainer, epochs)
+
+    monkeypatch.setattr(fused.Trainer, "train", train)
+    sweep = sweep_of(method=["ce", "elr"])
+    sweep["train"] |= {"backend": "fused", "epochs": 900, "eval_every": 10}
+    estimate = estimate_of(sweep, tmp_path, "--json")
+    assert (estimate["not_timed"], estimate["core_hours"]) == ({}, pytest.approx(8 * 900 / 3600))
+    assert clock.seconds < 8 * 900 / 10

@@ -111,6 +111,7 @@ class Trainer(Members):
         return rates._replace(norm=self.options.clip_norm or np.inf).table((len(epochs), steps))
 
     def train(self, epochs: range) -> np.ndarray:
+        self.epoch = epochs.start  # an estimate of the cost leaves epochs out
         steps, orders = len(self.run.batch_sizes), self.orders.of(epochs)
         losses = np.zeros((len(self.trials), self.method.networks, len(epochs)), np.float32)
         arrays = self.arrays | {
