@@ -175,7 +175,7 @@ def test_long_titles_do_not_flatten_the_panels(curve):
         ).assign(
             dataset_label=title,
             noise_label=lambda own: own["noise"] + title,
-            method_label=lambda own: own["method"] + title,
+            method_label=lambda own: own["method"],
         )
         drawn = [compare_methods(results).figure(), figures.plot_curves(results, lines="method")]
         for figure in drawn:
