@@ -49,7 +49,7 @@ def rule_note(rows: pd.DataFrame) -> str:
     # A method with nothing to search, or without epochs, follows the same rule with less to choose from.
     by_dataset = rules.agg(lambda own: max(own, key=len))
     if by_dataset.nunique() <= 1:
-        return "".join(f"{rule.capitalize()}{', for each seed' * ('chosen' in rule)}." for rule in by_dataset[:1])
+        return "".join(f"{rule.capitalize()}{', for each seed' * ('chosen' in rule)}." for rule in by_dataset.head(1))
     return " ".join(
         f"{listed(list(own.index), 3)}: {rule}." for rule, own in by_dataset.groupby(by_dataset, sort=False)
     )

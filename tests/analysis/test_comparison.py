@@ -168,6 +168,7 @@ def test_nothing_in_a_crowded_figure_overlaps_or_is_clipped(large):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
 def test_long_titles_do_not_flatten_the_panels(curve):
     def heights(title):
         results = pd.concat(

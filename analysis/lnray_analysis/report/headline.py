@@ -81,8 +81,9 @@ def _at_one_rate(study: Study, cells: pd.DataFrame) -> tuple[list[str], str]:
         return [], f"On {dataset}, too few noisy trials of {method} have finished to say what the noise does."
     shapes = judged.groupby("epsilon", dropna=False)["noise_label"].transform("nunique")
     rate = judged.loc[shapes == shapes.max(), "epsilon"].max()
-    trials = trials.merge(judged.loc[judged["epsilon"].isin([rate]), ["curve_id", "epsilon"]])
-    incomplete = cells.loc[cells["epsilon"].isin([rate]) & ~is_enough, "noise_label"]
+    is_at_rate = cells["epsilon"].isna() if pd.isna(rate) else cells["epsilon"] == rate
+    trials = trials.merge(cells.loc[is_at_rate & is_enough, ["curve_id", "epsilon"]])
+    incomplete = cells.loc[is_at_rate & ~is_enough, "noise_label"]
     scores = trials.pivot(index="seed", columns="noise_label", values=study.metric)
     means = scores.mean().sort_values(ascending=direction(study.metric) > 0, kind="stable")
     worst, best = means.index[0], means.index[-1]
