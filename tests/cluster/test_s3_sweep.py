@@ -36,3 +36,4 @@ def test_a_sweep_fails_resumes_and_reports_on_s3(study, lnray, monkeypatch):
         assert len(files.names("shared")) == 4
         lnray("report", out).finish()
         assert {"index.html", "tipping_points.csv"} <= set(files.names("report"))
+        assert "endpoint_override" in out and b"endpoint_override" not in files.read("report/index.html")

@@ -83,7 +83,7 @@ def _wrapped(whole: Panel) -> list[Panel]:
         """A very long name must not leave each column a panel of its own."""
         return whole._replace(names=names, columns=columns).width()
 
-    names = [(name[:_LONGEST_NAME],) for (name,) in whole.names]
+    names: list[tuple[str, ...]] = [(name[:_LONGEST_NAME],) for (name,) in whole.names]
     blocks = []
     for _, same in groupby(whole.columns, key=lambda column: column.group):
         own = list(same)

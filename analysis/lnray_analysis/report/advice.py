@@ -50,7 +50,8 @@ def _wins(ranks: pd.DataFrame) -> pd.Series:
 
 def _margin(study: Study, winner: str, contests: list[pd.DataFrame]) -> str:
     """How far and how surely `winner` is ahead, on the very trials that ranked it, also where it didn't win."""
-    rivals, by_seed = [], []
+    rivals: list[pd.Series] = []
+    by_seed = []
     for ranks in (own.dropna(subset="rank") for own in contests):
         own, others = ranks[ranks["method_label"] == winner], ranks[ranks["method_label"] != winner]
         for means in own["by_seed"]:
