@@ -45,7 +45,7 @@ def test_a_sweep_fails_in_part_resumes_grows_and_reports(tmp_path):
     first = run_cli("run", "sweeps/study.yaml", cwd=tmp_path)
     assert first.returncode == 1, first.stderr
     assert "3 failed: RuntimeError: the [bold]disk[/bold] is on fire" in first.stdout
-    assert "tipping point" in first.stdout
+    assert first.stdout.count("failed [0/1 seed]") == 3
     assert first.stdout.count("one seed, so no interval") == 1
     assert "Cross-validations to run as well: 3." in first.stderr
     assert "\x1b" not in first.stderr

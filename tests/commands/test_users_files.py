@@ -106,7 +106,7 @@ def test_a_report_keeps_what_was_saved_or_edited_in_it_and_links_to_its_own_file
     assert_unchanged(mine)
     assert (printed.strip(), stale.exists()) == ("out/report/index-2.html", False)
     assert "tipping_points.csv is tipping_points-2.csv" in said
-    links = re.findall(r'<a href="([^"#]+)"', Path(printed.strip()).read_text())
+    links = re.findall(r'<a href="([^"#]+)"', Path(printed.strip()).read_text().partition("</main>")[0])
     assert "tipping_points-2.csv" in links
     assert all(Path("out/report", link).exists() for link in links)
 

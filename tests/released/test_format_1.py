@@ -64,7 +64,7 @@ def test_reading_changes_no_file(folder, stored):
     assert lnray.load_results(folder).chance_accuracy.tolist() == [CHANCE] * 24
     assert Status.latest(Store(folder)).counts().items() >= {"done": 24, "failed": 2, "damaged": []}.items()
     write_report(folder)
-    assert len(pd.read_csv(folder / "report/tipping_points.csv")) == 4
+    assert sorted(pd.read_csv(folder / "report/tipping_points.csv")["seeds"] > 0) == [False, *[True] * 4]
     assert contents() == before
 
 
