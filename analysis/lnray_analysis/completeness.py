@@ -16,6 +16,7 @@ from lnray_analysis.unfinished import unfinished_trials
 from lnray_analysis.unfinished_names import with_borrowed_labels
 
 CURVE = ["curve_id", *GRID, *LABELS, "told_noise", "chosen_by"]
+SEEDS_TO_COMPARE = 2
 CELL = ["curve_id", "epsilon"]
 CAUSES = {"failed": "failed", "unfinished": "unfinished", "lost_history": "with a lost history"}
 
@@ -55,7 +56,11 @@ def curve_completeness(cells: pd.DataFrame) -> pd.DataFrame:
 
 def needed_seeds(cells: pd.DataFrame) -> pd.Series:
     """How many seeds each cell needs to be compared with its rivals: two, unless none was planned to have several."""
-    return cells.groupby([*SETTING, "epsilon"], dropna=False)["planned_seeds"].transform("max").clip(upper=2)
+    return (
+        cells.groupby([*SETTING, "epsilon"], dropna=False)["planned_seeds"]
+        .transform("max")
+        .clip(upper=SEEDS_TO_COMPARE)
+    )
 
 
 def gap_note(cells: pd.DataFrame, by: str = "method_label") -> str:

@@ -56,7 +56,7 @@ def ranks_within(
         while own["curve_id"].nunique() > 1 and not (places := _places(own, metric, ranked_by)):
             own = own[own["curve_id"] != own["curve_id"].value_counts().idxmin()]  # they share too few seeds
         listed = [curve | facts | places.get(curve["curve_id"], {}) for curve in curves.to_dict("records")]
-        listed = [row for row in listed if "rank" in row or row["gap"]]
+        listed = [row for row in listed if places or row["gap"]]
         rows += sorted(listed, key=lambda row: row.get("rank", np.inf))
     return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(["rank", "seeds", "levels"], "Int64"))
 

@@ -142,3 +142,8 @@ def test_real_labels_are_compared_by_transition_matrix_too(curve):
     table = real_label_matches(results, matrices=results[["trial_id"]].assign(transition=transitions))
     assert list(table["synthetic_label"]) == ["uniform", "class s=1"]
     assert list(table["matrix_distance"]) == pytest.approx([0.4, 0.1])
+
+
+def test_a_method_that_ran_other_seeds_keeps_a_row_without_a_rank(curve):
+    ranks = method_ranks(pd.concat([curve(), curve(method="gce"), curve(lambda _: 1, method="elr", seeds=[7, 8])]))
+    assert dict(zip(ranks["method"], ranks["rank"].isna(), strict=True)) == {"ce": False, "gce": False, "elr": True}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from lnray_analysis.comparison import has_few_rates
+from lnray_analysis.completeness import SEEDS_TO_COMPARE
 from lnray_analysis.differences import difference_statistics
 from lnray_analysis.frames import direction, metric_name
 from lnray_analysis.report.advice import recommendation
@@ -75,7 +76,7 @@ def _at_one_rate(study: Study, cells: pd.DataFrame) -> tuple[list[str], str]:
     dataset, method = (named(cells[label].iloc[0]) for label in ("dataset_label", "method_label"))
     if study.tipping.loc[study.tipping["curve_id"].isin(trials["curve_id"]), "at_chance"].all():
         return [], f"On {dataset}, {method} does no better than guessing, so nothing can be said of the noise."
-    is_enough = cells["seeds"] >= cells["planned_seeds"].clip(upper=2)
+    is_enough = cells["seeds"] >= cells["planned_seeds"].clip(upper=SEEDS_TO_COMPARE)
     judged = cells[is_enough & ((cells["epsilon"] != 0) | (cells["epsilon"] == 0).all())]
     if judged.empty:
         return [], f"On {dataset}, too few noisy trials of {method} have finished to say what the noise does."

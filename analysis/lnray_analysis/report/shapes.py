@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from lnray_analysis.completeness import SEEDS_TO_COMPARE
 from lnray_analysis.frames import groups, metric_name
 from lnray_analysis.render.text import counted, listed
 from lnray_analysis.report.study import Study
@@ -53,7 +54,9 @@ class Shapes(NamedTuple):
 def compared_shapes(study: Study) -> list[Shapes]:
     # A method that stands in for some shapes is judged on all that it ran, or its "soonest" would be of a remnant.
     tipping = study.tipping.merge(study.main[["dataset_label", "method_label"]].drop_duplicates())
-    is_survivor = (tipping["gap"] != "") & (tipping["fewest_seeds"] < tipping["planned_seeds"].clip(upper=2))
+    is_survivor = (tipping["gap"] != "") & (
+        tipping["fewest_seeds"] < tipping["planned_seeds"].clip(upper=SEEDS_TO_COMPARE)
+    )
     tipping["is_read"] = (tipping["tipping_text"] != "") & ~is_survivor
     if (tipping["is_read"] & ~tipping["curve_id"].isin(study.controls)).any():
         tipping = tipping[~tipping["curve_id"].isin(study.controls)]
