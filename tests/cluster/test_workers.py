@@ -42,7 +42,7 @@ def test_a_worker_with_a_cuda_fault_is_replaced_and_later_trials_are_spared(stud
 def test_a_hung_trial_fails_and_the_rest_of_its_pack_finishes(study):
     """The hog keeps Python's lock, so its worker cannot report, and has to end itself."""
     one = study.block | {"epsilon": 0.1}
-    study.write([one | {"seed": [0, 1]}, one | {"seed": 2, "train": {"lr": 0.1}}], pack=2, timeout=TIMEOUT)
+    study.write([one | {"seed": [0, 1]}, one | {"seed": 2, "train": {"batch_size": 64}}], pack=2, timeout=TIMEOUT)
     study.gate.set("hangs-0", "hogs-2")
     assert set(lnray.run(study.sweep, study.out)["seed"]) == {1}
     assert study.causes() == dict.fromkeys([0, 2], f"timed out after {TIMEOUT} s (resources.timeout)")
@@ -89,7 +89,7 @@ class Broken(tune.Callback):
 
 def test_callbacks_and_tensorboard_see_trials_as_they_train(study, tmp_path, capsys):
     block = study.block | {"train": {"eval_every": 1}}
-    study.write([block, block | {"epsilon": 0.2, "train": {"eval_every": 1, "lr": 0.1}}], pack=2)
+    study.write([block, block | {"epsilon": 0.2, "train": {"eval_every": 1, "batch_size": 64}}], pack=2)
     study.gate.set("shut")
     recorder, callbacks = Recorder(study.gate), [Broken(), tune.logger.JsonLoggerCallback()]
     rows = lnray.run(study.sweep, study.out, callbacks=[*callbacks, recorder], tensorboard=tmp_path / "boards")
