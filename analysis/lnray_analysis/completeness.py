@@ -64,9 +64,18 @@ def needed_seeds(cells: pd.DataFrame) -> pd.Series:
 
 
 def gap_note(cells: pd.DataFrame, by: str = "method_label") -> str:
-    """A sentence that names each method, or each other label `by`, that lacks trials among `cells`."""
-    cases = [f"{name} ({causes_text(own[list(CAUSES)].sum())})" for name, own in groups(cells[cells["gap"] != ""], by)]
-    return f"Incomplete: {'; '.join(cases)}." if cases else ""
+    """A sentence that names each method, or each other label `by`, that lacks trials among `cells`.
+
+    If all gaps are on one of several datasets, or under one of several noises, the fault may lie there: it says so.
+    """
+    lacking = cells[cells["gap"] != ""]
+    cases = [f"{name} ({causes_text(own[list(CAUSES)].sum())})" for name, own in groups(lacking, by)]
+    places = [
+        f" {word} {lacking[label].iloc[0]}"
+        for label, word in {"dataset_label": "on", "noise_label": "under"}.items()
+        if label != by and lacking[label].nunique() == 1 < cells[label].nunique()
+    ]
+    return f"Incomplete{''.join(places)}: {'; '.join(cases)}." if cases else ""
 
 
 def _gaps(cells: pd.DataFrame) -> pd.Series:

@@ -86,13 +86,14 @@ def _spread(diagnosis: Diagnosis) -> Finding | None:
     spread, others = diagnosis.effective_spread, len(diagnosis.class_names) - 1
     if spread is None:
         return None
+    meaning = "The break-even rate, at which a wrong label is as likely as the right one,"
     if others == 1:
-        return Finding("The effective spread is 1, as always with two classes.", "Such noise tips at a rate of 50%.")
+        return Finding("The effective spread is 1, as always with two classes.", f"{meaning} is then 50%.")
     return Finding(
         f"The effective spread is {spread:.1f}, on a scale from 1 to {others}.",
         f"It is 1 when each class's wrong labels all go to one other class, and {others} when they go evenly to all. "
-        f"Noise with this spread in every class tips at a rate of {spread / (spread + 1):.0%}, and uniform noise "
-        f"at {others / (others + 1):.0%}.",
+        f"{meaning} is {spread / (spread + 1):.0%} with this spread in every class, and "
+        f"{others / (others + 1):.0%} for uniform noise.",
     )
 
 

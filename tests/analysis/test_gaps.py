@@ -85,7 +85,7 @@ def test_after_random_losses_every_table_names_them_and_no_lead_rests_on_fewer_s
             causes = (
                 f"{own['failed'].sum()} trials? failed" if own["failed"].any() else f"{len(own)} trials? unfinished"
             )
-            assert re.search(rf"Incomplete:.* {method} \({causes}", " ".join(text.split()))
+            assert re.search(rf"Incomplete[^:]*:.* {method} \({causes}", " ".join(text.split()))
 
     cells = pd.read_csv(io.StringIO(comparison.table("csv"))).set_index(["noise", "epsilon", "method"]).sort_index()
     assert len(cells) == 24
@@ -164,6 +164,14 @@ def test_a_shape_with_one_surviving_seed_or_no_noisy_trial_does_not_hurt_most(cu
     assert re.search("under uniform noise.*5 seeds.*; gap_max is incomplete, and not judged", harm)
 
 
+def test_a_noise_that_failed_for_every_method_is_named(curve):
+    curves = [curve(noise=noise, method=method) for noise in ("uniform", "gap_max") for method in ("ce", "gce")]
+    plan = pd.concat(curves, ignore_index=True).query("epsilon == 0.2")
+    failed = plan.query("noise == 'gap_max'")
+    table = compare_methods(with_unfinished(plan.drop(failed.index), plan, failed["trial_id"])).table("markdown")
+    assert "Incomplete under gap_max: ce (5 trials failed); gce (5 trials failed)." in table
+
+
 def test_the_first_seed_of_several_makes_no_leader(plan):
     results = without(plan, plan["seed"] > 0)
     assert not summary(results)["best"].any()
@@ -218,7 +226,7 @@ def test_an_unfinished_shape_is_neither_spared_nor_last(curve):
     assert "not by ε = 1 under gap_max" in prose(study_of(plan))
     results = without(plan, (plan["noise"] == "gap_max") & (plan["epsilon"] > 0.1))
     assert all(text.endswith("gap_max is incomplete, and not judged.") for text in lead(study_of(results)).sentences)
-    assert not re.search("last under|under gap_max", prose(study_of(results)))
+    assert not re.search("last under|(?<!Incomplete )under gap_max", prose(study_of(results)))
     assert "Incomplete: gap_max (45 trials unfinished)" in " ".join(
         figures.plot_curves(results).get_supxlabel().split()
     )

@@ -124,7 +124,10 @@ def test_greek_and_chinese_titles_survive_in_latex(curve, tmp_path, engine, font
     if not (shutil.which(engine) and shutil.which("pdftotext") and has_font):
         pytest.skip(f"needs {engine}, poppler and a Chinese font")
     greek = "".join(chr(code) for code in range(0x391, 0x3CF) if chr(code).isalpha())
-    titles = [{"dataset": "猫狗 5%", "noise": "α_β & γ", "method": name} for name in ("λ猫狗_%&", greek)]
+    titles = [
+        {"dataset": "猫狗 5%", "noise": "α_β & γ Doğan Erdős Łódź Iași İzmir", "method": name}
+        for name in ("λ猫狗_%&", greek)
+    ]
     results = pd.concat(
         curve(method=method, titles=json.dumps(own), epsilon=[0.2])
         for method, own in zip(("ce", "gce"), titles, strict=True)
@@ -138,7 +141,7 @@ def test_greek_and_chinese_titles_survive_in_latex(curve, tmp_path, engine, font
     text = "".join(subprocess.check_output(["pdftotext", "all.pdf", "-"], cwd=tmp_path, text=True).split())
     assert f"λ{chinese}" in text.replace("𝜆", "λ") and f"{chinese}5%" in text and "%&" in text
     assert "αβγδεζηθικλ" in unicodedata.normalize("NFKC", text)
-    assert "U+03" not in text
+    assert "U+0" not in text and "Erd" in text
 
 
 def test_later_work_is_shown_beside_matching_cells_and_credited(cifar):

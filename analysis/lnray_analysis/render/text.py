@@ -41,8 +41,11 @@ _GREEK = {
     **{"ϵ": r"\epsilon", "ϕ": r"\phi"},
 }
 _GREEK_ACCENTS = {"\u0301": r"\acute", "\u0308": r"\ddot"}
-# Grave, acute, circumflex, tilde, diaeresis, ring, caron and cedilla: the accents of LaTeX's default font encoding.
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+# The accents of LaTeX's default font encoding. Each is shown on a letter, as in the ğ that \u{g} gives.
+_ACCENTS = {
+    unicodedata.normalize("NFD", example)[1]: command
+    for example, command in zip("àáâãāğżäåőčạșç", [*"`'^~=u.\"rHvd", "textcommabelow", "c"], strict=True)
+}
 # Control characters, which a terminal obeys, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What a spreadsheet would work out, also behind apostrophes, so that adding one can be undone. -1 and + are safe.

@@ -15,8 +15,9 @@ from lnray_analysis.cells import with_means
 from lnray_analysis.comparison.caption import baseline_name
 from lnray_analysis.completeness import CELL, CURVE, completeness
 from lnray_analysis.differences import as_cells, baseline_pairs, differences_by_level
-from lnray_analysis.frames import BASELINE, MEASUREMENTS, is_share, metric_name, recorded_metrics
+from lnray_analysis.frames import BASELINE, LABELS, MEASUREMENTS, is_share, metric_name, recorded_metrics
 from lnray_analysis.labels import without_spread
+from lnray_analysis.render.text import escaped
 from lnray_analysis.report.study import Study
 from lnray_analysis.tipping import crossing_text
 
@@ -37,8 +38,8 @@ def explorer(study: Study, view: dict[str, Any]) -> Explorer:
     curves = curves.drop_duplicates("curve_id")
     places = {curve_id: place for place, curve_id in enumerate(curves["curve_id"])}
     metrics, tables = {}, {}
-    for trials, names in _metrics(study):
-        planned = completeness(trials, names[0])
+    for trials, alike in _metrics(study):
+        planned = completeness(trials, alike[0])
         pairs = baseline_pairs(planned, trials, BASELINE)
         rates = trials.groupby(CELL, dropna=False)["realized_epsilon"].mean().reset_index()
         planned = planned.merge(rates, how="left", on=CELL)
@@ -46,7 +47,7 @@ def explorer(study: Study, view: dict[str, Any]) -> Explorer:
         planned["x"] = planned["epsilon"].fillna(planned["realized_epsilon"])
         planned["curve"] = planned["curve_id"].map(places)
         about = {"rule": rule_note(trials), "baseline": baseline_name(trials, BASELINE)}
-        for metric in names:
+        for metric in alike:
             metrics[metric] = about | {"name": metric_name(metric), "share": is_share(metric)}
             tables[f"{metric} value"] = _packed(with_means(planned, trials, metric)[_COLUMNS])
             if len(pairs):
@@ -54,6 +55,7 @@ def explorer(study: Study, view: dict[str, Any]) -> Explorer:
                 differences = differences.merge(planned[[*CELL, "curve", "x"]], on=CELL)
                 tables[f"{metric} difference"] = _packed(differences[[*_COLUMNS, "p_value", "baseline_label"]])
     tipping = study.tipping.dropna(subset="tipping_point").to_dict("records")
+    names = {*curves[LABELS].to_numpy().ravel(), *metrics}
     first = {
         "table": tables.pop(f"{study.metric} value"),
         "has_baseline": f"{study.metric} difference" in tables,
@@ -61,6 +63,7 @@ def explorer(study: Study, view: dict[str, Any]) -> Explorer:
         "metrics": sorted(metrics.items(), key=lambda item: item[0] != study.metric),
         "lead": view | {"metric": study.metric},
         "tipping": {places[row["curve_id"]]: _tipping(row) for row in tipping},
+        "escaped": [(name, escaped(name)) for name in sorted(names) if escaped(name) != name],
     }
     return Explorer(first, tables)
 

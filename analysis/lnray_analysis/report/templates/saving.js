@@ -49,7 +49,8 @@ async function savePdf(rows, view) {
 function saveCsv(rows, view) {
   const numbers = ["epsilon", "mean", "low", "high", "seeds", ...(isDifference(view) ? ["p_value"] : [])];
   const texts = ["metric", "gap", ...(isDifference(view) ? ["baseline_label"] : [])];
-  const quoted = (text) => `"${text.replace(/^(?='*\s*[-+=@])/, "'").replaceAll('"', '""')}"`;
+  const escaped = new Map(NUMBERS.escaped); // the names that a spreadsheet would take for formulas
+  const quoted = (text) => `"${(escaped.get(text) ?? text).replaceAll('"', '""')}"`;
   const lines = rows.map((row) => [
     ...LABELS.map((name) => quoted(row.names[name])),
     ...numbers.map((name) => row[name]),
