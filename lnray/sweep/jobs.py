@@ -12,10 +12,11 @@ from lnray.sweep.plan import Plan
 from lnray.trials.data import ArrayKey
 from lnray.trials.features import AllOf, FeatureBatch
 from lnray.trials.jobs import Job
+from lnray.trials.prerequisite import PrerequisiteJob
 from lnray.trials.resources import Resources
 from lnray.trials.source_fit import SourceFit, with_source_model
 from lnray.trials.trained import Trained
-from lnray.trials.training import PrerequisiteJob, SavingJob, TrialJob
+from lnray.trials.training import SavingJob, TrialJob
 from lnray.trials.trial import Trial
 
 
