@@ -30,6 +30,8 @@ from lnray.train.models.defaults import suited
 from lnray.train.models.estimator import Estimator
 from lnray.train.options import Train, layered
 
+_IN_FOLDS = "To split or cross-validate, give an array with an entry for each row, and None where it is not checked"
+
 
 class Classifier(ClassifierMixin, BaseEstimator):
     """A model that is trained by a method for noisy labels: `Classifier().fit(X, y).predict(X_new)`.
@@ -56,8 +58,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any, checked: Mapping[int, Any] | pd.Series | None = None) -> Self:
-        """`X` is numbers, a DataFrame or uint8 images. `checked` maps positions to labels that a person confirmed."""
+    def fit(self, X: Any, y: Any, checked: Any = None) -> Self:
+        """`X` is numbers, a DataFrame or uint8 images. `checked` has the labels that a person confirmed.
+
+        That is a dict by position, a Series by the data's index, or an array with a gap for each row not checked.
+        """
         if isinstance(self.seed, bool) or not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"seed: expected a whole number from 0, not {self.seed!r}")
         if not isinstance(self.train, Mapping | None):
@@ -65,9 +70,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = _table_encoder(X) if isinstance(X, pd.DataFrame) else None
         inputs = self._inputs(X, table, reset=True)
         classes, labels = _classes_and_labels(y)
-        with within("checked"):
-            before = _confirm(labels, classes, {} if checked is None else dict(checked.items()))
         check_consistent_length(inputs, labels)
+        with within("checked"):
+            before = _confirm(labels, classes, {} if checked is None else _by_position(checked, X, y, len(labels)))
         check_size(len(inputs), inputs[0].size, classes=len(classes), images=inputs.dtype == np.uint8)
 
         data = Description.of(inputs, len(classes))
@@ -151,10 +156,37 @@ def _classes_and_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, pd.Index(classes).get_indexer(values).astype(np.int64)
 
 
+def _by_position(checked: Any, X: Any, y: Any, rows: int) -> dict[Any, Any]:
+    """The checked labels without their gaps. If the data has no index, that of a Series holds positions."""
+    indexes = [data.index for data in (X, y) if isinstance(data, pd.DataFrame | pd.Series)]
+    if isinstance(checked, pd.Series) and indexes:
+        checked = _aligned(checked, indexes)
+    elif not isinstance(checked, Mapping | pd.Series):
+        if np.shape(checked) != (rows,):
+            raise InputError(f"expected a dict, a Series, or an array with a label or a gap for each of {rows:,} rows")
+        checked = dict(enumerate(checked))
+    return {row: label for row, label in checked.items() if pd.notna(label)}
+
+
+def _aligned(checked: pd.Series, indexes: list[pd.Index]) -> dict[int, Any]:
+    index = indexes[0]
+    if not index.equals(indexes[-1]):
+        raise InputError("a Series is matched by its index, but X and y have different ones. Give them the same")
+    if checked.index.equals(index):
+        return dict(enumerate(checked))
+    if not index.is_unique:
+        raise InputError("a Series is matched by its index, but that of the data repeats. Call reset_index first")
+    checked = checked.dropna()
+    positions = index.get_indexer(checked.index)
+    if strangers := list(checked.index[positions < 0]):
+        raise InputError(f"{listing(strangers, 5)} not in the index of the data. {_IN_FOLDS}")
+    return dict(zip(positions.tolist(), checked, strict=True))
+
+
 def _confirm(labels: np.ndarray, classes: np.ndarray, checked: dict[Any, Any]) -> dict[int, int]:
     """Put the checked labels in the place of the given ones, and return what those rows had."""
     if strangers := [row for row in checked if not (isinstance(row, Integral) and 0 <= int(row) < len(labels))]:
-        raise InputError(f"{listing(strangers, 5)} not among the positions from 0 to {len(labels) - 1:,}")
+        raise InputError(f"{listing(strangers, 5)} not among the positions from 0 to {len(labels) - 1:,}. {_IN_FOLDS}")
     found = pd.Index(classes).get_indexer(list(checked.values()))
     if (found < 0).any():
         raise InputError(f"{list(checked.values())[found.argmin()]!r} is not among y's classes: {listing(classes)}")

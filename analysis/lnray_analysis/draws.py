@@ -16,9 +16,16 @@ def best_draws(results: pd.DataFrame, stopped: pd.Series | None = None) -> pd.Da
     """One row for each curve, ε and seed. `stopped` marks the rows that are already at their best epoch.
 
     `chosen_by` says in words what was chosen and on which labels, `chosen` has the draw's options, and `candidates`
-    counts the draws. A row that has been through this before stays as it is.
+    counts the draws. A row that has been through this before keeps its draw.
     """
     is_new = results["chosen_by"].isna()
+    if stopped is not None and (earlier := stopped & ~is_new).any():
+        old = results[earlier]
+        rules = [
+            rule.replace(LAST, _rule(True, False, labels))
+            for rule, labels in zip(old["chosen_by"], _validation_labels(old), strict=True)
+        ]
+        results = results.assign(chosen_by=results["chosen_by"].mask(earlier, pd.Series(rules, old.index)))
     if not is_new.any():
         return results.astype({"chosen_by": str})
     new = results[is_new].assign(stopped=False if stopped is None else stopped, chosen=results["variant"], candidates=1)
@@ -30,10 +37,13 @@ def best_draws(results: pd.DataFrame, stopped: pd.Series | None = None) -> pd.Da
         ranked = new.assign(score=scores).sort_values(["score", "draw"], ascending=[False, True])
         new = _as_searches(new.loc[ranked.drop_duplicates(_CELL).index].sort_index(), new)
     is_searched = new.groupby("curve_id", dropna=False)["candidates"].transform("max") > 1
-    specs = new.drop_duplicates("curve_id").set_index("curve_id")["spec"]
-    labels = new["curve_id"].map(specs.map(lambda spec: options(spec, "dataset").get("validation_labels", "noisy")))
-    new["chosen_by"] = list(map(_rule, new.pop("stopped"), is_searched, labels))
+    new["chosen_by"] = list(map(_rule, new.pop("stopped"), is_searched, _validation_labels(new)))
     return (new if is_new.all() else pd.concat([results[~is_new], new]).sort_index()).reset_index(drop=True)
+
+
+def _validation_labels(rows: pd.DataFrame) -> pd.Series:
+    specs = rows.drop_duplicates("curve_id").set_index("curve_id")["spec"]
+    return rows["curve_id"].map(specs.map(lambda spec: options(spec, "dataset").get("validation_labels", "noisy")))
 
 
 def _rule(is_stopped: bool, is_searched: bool, labels: str) -> str:

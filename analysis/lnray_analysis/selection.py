@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.draws import VALIDATION, best_draws
+from lnray_analysis.draws import LAST, VALIDATION, best_draws
 from lnray_analysis.frames import LABELS, SETTING, checked, groups, recorded_metrics
 from lnray_analysis.labels import labelled
 from lnray_analysis.naming import shown_name
@@ -36,7 +36,8 @@ def choose(
         raise ValueError(f'epoch must be "last" or "validation", not {epoch!r}')
     results = checked(results, metric, all_draws=True)
     is_possible = history is not None and {metric, VALIDATION} <= set(history) and VALIDATION in results
-    is_validated = results["chosen_by"].isna() & results[VALIDATION].notna() if is_possible else pd.Series([False])
+    is_at_last = results["chosen_by"].astype("string").str.startswith(LAST, na=True).astype(bool)
+    is_validated = is_at_last & results[VALIDATION].notna() if is_possible else pd.Series([False])
     if epoch == "validation" and not is_validated.any():
         raise ValueError(f'epoch="validation" needs a validation split, and a history with {metric}')
     if epoch == "last" or history is None or not is_validated.any():
@@ -50,7 +51,7 @@ def choose(
     measured = {name: best[name].where(stops, results.get(name, np.nan)) for name in best}
     measured[VALIDATION] = measured[VALIDATION].mask(stops & best["epoch"].isna(), -np.inf)  # any other draw wins
     is_lost = (stops & best["epoch"].isna()).groupby([results[name] for name in _SEED], dropna=False)
-    measured["lost_history"] = is_lost.transform("sum").where(results["chosen_by"].isna(), results["lost_history"])
+    measured["lost_history"] = is_lost.transform("sum").where(is_at_last, results["lost_history"])
     chosen = best_draws(results.assign(**measured), stopped=is_validated)
     return chosen.replace({VALIDATION: {-np.inf: np.nan}})
 

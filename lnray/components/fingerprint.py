@@ -1,4 +1,4 @@
-"""What a trial's id holds of the user's files: the code that a component can reach, and the files that it names.
+"""What an id holds of the user's files: the code that a component can reach, and the files and variables that it reads.
 
 Comments, docstrings, layout and the files' places are left out. So is a function or class that nothing refers to, so
 that adding a second loss to a file trains nothing again.
@@ -8,13 +8,14 @@ import ast
 import dis
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from lnray.components.identity import digest, file_digest
-from lnray.components.imports import SourceFile
+from lnray.components.imports import SourceFile, is_users
+from lnray.components.outside import ENVIRONMENT, opened_by, variables
 
 _LOOKUPS = {"getattr", "globals", "vars", "eval", "exec", "__dict__", "__subclasses__", "__init_subclass__"}
 """Code that uses one of these may reach a definition without naming it."""
@@ -26,7 +27,30 @@ _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".onnx")
 def fingerprint(files: Sequence[SourceFile], name: str) -> str:
     """Of the function or class `name`, which one of the `files` defines."""
     code, strings = _reachable(tuple(files), name)
-    return digest(code, files_in_code(strings, [Path(), *(file.path.parent for file in files)]))
+    return digest(code, _inputs(files, strings))
+
+
+def state_outside(file: SourceFile) -> list[str]:
+    """It changes when the file's module may hold something that is out of date, such as weights that it has loaded."""
+    return _inputs([file], _all_strings(file))
+
+
+def _inputs(files: Sequence[SourceFile], strings: set[str]) -> list[str]:
+    opened = [path for file in files for path in opened_by(file.path)]
+    settings = variables(strings) if is_users(files[0].path) else {}
+    return inputs_of_code(strings, [Path(), *(file.path.parent for file in files)], settings, opened)
+
+
+@lru_cache(maxsize=64)
+def _all_strings(file: SourceFile) -> set[str]:
+    return _strings_in(list(_statements(file)))
+
+
+def _strings_in(statements: Collection[ast.stmt]) -> set[str]:
+    """With the names by which code reads the environment."""
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    names = {word for statement in statements for word in _words(statement)} & ENVIRONMENT
+    return names | {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 @lru_cache(maxsize=64)
@@ -40,8 +64,7 @@ def _reachable(files: tuple[SourceFile, ...], name: str) -> tuple[list[str], set
         waiting = [statement for statement in waiting if statement not in kept]
         mentioned.update(word for statement in needed for word in _words(statement))
     code = ["\n".join(ast.unparse(statement) for statement in body if statement in kept) for body in bodies]
-    constants = [node.value for statement in kept for node in ast.walk(statement) if isinstance(node, ast.Constant)]
-    return sorted(filter(None, code)), {value for value in constants if isinstance(value, str)}
+    return sorted(filter(None, code)), _strings_in(kept)
 
 
 class _WithoutDocstrings(ast.NodeTransformer):
@@ -89,12 +112,18 @@ def _words(statement: ast.stmt) -> Iterator[str]:
                 yield word
 
 
-def files_in_code(strings: Iterable[str], folders: Sequence[Path]) -> list[str]:
-    """The contents of the files that code names, as in "weights.pt" or `HERE / "models" / "weights.pt"`."""
-    strings = set(strings)
+def inputs_of_code(
+    strings: Iterable[str], folders: Sequence[Path], settings: Mapping[str, str], opened: Iterable[Path] = ()
+) -> list[str]:
+    """The `settings`, and the contents of files: those `opened`, and those named, as in `HERE / "weights.pt"`.
+
+    A setting that is a path counts by what it names.
+    """
+    strings = {*strings, *settings.values()}
     inner = [folder / text for folder in set(folders) for text in strings if os.path.isdir(folder / text)]  # noqa: PTH112
-    paths = _existing(strings, [*folders, *inner])
-    return _contents(path for path in paths if path.is_dir() or path.suffix not in _NOT_INPUTS)
+    named = [path for path in _existing(strings, [*folders, *inner]) if path.is_dir() or path.suffix not in _NOT_INPUTS]
+    values = [digest(name, value) for name, value in settings.items() if not os.path.isabs(value)]  # noqa: PTH117
+    return [*_contents([*named, *opened]), *values]
 
 
 def files_in_options(options: Any, folders: Sequence[Path]) -> list[str]:

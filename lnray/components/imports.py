@@ -140,11 +140,15 @@ def serve(files: Sequence[SourceFile]) -> None:
         sys.meta_path.insert(0, _finder)
     loaded = [file for file in files if file.name in sys.modules]
     if not all(_is_current(sys.modules[file.name], file) for file in loaded):
-        # The others may hold functions of the one that changed.
-        packages = {name.partition(".")[0] for name in (*_finder.files, *(file.name for file in files))}
-        for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
-            del sys.modules[name]
+        forget(files)
     _finder.files |= {file.name: file for file in files}
+
+
+def forget(files: Sequence[SourceFile]) -> None:
+    """Have these files run again, and all that were served, since those may hold functions of these."""
+    packages = {name.partition(".")[0] for name in (*_finder.files, *(file.name for file in files))}
+    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+        del sys.modules[name]
 
 
 def _is_current(module: ModuleType, file: SourceFile) -> bool:

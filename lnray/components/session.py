@@ -18,16 +18,18 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from lnray.components.fingerprint import files_in_code
+from lnray.components.fingerprint import inputs_of_code
 from lnray.components.identity import array_digest, canonical, digest
 from lnray.components.imports import files_of, is_users
+from lnray.components.outside import variables
 
 _BOOKKEEPING = ("_abc_impl", "model_config")
 
 
 def session_fingerprint(target: Any) -> str:
     reader = _Reader()
-    return digest(reader.describe(target), files_in_code(reader.strings, [Path()]))
+    description = reader.describe(target)
+    return digest(description, inputs_of_code(reader.strings, [Path()], variables(reader.strings)))
 
 
 def session_source(target: Any) -> str:
@@ -142,7 +144,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
     code, namespace = function.__code__, function.__globals__
     read = {name: namespace[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in namespace}
     imported = [importlib.import_module(name) for name in _names(code, "IMPORT_NAME") if name and files_of(name, [])]
-    return [code, function.__defaults__, function.__kwdefaults__, _closure(function), read, imported]
+    held = _closure(function) | {name: value for name, value in vars(function).items() if not name.startswith("__")}
+    return [code, function.__defaults__, function.__kwdefaults__, held, read, imported]
 
 
 def _names(code: CodeType, *operations: str) -> list[str]:

@@ -10,15 +10,19 @@ from types import ModuleType
 from typing import Any
 
 from lnray.components import imports
-from lnray.components.fingerprint import files_in_options, fingerprint
+from lnray.components.fingerprint import files_in_options, fingerprint, state_outside
 from lnray.components.identity import digest
 from lnray.components.imports import SourceFile
+from lnray.components.outside import watching
 from lnray.components.session import session_fingerprint, session_source
 from lnray.errors import InputError, unknown
 
 _folders: list[str] = []
 _HELD = "Python object "
 _held: dict[str, Any] = {}
+_MODULE = "lnray_user_"
+_outside: dict[SourceFile, list[str]] = {}
+"""What each file found outside itself when it last ran."""
 
 
 @dataclass(frozen=True)
@@ -113,14 +117,14 @@ def _from_file(path: Path, folders: list[Path]) -> tuple[ModuleType, list[Source
         raise InputError(f"{path} does not exist")
     _add_folders(folders[:1])
     file = SourceFile("", path.resolve(), path.read_bytes())
-    return _execute(file, imports.with_imports([file], folders)), [file]
+    return _execute(file, imports.with_imports([file], folders), folders), [file]
 
 
 def _from_package(name: str, folders: list[Path]) -> tuple[ModuleType, list[SourceFile]]:
     _add_folders(folders)
     files = imports.files_of(name, folders) or imports.files_of(name, [], installed=True)
     if files and files[-1].name == name and imports.is_users(files[-1].path):
-        return _execute(files[-1], imports.with_imports(files, folders)), files
+        return _execute(files[-1], imports.with_imports(files, folders), folders), files
     try:
         return importlib.import_module(name), files
     except ModuleNotFoundError as error:
@@ -129,21 +133,32 @@ def _from_package(name: str, folders: list[Path]) -> tuple[ModuleType, list[Sour
         raise InputError(f'no module named "{name}". For a file, write ./{name}.py:name') from None
 
 
-def _execute(file: SourceFile, all_files: list[SourceFile]) -> ModuleType:
-    """Run the file, under a name that changes with it and with all that it imports."""
+def _execute(file: SourceFile, all_files: list[SourceFile], folders: list[Path]) -> ModuleType:
+    """Run the file, unless it has run and neither it, its imports nor what they read have changed."""
+    if any(other in _outside and _outside[other] != state_outside(other) for other in all_files):
+        _forget_modules()
     imports.serve([other for other in all_files if other.name])
     state = digest([(str(other.path), other.content.hex()) for other in all_files])
-    name = f"{file.package}.lnray_user_{state}".lstrip(".")
+    name = f"{file.package}.{_MODULE}{state}".lstrip(".")
     if name not in sys.modules:
         importlib.invalidate_caches()
         module = sys.modules[name] = ModuleType(name)
         module.__file__, module.__package__ = str(file.path), file.package
         try:
-            exec(compile(file.content, file.path, "exec", dont_inherit=True), vars(module))
+            with watching([*folders, Path.cwd()]):
+                exec(compile(file.content, file.path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
+        _outside.update({other: state_outside(other) for other in all_files})
     return sys.modules[name]
+
+
+def _forget_modules() -> None:
+    imports.forget([])
+    for name in [name for name in sys.modules if _MODULE in name]:
+        del sys.modules[name]
+    _outside.clear()
 
 
 def _add_folders(added: list[Path]) -> None:

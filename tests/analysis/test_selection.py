@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from lnray_analysis import label_curves, select_epoch, select_options, tipping_points
+from lnray_analysis import compare_methods, label_curves, select_epoch, select_options, tipping_points
 
 
 @pytest.fixture
@@ -19,6 +19,18 @@ def test_options_are_chosen_on_validation_and_scored_on_test(rivals):
     together = tipping_points(pd.concat([rivals, chosen]))
     assert list(together["method_label"]) == ["ce, alpha=1", "ce, alpha=2", "ce, alpha=tuned"]
     assert together["tipping_below"].iloc[2] == 0.4
+
+
+def test_the_epoch_can_be_chosen_after_the_options(rivals):
+    epochs = pd.DataFrame({"epoch": [1, 2], "validation_accuracy": [0.8, 0.1], "gain": [0.05, 0]})
+    history = rivals[["trial_id", "clean_accuracy"]].merge(epochs, how="cross")
+    history["clean_accuracy"] += history.pop("gain")
+    chosen = select_options(rivals)
+    assert list(select_epoch(chosen, history)["clean_accuracy"]) == pytest.approx(list(chosen["clean_accuracy"] + 0.05))
+    comparison = compare_methods(chosen, history=history)
+    assert list(comparison.cells["mean"]) == pytest.approx([0.95] * 5 + [0.25] * 6)
+    assert "Epoch chosen on noisy validation labels; options chosen" in comparison.caption
+    assert "random draws" not in comparison.caption
 
 
 def test_a_cell_waits_for_all_its_candidates(rivals):

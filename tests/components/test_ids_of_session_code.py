@@ -42,9 +42,10 @@ def loss(logits, labels):
     return logits
 """
 OBJECT = "class Config:\n    q = value\nconfig = Config()\ndef loss(logits, labels):\n    return config.q\n"
+ATTRIBUTE = "def loss(logits, labels):\n    return loss.q\nloss.q = value\n"
 
 
-@pytest.mark.parametrize("code", [LOSS, HELPER, DEFAULT, CLOSURE, DECORATED, OWN_DECORATOR, OBJECT])
+@pytest.mark.parametrize("code", [LOSS, HELPER, DEFAULT, CLOSURE, DECORATED, OWN_DECORATOR, OBJECT, ATTRIBUTE])
 def test_a_value_changes_the_id_however_it_is_reached(run_cell, code):
     first, other, again = (run_cell(f"value = {value}\n{code}") for value in (0.5, 0.7, 0.5))
     assert first == again != other
@@ -69,6 +70,15 @@ def test_any_kind_of_value_counts_by_its_content(run_cell, template):
     imports = "import functools, types, torch, numpy as np\n"
     first, other, again = (run_cell(f"{imports}value = {template.format(n)}\n{LOSS}") for n in (2, 3, 2))
     assert first == again != other
+
+
+def test_a_variable_changes_the_id_of_code_that_reads_it(run_cell, monkeypatch):
+    code = "import os\ndef loss(logits, labels):\n    return os.environ['LOSS_Q']\n"
+    ids = []
+    for name, value in [("LOSS_Q", "1"), ("LOSS_OTHER", "2"), ("LOSS_Q", "2")]:
+        monkeypatch.setenv(name, value)
+        ids.append(run_cell(code))
+    assert ids[0] == ids[1] != ids[2]
 
 
 def test_a_changed_helper_changes_the_id_and_an_unread_global_does_not(run_cell):

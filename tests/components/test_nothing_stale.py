@@ -61,6 +61,43 @@ def test_an_edit_to_an_imported_file_runs_the_new_code(tmp_path, files, name):
     assert len(lnray.load_results(tmp_path / "out", everything=True)) == 2
 
 
+READS = {
+    "a named file": "json.loads((Path(__file__).parent / 'own_factor.json').read_text())",
+    "a computed name": "json.loads(Path(__file__).with_name(f'{NAME}_factor.json').read_text())",
+    "a variable": "float(os.environ['LOSS_FACTOR'])",
+    "a variable that names a file": "json.loads(Path(os.getenv('LOSS_FILE')).read_text())",
+}
+
+
+@pytest.mark.parametrize("in_helper", [False, True])
+@pytest.mark.parametrize("reading", READS.values(), ids=READS)
+def test_what_a_file_reads_when_it_is_imported_is_read_again_and_counts(tmp_path, monkeypatch, reading, in_helper):
+    top = "import json, os\nfrom pathlib import Path\nNAME = 'own'\n" + SCALE.replace("1", reading)
+    files = PROJECTS["beside"] | {"parts.py": top} if in_helper else {"own.py": loss_with(top)}
+
+    def run(folder, factor):
+        write(tmp_path / folder, files | {"own_factor.json": str(factor)})
+        monkeypatch.setenv("LOSS_FACTOR", str(factor))
+        monkeypatch.setenv("LOSS_FILE", str(tmp_path / folder / "own_factor.json"))
+        document = sweep(method=f"{tmp_path / folder}/own.py:loss")
+        return run_here(document, tmp_path / "out", **{"train.backend": "torch"}).iloc[0]
+
+    first, changed, moved = run("a", 1), run("a", 5), run("b", 5)
+    assert changed.train_loss == pytest.approx(5 * first.train_loss, rel=1e-3)
+    assert first.trial_id != changed.trial_id == moved.trial_id
+
+
+def test_a_file_that_the_code_has_cached_is_read_again(tmp_path):
+    top = "import functools, pathlib\n@functools.cache\ndef scale():\n"
+    top += "    return int((pathlib.Path(__file__).parent / 'factor.json').read_text())"
+    losses = []
+    for factor in ("1", "5"):
+        write(tmp_path, {"own.py": loss_with(top), "factor.json": factor})
+        rows = run_here(sweep(method=f"{tmp_path}/own.py:loss"), tmp_path / "out", **{"train.backend": "torch"})
+        losses.append(rows.train_loss.item())
+    assert losses[1] == pytest.approx(5 * losses[0], rel=1e-3)
+
+
 def test_comments_layout_other_functions_and_the_place_change_no_id(tmp_path):
     def ids(folder, files, name="own.py"):
         write(tmp_path / folder, files)

@@ -13,7 +13,7 @@ import torch
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -99,6 +99,32 @@ def test_a_dataframe_may_have_categories_and_gaps():
     assert list(classifier.feature_names_in_) == ["site", "size"]
     with pytest.raises(ValueError, match="size"):
         classifier.predict(frame[["site"]])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_checked_labels_stay_with_their_rows_when_a_table_is_shuffled_or_cut(seed):
+    table = pd.DataFrame(X).add_prefix("x").assign(label=Y, answer=pd.Series(Y).where(np.arange(len(Y)) % 4 == 0))
+    table = table.sample(frac=0.8, random_state=seed)
+    inputs, labels, answers = table.drop(columns=["label", "answer"]), table["label"], table["answer"]
+    by_position = {row: label for row, label in enumerate(labels) if pd.notna(answers.iloc[row])}
+
+    def fitted(checked, y=labels):
+        return Classifier("ce", train=QUICK).fit(inputs, y, checked=checked).predict_proba(inputs)
+
+    expected = fitted(by_position)
+    for checked in (answers.dropna().sort_index(), answers, answers.to_numpy()):
+        np.testing.assert_array_equal(fitted(checked), expected)
+    with pytest.raises(lnray.InputError, match="X and y have different ones"):
+        fitted(answers, labels.reset_index(drop=True))
+    with pytest.raises(lnray.InputError, match="500 not in the index"):
+        fitted(pd.Series({500: 1}))
+
+
+def test_cross_validation_takes_each_folds_own_checked_labels():
+    wrong = np.where(Y == 2, np.arange(len(Y)) % 3, Y)
+    answers = {"checked": np.where(Y == 2, 2, None)}
+    predicted = cross_val_predict(Classifier("ce", train=QUICK), X, wrong, cv=3, params=answers)
+    assert (predicted == Y).all()
 
 
 def test_checked_labels_take_the_place_of_the_given_ones():

@@ -69,10 +69,13 @@ def _test(cells: pd.DataFrame, trials: pd.DataFrame, against: str) -> str:
 
 
 def _draws(trials: pd.DataFrame) -> str:
-    counts = trials.loc[trials.groupby("curve_id")["candidates"].transform("max") > 1, "candidates"]
-    if counts.empty:
+    is_searched = trials["draw"].notna() & (trials.groupby("curve_id")["candidates"].transform("max") > 1)
+    if not is_searched.any():
         return ""
-    return f"Each method had {span(counts)} random draws of its options, the first being its defaults."
+    counts = span(trials.loc[is_searched, "candidates"])
+    text = f"Each method had {counts} random draws of its options, the first being its defaults"
+    others = list(trials.loc[~is_searched, "method_label"].unique())
+    return f"{text}, but these had no search: {listed(others, len(others))}." if others else f"{text}."
 
 
 def _at_chance(cells: pd.DataFrame) -> str:
