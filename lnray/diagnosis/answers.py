@@ -65,3 +65,12 @@ def as_answers(true_labels: Any, class_names: Sequence[str], rows: int) -> np.nd
             raise InputError(f'index {row} has two answers, "{first}" and "{cell}". Keep one')
         answers[row] = number
     return answers
+
+
+def refuse_unclear_rows(rows: pd.Index, index: pd.Index, to_check: np.ndarray) -> None:
+    """After a shuffle, `table.answer.iloc[to_check]` has the table's `index`, which would pass for positions."""
+    if rows.isin(index).all() and not np.array_equal(rows, to_check[: len(rows)]):
+        raise InputError(
+            "the labels have an index of their own, so the index of these answers may mean that, or positions. "
+            "Give a dict by position, such as dict(zip(diagnosis.to_check, answers))"
+        )

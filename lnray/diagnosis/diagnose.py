@@ -56,7 +56,10 @@ def diagnose(
         groups = pd.factorize(_one_for_each(np.asarray(groups), rows, "groups").ravel())[0]
         if len(groups) != rows or groups.min() < 0:
             raise InputError("groups must hold one value for each label, and none may be missing")
-    return diagnose_given(given, inputs, probabilities, groups, checks, seed)
+    diagnosis = diagnose_given(given, inputs, probabilities, groups, checks, seed)
+    table = labels if votes is None else votes
+    has_own_index = isinstance(table, pd.Series | pd.DataFrame) and not table.index.equals(pd.RangeIndex(rows))
+    return replace(diagnosis, index=table.index) if has_own_index else diagnosis
 
 
 def _one_for_each(array: np.ndarray, rows: int, what: str) -> np.ndarray:

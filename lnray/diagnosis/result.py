@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lnray.diagnosis import audit, cautions, shape
-from lnray.diagnosis.answers import as_answers
+from lnray.diagnosis.answers import as_answers, refuse_unclear_rows
 from lnray.diagnosis.audit import NO_CLASS, UNCHECKED, is_decided
 from lnray.diagnosis.consensus import annotator_table
 from lnray.diagnosis.correction import corrected_beliefs
@@ -36,6 +36,8 @@ class Diagnosis:
     plan: audit.Plan
     seed: int
     audit: Audit | None = None
+    index: pd.Index | None = None
+    """That of the user's Series of labels, unless it holds their positions."""
 
     @classmethod
     def of(cls, evidence: Evidence, given: Given, checks: int, seed: int) -> Self:
@@ -51,6 +53,8 @@ class Diagnosis:
 
     def audited(self, true_labels: Any) -> Self:
         """The diagnosis with these answers added: a dict or a Series from rows' positions to their classes."""
+        if isinstance(true_labels, pd.Series) and self.index is not None:
+            refuse_unclear_rows(true_labels.index, self.index, self.to_check)
         new = as_answers(true_labels, self.class_names, len(self.labels))
         return self.answered(np.where(new == UNCHECKED, self.answers, new))
 

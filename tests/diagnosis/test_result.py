@@ -241,3 +241,14 @@ def test_crowd_workers_errors_on_news_are_found_better_than_by_cleanlab():
     table = pd.read_parquet(reference("data/noisy-ag-news/train.parquet"))
     diagnosis = lnray.diagnose(table.label, np.load(reference("data/noisy-ag-news/minilm.npz"))["train"])
     assert average_precision_score(table.label != table.true_label, diagnosis.p_wrong) > 0.68  # cleanlab: 0.56
+
+
+def test_answers_from_a_shuffled_table_are_not_put_on_other_rows():
+    random = np.random.default_rng(0)
+    labels = pd.Series(np.arange(300) % 3).sample(frac=1, random_state=0)
+    diagnosis = lnray.diagnose(labels, labels.to_numpy()[:, None] + random.normal(0, 0.2, (300, 2)), checks=50)
+    by_index = labels.iloc[diagnosis.to_check]
+    with pytest.raises(lnray.InputError, match="an index of their own"):
+        diagnosis.audited(by_index)
+    by_position = by_index.set_axis(diagnosis.to_check)
+    assert list(diagnosis.audited(by_position).corrected) == list(labels)
