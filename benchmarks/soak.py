@@ -100,9 +100,13 @@ class Round:
         with self.log.open("a") as file:
             print(f"=== {line}", file=file)
 
+    def asks_for_run(self) -> bool:
+        """Whether the last launch refused to resume, since a fault had struck the folder's copy of the sweep."""
+        return self.log.exists() and self.log.read_text().endswith("`lnray run` with the sweep file replaces it\n")
+
     def launch(self) -> None:
-        """With `resume`, unless the folder has no sweep yet."""
-        has_sweep = any(self.out.glob("launches/*/sweep.json"))
+        """With `resume`, unless the folder has no sweep."""
+        has_sweep = any(self.out.glob("launches/*/sweep.json")) and not self.asks_for_run()
         arguments = ["resume", str(self.out)] if has_sweep else ["run", str(self.sweep), "--out", str(self.out)]
         arguments += ["--json"] if self.on_ray else ["--json", "--in-process"]
         self.start(arguments)
@@ -209,6 +213,8 @@ class Round:
 
     def resume(self) -> None:
         self.launch()
+        if self.wait() and self.asks_for_run():
+            self.launch()
         if code := self.wait():
             raise RuntimeError(f"the last launch exited with {code}")
 

@@ -88,13 +88,13 @@ def test_the_command_adds_to_a_folder_and_resume_runs_both_sweeps(tmp_path):
 
 def test_a_result_beats_a_failure_and_a_difference_is_measured(tmp_path, monkeypatch):
     (tmp_path / "own.py").write_text(
-        "import os\ndef loss(logits, labels):\n"
-        "    return -float(os.environ['SIGN']) * logits.log_softmax(1).gather(1, labels[:, None])[:, 0]\n"
+        "import sys\ndef loss(logits, labels):\n"
+        "    return -float(sys.sign) * logits.log_softmax(1).gather(1, labels[:, None])[:, 0]\n"
     )
     grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": 0, "method": f"{tmp_path}/own.py:loss"}
     results = {}
     for sign, seeds in [("broken", [0, 1]), ("1", 0), ("-1", 0)]:
-        monkeypatch.setenv("SIGN", sign)
+        monkeypatch.setattr("sys.sign", sign, raising=False)  # which no id can know of
         sweep = {"grid": grid | {"seed": seeds}, "train": {"epochs": 2, "lr": 0.05}, "save": "predictions"}
         results[sign] = run_here(sweep, tmp_path / sign)
     found = merged(tmp_path / "out", *(tmp_path / sign for sign in results))

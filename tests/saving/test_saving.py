@@ -21,7 +21,7 @@ from support import ROOT, plan_of, run_here
 
 GAUSSIAN = {"name": "gaussian", "classes": 3, "extent": 2, "train_per_class": 40, "test_per_class": 30}
 OWN = """
-import os
+import sys
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import LogisticRegression
@@ -58,7 +58,7 @@ class Shifted(lnray.Method):
 
 class Moody(lnray.Method):
     def fit_tasks(self, learner, tasks):
-        shift = {"": 0, "shift": 1}[os.environ.get("MOOD", "")]
+        shift = {"": 0, "shift": 1}[getattr(sys, "mood", "")]
         return learner.fit([task.but(labels=(task.labels + shift) % 3) for task in tasks], self)
 
 class Guesser(lnray.Learner):
@@ -215,11 +215,11 @@ def test_asking_later_trains_only_what_is_missing_and_changes_nothing_stored(tmp
 
 def test_a_repeat_that_fails_or_differs_says_so(monkeypatch, capsys):
     before = run_here(sweep([], method="./own.py:Moody"), "out")
-    monkeypatch.setenv("MOOD", "unknown")
+    monkeypatch.setattr("sys.mood", "unknown", raising=False)  # which no id can know of
     with pytest.warns(UserWarning, match="1 finished trials failed when trained again"):
         lnray.run(sweep(method="./own.py:Moody"), "out", in_process=True)
     assert "KeyError: 'unknown'" in capsys.readouterr().err
-    monkeypatch.setenv("MOOD", "shift")
+    monkeypatch.setattr("sys.mood", "shift")
     pd.testing.assert_frame_equal(run_here(sweep(method="./own.py:Moody"), "out"), before)
     with pytest.warns(UserWarning, match="came out differently"):
         lnray.load_results("out", table="predictions")
