@@ -123,16 +123,18 @@ class Plan:
         return added
 
     def go_on_from(self, store: Store, done: Done) -> None:
-        """Bring the searches up to date. If this sweep was launched last, they keep every ε that they had then."""
+        """Bring the searches up to date. Unless another sweep was launched last, they keep every ε that they had."""
         self.search(done)
         if not (self.searches and store.exists() and (launches := Launch.all(store))):
             return
         then, now = launches[-1].record_or_blank(), json.loads(json.dumps(self.sweep.document.record(None)))
-        if any(then.get(part) != now[part] for part in ("sweep", "set")) or (planned := launches[-1].plan()) is None:
+        is_another = then.get("sweep") and any(then.get(part) != now[part] for part in ("sweep", "set"))
+        if is_another or (planned := launches[-1].plan()) is None:
             return
         rates = planned.to_pandas().groupby("curve_id")["epsilon"].unique()
-        for family, _ in self.searches:
-            self._add(family, sorted(map(float, rates.get(family[0][0].columns["curve_id"], []))))
+        for family, search in self.searches:
+            had = map(float, rates.get(family[0][0].columns["curve_id"], []))
+            self._add(family, sorted(rate for rate in had if search.start <= rate <= search.stop))
 
     def search(self, done: Done) -> list[Trial]:
         """Add each search's next round, and whatever it can use of the finished trials. Returns the new trials."""

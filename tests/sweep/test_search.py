@@ -85,7 +85,8 @@ def test_without_obstacles_the_first_round_is_that_of_the_first_release():
     assert next_epsilons(Search(search="tipping_point"), {}) == [0, 0.24, 0.5, 0.76, 1]
 
 
-def test_a_search_runs_again_what_it_has_lost_even_if_it_could_now_do_without(tmp_path):
+@pytest.mark.parametrize("sweep_is_lost", [False, True])
+def test_a_search_runs_again_what_it_has_lost_even_if_it_could_now_do_without(tmp_path, sweep_is_lost):
     epsilon = {"search": "tipping_point", "within": 0.02}
     sweep = {"grid": {"dataset": "gaussian", "noise": "class", "method": "bayes", "epsilon": epsilon, "seed": [0, 1]}}
     whole = run_here(sweep, tmp_path)
@@ -93,4 +94,6 @@ def test_a_search_runs_again_what_it_has_lost_even_if_it_could_now_do_without(tm
     for path in (tmp_path / "matrices").iterdir():
         rows = pq.read_table(path)
         pq.write_table(rows.filter(pc.not_equal(rows["trial_id"], first_refinement)), path)
+    if sweep_is_lost:
+        (tmp_path / "launches/000001/sweep.json").write_text("{")
     assert set(run_here(sweep, tmp_path).trial_id) == set(whole.trial_id)
