@@ -81,7 +81,7 @@ def test_the_search_ends_wherever_the_impossible_rates_lie(possible, bracket):
     assert estimate(search, run_search(search, lambda epsilon: 1.0 * (epsilon < 0.41), possible))[1:] == bracket
 
 
-def test_without_obstacles_the_first_round_is_that_of_the_first_release():
+def test_without_obstacles_the_first_round_is_evenly_spaced():
     assert next_epsilons(Search(search="tipping_point"), {}) == [0, 0.24, 0.5, 0.76, 1]
 
 
