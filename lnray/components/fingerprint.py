@@ -122,6 +122,7 @@ def inputs_of_code(
     strings = {*strings, *settings.values()}
     inner = [folder / text for folder in set(folders) for text in strings if os.path.isdir(folder / text)]  # noqa: PTH112
     named = [path for path in _existing(strings, [*folders, *inner]) if path.is_dir() or path.suffix not in _NOT_INPUTS]
+    named += [path for path in _existing(settings.values(), folders) if path.suffix != ".log"]
     values = [digest(name, value) for name, value in settings.items() if not os.path.isabs(value)]  # noqa: PTH117
     return [*_contents([*named, *opened]), *values]
 

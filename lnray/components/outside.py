@@ -26,10 +26,10 @@ def opened_by(source: Path) -> set[Path]:
 
 
 def variables(strings: Collection[str]) -> dict[str, str]:
-    """The environment variables that code with these strings and names can read."""
+    """The environment variables that code with these strings and names can read. `_` is only the shell's command."""
     if ENVIRONMENT.isdisjoint(strings):
         return {}
-    return {name: value for name, value in sorted(os.environ.items()) if name in strings}
+    return {name: value for name, value in sorted(os.environ.items()) if name in strings and name != "_"}
 
 
 @contextmanager
