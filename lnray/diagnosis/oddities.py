@@ -1,0 +1,145 @@
+"""Rows that deserve a look whatever the models say: copies with different labels, and rows like no other.
+
+The same review stands twice, as "good" and as "bad": one of the two labels is wrong. A blank scan lies among the
+digits: it may belong to no class. Neither changes a label.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from lnray.data.samples import chunks
+from lnray.data.scaling import share_a_unit
+from lnray.diagnosis.models.unlabelled import UNLABELLED
+
+NEIGHBOURS = 10
+"""A row's remoteness is its mean distance to so many nearest rows."""
+FEWEST_ROWS = 50
+"""Fewer rows don't show what is usual."""
+SAMPLE_ROWS = 500
+"""So many rows are drawn to show what is usual, and at most so many are listed as outliers."""
+TAIL_LENGTHS = 3.5
+"""An outlier's remoteness exceeds the 90th percentile by so many times the way from the median to that percentile."""
+SHARE_OF_PAIR_DISTANCE = 0.8
+"""With many columns, it is also at least this share of the usual distance between any two rows."""
+SKEWED = 3.0
+"""A column is skewed if one of its tails is so many times as long as the other."""
+MANY_COLUMNS = 32
+WIDEST = 256
+"""Wider vectors are projected on so many random directions, which nearly keeps their distances."""
+
+
+@dataclass(frozen=True)
+class Oddities:
+    """The rows of a dataset that are odd. All arrays are empty if there are none."""
+
+    copy_rows: np.ndarray
+    """The rows of all sets of copies whose labels differ, set by set."""
+    copy_sets: np.ndarray
+    """The number of each such row's set, from 0."""
+    outlier_rows: np.ndarray
+    """The rows that are like no other, the most remote first."""
+    remoteness: np.ndarray
+    """Each such row's distance to its neighbours, as a multiple of the usual distance between any two rows."""
+
+    @classmethod
+    def of(cls, labels: np.ndarray, inputs: np.ndarray | None, copies: np.ndarray | None, seed: int = 0) -> Self:
+        """Look through class numbers [n], vectors [n, d], and the numbers [n] that copies share."""
+        return cls(*_conflicting_copies(labels, copies), *_outliers(inputs, np.random.default_rng(seed)))
+
+
+def _conflicting_copies(labels: np.ndarray, copies: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labelled rows whose copies have another label, and the number of each one's set."""
+    if copies is None:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    rows = np.flatnonzero(labels != UNLABELLED)
+    labels_in_set = pd.Series(labels[rows]).groupby(copies[rows]).transform("nunique").to_numpy()
+    rows = rows[labels_in_set > 1]
+    sets, _ = pd.factorize(copies[rows])
+    order = np.argsort(sets, kind="stable")
+    return rows[order], sets[order]
+
+
+def _outliers(inputs: np.ndarray | None, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that lie far from all others, and how far.
+
+    Only two samples are compared with all rows: a random one, and the rows that lie farthest from that. So the work
+    grows only in step with the rows.
+    """
+    if inputs is None or len(inputs) < FEWEST_ROWS:
+        return np.empty(0, np.int64), np.empty(0)
+    sample = random.permutation(len(inputs))[:SAMPLE_ROWS]
+    points = _points(inputs, sample, random)
+    distances = _distances(points[sample], points[sample])
+    if not distances.any():
+        return np.empty(0, np.int64), np.empty(0)
+    pair_distance = np.median(distances[distances > 0])
+
+    # With many columns, all rows are far apart, and the first limit counts. With few, most rows have close neighbours
+    # while those at the edge do not, and the second limit keeps them from being listed.
+    median, high = np.quantile(_remoteness(points[sample], points), [0.5, 0.9])
+    varying_columns = np.count_nonzero(np.ptp(points[sample], axis=0))
+    limit = max(
+        high + TAIL_LENGTHS * (high - median),
+        (SHARE_OF_PAIR_DISTANCE + 1 / math.sqrt(varying_columns)) * pair_distance,
+    )
+
+    candidates = np.argsort(-_remoteness(points, points[sample]), kind="stable")[:SAMPLE_ROWS]
+    remoteness = _remoteness(points[candidates], points)
+    order = np.argsort(-remoteness, kind="stable")
+    order = order[remoteness[order] > limit]
+    return candidates[order], (remoteness[order] / pair_distance).astype(np.float64)
+
+
+def _points(inputs: np.ndarray, sample: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return float32 points [n, at most WIDEST] whose distances say how unlike two rows are.
+
+    Embeddings and pixels keep their proportions. A table's columns each get a unit of their own, and a skewed one,
+    such as incomes, has its long tail drawn in.
+    """
+    usual_rows = inputs[sample].astype(np.float64)
+    low, median, high = np.quantile(usual_rows, [0.05, 0.5, 0.95], axis=0)
+    unit = (high - low) / 3.3  # for a normal column, that is its standard deviation
+    if share_a_unit(unit):
+        unit[:] = unit.max()
+        is_skewed = np.zeros(len(unit), bool)
+    else:
+        is_skewed = np.maximum(high - median, median - low) > SKEWED * np.minimum(high - median, median - low)
+        if len(unit) >= MANY_COLUMNS:  # among so many, most rows are extreme in one, as a text is in its rare words
+            unit = np.maximum(unit, usual_rows.std(axis=0))
+        # A rare category, or a count that is nearly always 0, must not set a row apart by itself.
+        is_coarse = (low == high) | ((usual_rows == low) | (usual_rows == high)).all(axis=0)
+        unit[is_coarse] = np.ptp(inputs[:, is_coarse].astype(np.float64), axis=0)
+        unit[unit == 0] = 1
+
+    width = inputs.shape[1]
+    directions = random.standard_normal((width, WIDEST), np.float32) if width > WIDEST else None
+    points = []
+    for part in chunks(inputs, 200_000):
+        columns = (inputs[part] - median) / unit
+        columns[:, is_skewed] = np.arcsinh(columns[:, is_skewed])
+        columns = columns.clip(-1_000, 1_000).astype(np.float32)  # so that single precision holds their squares
+        points.append(columns if directions is None else columns @ directions)
+    return np.concatenate(points)
+
+
+def _distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the distance [points, others] of each pair. What only rounding has made counts as 0."""
+    sums_of_squares = np.square(points).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
+    squares = sums_of_squares - 2 * points @ others.T
+    return np.sqrt(np.where(squares > 1e-5 * sums_of_squares, squares, 0))
+
+
+def _remoteness(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return each point's mean distance to its nearest others, among which it may be itself."""
+    nearest = []
+    for part in np.array_split(points, math.ceil(len(points) / SAMPLE_ROWS)):
+        smallest = np.empty((len(part), 0), np.float32)
+        for start in range(0, len(others), 4_000):
+            distances = np.hstack([smallest, _distances(part, others[start : start + 4_000])])
+            smallest = np.partition(distances, NEIGHBOURS, axis=1)[:, : NEIGHBOURS + 1]
+        nearest.append(smallest.sum(axis=1) / NEIGHBOURS)
+    return np.concatenate(nearest)
