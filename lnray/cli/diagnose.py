@@ -45,6 +45,14 @@ def diagnose(
             '"{path: votes.csv, encoding: cp1252}".',
         ),
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="Columns that the labels are not to be judged by, as a,b,c."),
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="A column, such as a patient, whose rows don't vouch for each other."),
+    ] = None,
     checks: Annotated[int | None, typer.Option(metavar="N", min=1, help="Rows in the audit. Default: 200.")] = None,
     audit: Annotated[str | None, typer.Option(metavar="FILE", help="An audit sheet that you saved elsewhere.")] = None,
     features: Annotated[
@@ -60,7 +68,7 @@ def diagnose(
 
     audit_sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
     if os.path.isfile(Path(dataset, SAVED_ARGUMENTS)):  # noqa: PTH113, since Path refuses a name that is too long
-        if out or label or votes or features:
+        if out or label or votes or ignore or group or features:
             raise InputError(f"{dataset} is a diagnosis, and is repeated as it was. To change an option, name the data")
         out = Path(dataset)
         arguments, typed_in = DiagnoseArguments.load(out)
@@ -68,7 +76,16 @@ def diagnose(
         audit_sheet = _with_absolute_path(audit_sheet)
     else:
         out = out or _DEFAULT_OUT
-        arguments = DiagnoseArguments(dataset, out.resolve(), label, votes, features, checks or _last_checks(out))
+        arguments = DiagnoseArguments(
+            dataset,
+            out.resolve(),
+            label=label,
+            votes=votes,
+            features=features,
+            checks=checks or _last_checks(out),
+            ignore=",".join(ignore) if ignore else None,
+            group=group,
+        )
         typed_in = Path.cwd()
     with chdir(typed_in):
         folder = diagnose_to_folder(arguments, _embed, _say, audit_sheet=audit_sheet)

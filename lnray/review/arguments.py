@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from lnray.data import DATASETS
 from lnray.data.dataset import Dataset
+from lnray.data.files.options import showing_where_options_go
 from lnray.data.images.pixels import largest_side
-from lnray.data.sources.by_path import dataset_name_for
+from lnray.data.sources.by_path import FILE_OPTIONS, dataset_name_for
 from lnray.data.sources.distrusted_table import DistrustedTable
 from lnray.data.sources.images import Images
 from lnray.data.sources.table import Table
@@ -26,6 +30,8 @@ SAVED_ARGUMENTS = f"{RECORDS}/request.json"
 PICTURE_SIDE = 160
 """Pictures that are larger, or of several sizes, are judged at this many pixels a side."""
 
+_OPTION_WITH_A_FLAG = re.compile(r"(?<=under )ignore\b|(?<= or )ignore\b|(?<=: )(?:ignore|group)(?=: )")
+
 
 @dataclass(frozen=True)
 class DiagnoseArguments:
@@ -37,6 +43,8 @@ class DiagnoseArguments:
     votes: str | None = None
     features: str | None = None
     checks: int = 200
+    ignore: str | None = None
+    group: str | None = None
 
     def save(self) -> None:
         """Write the arguments to the diagnosis's folder.
@@ -84,15 +92,34 @@ class DiagnoseArguments:
             return ()
         return tuple(name.strip() for name in self.votes.split(","))
 
+    @property
+    def ignored_columns(self) -> tuple[str, ...]:
+        """Return the columns that `ignore` names."""
+        names = (name.strip() for name in (self.ignore or "").split(","))
+        return tuple(name for name in names if name)
+
+    @contextmanager
+    def advising_flags(self) -> Iterator[None]:
+        """Make an error about the data say how to follow its advice on this command line."""
+        with showing_where_options_go("lnray diagnose", self.dataset, FILE_OPTIONS):
+            try:
+                yield
+            except InputError as error:
+                raise type(error)(with_flags(str(error))) from error.__cause__
+
     def resolve_dataset(self) -> Dataset:
-        """Return the dataset to diagnose, with the column of labels and the votes that were asked for."""
+        """Return the dataset to diagnose, with the labels, votes, groups and ignored columns that were asked for."""
         with within("dataset"):
             entry = _dataset_entry(self.dataset)
             if self.label:
                 entry["label"] = self.label
+            if self.group:
+                entry["group"] = self.group
             if "name" not in entry and "path" in entry:
                 entry["name"] = dataset_name_for(entry, needs_columns=bool(self.vote_columns))
             dataset = DATASETS.resolve(entry)
+        if self.ignored_columns:
+            dataset = self._without_ignored_columns(dataset, entry)
         if type(dataset) is Table:
             return DistrustedTable.of(dataset, self.vote_columns, self.votes_file)
         if self.vote_columns:
@@ -103,12 +130,27 @@ class DiagnoseArguments:
                 return dataset.model_copy(update={"size": PICTURE_SIDE})
         return dataset
 
+    def _without_ignored_columns(self, dataset: Dataset, entry: dict[str, Any]) -> Dataset:
+        """Return the table of this entry, with the columns of `--ignore` added to those that it ignores."""
+        if not isinstance(dataset, Table):
+            raise InputError(f"--ignore: only a table's columns are inputs, and this is the dataset {dataset.name}")
+        if dataset.label in self.ignored_columns:
+            raise InputError(f'--ignore: "{dataset.label}" holds the labels. Name another column with --label')
+        with within("dataset"):
+            return DATASETS.resolve(entry | {"ignore": [*dataset.ignore, *self.ignored_columns]})
+
     def resolve_features(self) -> FeatureSource | None:
         """Return the feature source that was asked for, or None for the default."""
         if not self.features:
             return None
         with within("--features"):
             return FEATURES.resolve(parse_yaml(self.features))
+
+
+def with_flags(message: str) -> str:
+    """Return a message about the data with the dataset's options `ignore` and `group` spelt as the command's flags."""
+    message = message.replace("Set group: ", "Pass --group ")
+    return _OPTION_WITH_A_FLAG.sub(r"--\g<0>", message)
 
 
 def _holds_the_data(folder: Path, dataset: str) -> bool:

@@ -11,8 +11,6 @@ from filelock import FileLock
 
 from lnray.data.all_rows import AllRows, all_rows
 from lnray.data.dataset import Dataset
-from lnray.data.files.options import showing_where_options_go
-from lnray.data.sources.by_path import FILE_OPTIONS
 from lnray.data.votes.votes_file import VotesFile
 from lnray.diagnosis.diagnose import diagnose_labels
 from lnray.diagnosis.given_labels import GivenLabels
@@ -27,7 +25,7 @@ from lnray.review.answers.history import AnswerHistory
 from lnray.review.answers.migration import migrate
 from lnray.review.answers.records import RECORDS, RecordedAudit, Records
 from lnray.review.answers.resuming import resume
-from lnray.review.arguments import DiagnoseArguments
+from lnray.review.arguments import DiagnoseArguments, with_flags
 from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
@@ -207,7 +205,7 @@ def diagnose_to_folder(
 
     # Read the data.
     say("Reading the dataset")
-    with showing_where_options_go("lnray diagnose", arguments.dataset, FILE_OPTIONS):
+    with arguments.advising_flags():
         dataset = arguments.resolve_dataset()
         features = arguments.resolve_features()
         with blaming(f"dataset: {dataset.name}"):
@@ -261,7 +259,7 @@ def _say_what_was_read(display: DatasetDisplay, say: Progress) -> None:
     say(f"{display.title}: {size}, judged by {display.judged_by}")
     for note in rows.notes:
         if not _is_warning(note):
-            say(f"{display.title}: {note}")
+            say(f"{display.title}: {with_flags(note)}")
 
 
 def _is_warning(note: str) -> bool:
@@ -284,7 +282,7 @@ def _given_labels(rows: AllRows, votes_file: VotesFile | None) -> GivenLabels:
 
 def _warnings_about_rows(rows: AllRows, diagnosis: Diagnosis) -> list[str]:
     """Return what may surprise the user in how the rows and their labels were read."""
-    warnings = [note for note in rows.notes if _is_warning(note)]
+    warnings = [with_flags(note) for note in rows.notes if _is_warning(note)]
     if rows.test_rows:
         start = len(rows.labels) - rows.test_rows
         warnings.append(f"The {rows.test_rows:,} separate test rows are judged too. Their indices start at {start}.")

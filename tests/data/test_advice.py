@@ -72,7 +72,6 @@ DATASETS = {
     "amount": (csv(cycling("site", ["1.250 €", "950 €"])), 'thousands: "."', 'thousands: "."'),
     "units": (csv(cycling("site", ["3 m", "9 ft"])), "under text, dates, categorical or", "categorical: site"),
     "dates": (csv(cycling("site", ["01/02/2021", "03/04/2021"])), '"%d/%m/%Y"', 'date_format: "%d/%m/%Y"'),
-    "record": (records, "List it under ignore", "ignore: site"),
     "null": (csv(with_cell("label", "null")), "such as missing: [NaN]", "missing: [NaN]"),
     "spellings": (csv(cycling("label", SPELLINGS)), "Set merge_spellings: true", "merge_spellings: true"),
     "codes": (csv(cycling("label", ["250.0", "250.00", "4"])), "or false if they are two", "merge_spellings: false"),
@@ -137,6 +136,14 @@ def test_advice_on_a_table(case):
     found = diagnose(entry_that_follows(advice, options, path.name))
     assert (found["rows"], found["unlabelled"]) == (ROWS, 0)
     assert Path(found["corrected"]).is_file()
+
+
+@pytest.mark.slow
+def test_advice_to_ignore_a_column_names_the_flag():
+    records()
+    with pytest.raises(InputError, match=r"List it under --ignore$"):
+        diagnose("a.jsonl")
+    assert diagnose("a.jsonl", "--ignore", "site")["rows"] == ROWS
 
 
 @pytest.mark.slow
