@@ -109,7 +109,8 @@ def _points(inputs: np.ndarray, sample: np.ndarray, random: np.random.Generator)
     else:
         is_skewed = np.maximum(high - median, median - low) > SKEWED * np.minimum(high - median, median - low)
         if len(unit) >= MANY_COLUMNS:  # among so many, most rows are extreme in one, as a text is in its rare words
-            unit = np.maximum(unit, usual_rows.std(axis=0))
+            squares = sum(np.square(inputs[part] - median).sum(axis=0) for part in chunks(inputs, 200_000))
+            unit = np.maximum(unit, np.sqrt(squares / len(inputs)))
         # A rare category, or a count that is nearly always 0, must not set a row apart by itself.
         is_coarse = (low == high) | ((usual_rows == low) | (usual_rows == high)).all(axis=0)
         unit[is_coarse] = np.ptp(inputs[:, is_coarse].astype(np.float64), axis=0)

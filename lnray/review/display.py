@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lnray.data.all_rows import AllRows
-from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS
+from lnray.data.sources.distrusted_table import columns_from_a_diagnosis
 from lnray.data.splits.leaking_columns import other_labels
 from lnray.data.tables import kinds
 from lnray.review.pictures import Pictures
@@ -23,6 +23,8 @@ class DatasetDisplay:
     rows: AllRows
     judged_by: str
     """What the labels were judged by, such as "the pixels"."""
+    prediction_columns: tuple[str, ...] = ()
+    """The columns that hold the predictions of the user's models."""
 
     @property
     def title(self) -> str:
@@ -74,8 +76,8 @@ class DatasetDisplay:
         label = getattr(self.rows.dataset, "label", ())
         hidden_columns = [label] if isinstance(label, str) else list(label)
         hidden_columns += getattr(self.rows.dataset, "voters", ())
-        if set(DIAGNOSIS_COLUMNS) <= set(table):  # the table was corrected by an earlier diagnosis
-            hidden_columns += DIAGNOSIS_COLUMNS
+        hidden_columns += self.prediction_columns
+        hidden_columns += columns_from_a_diagnosis(table)
         hidden_columns += other_labels(table, self.label_names)
         return table.drop(columns=hidden_columns, errors="ignore")
 

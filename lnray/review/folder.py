@@ -3,6 +3,7 @@
 import hashlib
 import time
 from contextlib import chdir
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ from lnray.review.arguments import DiagnoseArguments, with_flags
 from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
-from lnray.review.vectors import vectors_of
+from lnray.review.vectors import RowVectors, vectors_of
 from lnray_output.files import Disk, OwnFiles, write_whole
 
 SAVING_SECONDS = 0.5
@@ -184,6 +185,40 @@ def _own_files(out: Path) -> OwnFiles:
     return OwnFiles(Disk(out), OWN_FILES)
 
 
+@dataclass(frozen=True)
+class JudgedData:
+    """A dataset, and what its inputs and labels alone say."""
+
+    display: DatasetDisplay
+    vectors: RowVectors
+    before_checks: Diagnosis
+
+
+def judge_data(arguments: DiagnoseArguments, embed: Embed, say: Progress) -> JudgedData:
+    """Read a dataset, and judge its labels by its inputs. `embed` computes features, and `say` tells of each step."""
+    say("Reading the dataset")
+    with arguments.advising_flags():
+        dataset = arguments.resolve_dataset()
+        features = arguments.resolve_features()
+        with blaming(f"dataset: {dataset.name}"):
+            rows = all_rows(dataset)
+    vectors = vectors_of(rows, features, embed)
+    _refuse_to_cover_the_data(dataset, arguments.out, _own_files(arguments.out))
+    display = DatasetDisplay(rows, vectors.description, arguments.prediction_columns)
+    _say_what_was_read(display, say)
+
+    before_checks = diagnose_labels(
+        _given_labels(rows, arguments.votes_file),
+        vectors.inputs,
+        probabilities=vectors.probabilities,
+        groups=rows.groups,
+        copies=rows.copies,
+        checks=arguments.checks,
+        progress=say,
+    )
+    return JudgedData(display, vectors, before_checks)
+
+
 def diagnose_to_folder(
     arguments: DiagnoseArguments,
     embed: Embed,
@@ -201,35 +236,10 @@ def diagnose_to_folder(
     named_sheet = None if audit_sheet is None else read_filled_sheet(audit_sheet)  # fails before the slow steps
     if out.exists() and not out.is_dir():
         raise InputError(f"--out: {out} is a file. Name a folder")
-    own_files = _own_files(out)
-
-    # Read the data.
-    say("Reading the dataset")
-    with arguments.advising_flags():
-        dataset = arguments.resolve_dataset()
-        features = arguments.resolve_features()
-        with blaming(f"dataset: {dataset.name}"):
-            rows = all_rows(dataset)
-    vectors = vectors_of(rows, features, embed)
-    _refuse_to_cover_the_data(dataset, out, own_files)
-    display = DatasetDisplay(rows, judged_by=vectors.description)
-    _say_what_was_read(display, say)
-
-    # Judge the labels by the inputs.
-    before_checks = diagnose_labels(
-        _given_labels(rows, arguments.votes_file),
-        vectors.inputs,
-        probabilities=vectors.probabilities,
-        groups=rows.groups,
-        copies=rows.copies,
-        checks=arguments.checks,
-        progress=say,
-    )
-
-    # Add a person's answers, and write the folder.
+    judged = judge_data(arguments, embed, say)
     records = Records(out)
     migrate(records, _lock_of(out))
-    folder = DiagnosisFolder(arguments, display, before_checks, records, say)
+    folder = DiagnosisFolder(arguments, judged.display, judged.before_checks, records, say)
     say("Writing the files")
     folder.begin(named_sheet, corrected_only=corrected_only)
     return folder

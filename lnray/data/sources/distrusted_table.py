@@ -1,5 +1,6 @@
 """A table as a diagnosis reads it. Its labels may be missing, or be several annotators' votes."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +14,14 @@ from lnray.data.votes.counting import long_votes, majority
 from lnray.data.votes.labelled_sheet import LabelledSheet
 from lnray.data.votes.votes_file import VotesFile, tidy_votes
 
-DIAGNOSIS_COLUMNS = ("corrected_label", "confidence", "decided_by")
+DIAGNOSIS_COLUMNS = ("corrected_label", "suggested_label", "confidence", "decided_by")
 """The columns that a corrected table has besides the user's."""
+
+
+def columns_from_a_diagnosis(names: Iterable[str]) -> list[str]:
+    """Return those of a table's columns that an earlier diagnosis has added. It may lack `suggested_label`."""
+    added_names = [name for name in names if name in DIAGNOSIS_COLUMNS]
+    return added_names if {"corrected_label", "confidence", "decided_by"} <= set(added_names) else []
 
 
 class DistrustedTable(Table):
@@ -72,6 +79,5 @@ class DistrustedTable(Table):
         candidates = main.sheet.frame.drop(columns=list(self._named_columns), errors="ignore")
         opinions = dict.fromkeys(other_labels(candidates, main.labels), "another label")
         opinions |= dict.fromkeys(self.voters, "votes")
-        if set(DIAGNOSIS_COLUMNS) <= set(main.sheet.frame):
-            opinions |= {name: "from a diagnosis" for name in DIAGNOSIS_COLUMNS if name in candidates}
+        opinions |= {name: "from a diagnosis" for name in columns_from_a_diagnosis(main.sheet.frame) if name in candidates}
         return super()._unused_columns(main) | opinions

@@ -22,7 +22,7 @@ from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.own_format.delimited import DelimitedFile, cells_as_written
 from lnray.review.outputs.own_format.json_records import JsonFile
 from lnray.review.outputs.own_format.parquet import ParquetFile, read_table
-from lnray.review.outputs.own_format.source import OriginalFile, OwnFormat, make_room
+from lnray.review.outputs.own_format.source import OriginalFile, OwnFormat, with_room
 from lnray.review.outputs.own_format.workbook import WorkbookFile
 
 
@@ -91,9 +91,11 @@ class _NewTable:
     table: pd.DataFrame
     suffix: str = ".csv"
 
+    def cells(self) -> pd.DataFrame:
+        return self.table
+
     def content(self, added: pd.DataFrame) -> bytes:
-        dropped_names, new_names = make_room(list(self.table))
-        table = self.table.drop(columns=dropped_names).rename(columns=new_names).join(added)
+        table = with_room(self.table).join(added)
         return workbook(table) if self.suffix == ".xlsx" else sheet_file(table)
 
 
@@ -146,7 +148,7 @@ def _own_format(
     """Return the writer of the user's format, or None if that can't take the added columns or the test rows."""
     reader = formats.reader_for(source.path)
     if source.sheet.dialect:
-        return DelimitedFile(source)
+        return DelimitedFile(source, label)
     if reader is formats.read_workbook:
         return WorkbookFile(source)
     if reader is formats.read_json:

@@ -11,8 +11,10 @@ import pandas as pd
 
 from lnray.data.files import Sheet
 from lnray.data.files.text_files import files_in, format_suffix, open_text
+from lnray.data.files.writing import as_json_text
 from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS
 from lnray.review.outputs.own_format.source import OriginalFile, make_room
+from lnray.review.outputs.own_format.typed_columns import typed_column
 from lnray_output.text import escaped, unescaped
 
 _MISLEADS_A_GUESS = re.compile(r"""[",;|\t\r\n]|^[' ]""")
@@ -43,8 +45,10 @@ class _Line(NamedTuple):
 class DelimitedFile:
     """The writer of a text file. Only a cell that a spreadsheet would run as a formula changes: it gets a ' first."""
 
-    def __init__(self, source: OriginalFile) -> None:
+    def __init__(self, source: OriginalFile, label: str | None) -> None:
         sheet = source.sheet
+        self._source = source
+        self._label = label
         suffix = format_suffix(files_in(source.path)[0])
         self.suffix = suffix if re.fullmatch(r"\.\w+", suffix) else ".csv"
         self._sheet = sheet
@@ -77,6 +81,23 @@ class DelimitedFile:
         for cells in source.test_cells.itertuples(index=False):
             self._judged_lines.append(len(self._lines))
             self._lines.append(_Line(self._start_of_line([self._field(cell) for cell in cells]), "", line_end))
+
+    def cells(self) -> pd.DataFrame:
+        """Return the judged rows as text, and as numbers in the columns where that loses nothing."""
+        sheet = self._sheet
+        width = sheet.frame.shape[1]
+        records = list(_records(self._source.path, sheet))
+        lines = [record.values[:width] for record in records[sheet.data_start :] if not record.is_empty_line]
+        texts = pd.DataFrame([lines[row] for row in self._source.judged_rows], dtype=object)
+        texts = texts.reindex(columns=range(width)).set_axis(sheet.frame.columns, axis=1)
+        test_texts = self._source.test_cells.astype(object).map(_as_text, na_action="ignore")
+        texts = pd.concat([texts.astype(object), test_texts.astype(object)], ignore_index=True)
+
+        columns = {name: typed_column(texts[name], sheet.options, is_label=name == self._label) for name in texts}
+        header = [] if sheet.options.header is False else records[sheet.data_start - 1].values
+        if len(header) < width:  # it has no cell above the row names, as R writes a table
+            header = ["", *header]
+        return pd.DataFrame(columns).rename(columns=self._source.names_as_written(header))
 
     def content(self, added: pd.DataFrame) -> bytes:
         """Return the file. Excel takes one for UTF-8 only after a byte-order mark."""
@@ -137,6 +158,10 @@ def cells_as_written(path: Path, sheet: Sheet) -> pd.DataFrame:
             {name: unescaped(text) or None for name, text in zip(sheet.frame, records[row].values, strict=False)}
         )
     return pd.DataFrame(rows, columns=sheet.frame.columns, dtype=object)
+
+
+def _as_text(cell: Any) -> str:
+    return str(as_json_text(cell))
 
 
 def _encoding_of(sheet: Sheet) -> str:

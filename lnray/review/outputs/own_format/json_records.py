@@ -8,7 +8,7 @@ import pandas as pd
 from lnray.data.files.formats import read_documents, records_among
 from lnray.data.files.text_files import files_in, format_suffix
 from lnray.data.labels import class_name
-from lnray.review.outputs.own_format.source import OriginalFile, make_room
+from lnray.review.outputs.own_format.source import OriginalFile, make_room, with_inferred_types
 
 
 class JsonFile:
@@ -36,6 +36,7 @@ class JsonFile:
         self._judged_records = [records[row] for row in source.judged_rows] + test_records
         records += test_records
 
+        self._own_cells = [dict(record) for record in self._judged_records]
         _, new_names = make_room([*source.sheet.frame, *source.test_columns])
         for record in records:
             renamed = {new_names.get(key, key): value for key, value in record.items()}
@@ -44,13 +45,17 @@ class JsonFile:
         given_labels = [record.get(label) for record in self._judged_records] if label else []
         self._value_of_class = {class_name(value): value for value in given_labels if isinstance(value, str | int)}
 
+    def cells(self) -> pd.DataFrame:
+        """Return the judged records, with a column for each key."""
+        return with_inferred_types(pd.DataFrame(self._own_cells, dtype=object))
+
     def content(self, added: pd.DataFrame) -> bytes:
-        """Return the file. A corrected label has the type of the given ones, so that true stays true and "1" "1"."""
+        """Return the file. An added label has the type of the given ones, so that true stays true and "1" "1"."""
         added = added.astype(object).where(added.notna(), None)
         for record, values in zip(self._judged_records, added.to_dict("records"), strict=True):
-            label = values["corrected_label"]
-            if label is not None:
-                values["corrected_label"] = self._value_of_class.get(class_name(label), label)
+            for key in ("corrected_label", "suggested_label"):
+                if values[key] is not None:
+                    values[key] = self._value_of_class.get(class_name(values[key]), values[key])
             record.update(values)
         indent = 1 if len(self._documents) == 1 else None
         lines = [json.dumps(document, ensure_ascii=False, indent=indent, default=str) for document in self._documents]

@@ -28,6 +28,16 @@ class ParquetFile:
         test_rows = np.arange(len(self._table), len(table))
         return type(self)(table, np.concatenate([self._judged_rows, test_rows]))
 
+    def cells(self) -> pd.DataFrame:
+        """Return the judged rows as pandas reads the file, so with any index that it has saved."""
+        rows = self._table.take(self._judged_rows)
+        table = rows.to_pandas()
+        for name in rows.column_names:
+            has_gaps_among_whole_numbers = pa.types.is_integer(rows[name].type) and rows[name].null_count
+            if has_gaps_among_whole_numbers and name in table and table[name].abs().max() >= 2**53:
+                table[name] = pd.Series(rows[name].to_pylist(), table.index, object)  # a float would round them
+        return table
+
     def content(self, added: pd.DataFrame) -> bytes:
         """Return the file."""
         dropped_names, new_names = make_room(self._table.column_names)

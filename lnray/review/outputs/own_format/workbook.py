@@ -17,7 +17,7 @@ from openpyxl.utils.exceptions import IllegalCharacterError
 from lnray.data.files.writing import keep_as_text
 from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS
 from lnray.errors import InputError
-from lnray.review.outputs.own_format.source import OriginalFile, make_room
+from lnray.review.outputs.own_format.source import OriginalFile, make_room, with_inferred_types
 
 _FORMULA_CELL = re.compile(
     r'<c r="(?P<place>[A-Z]+\d+)"(?P<style> s="\d+")?(?: t="\w+")?>'
@@ -34,6 +34,19 @@ class WorkbookFile:
         self._source = source
         self._original = source.path.read_bytes()
         self._results = load_workbook(io.BytesIO(self._original), data_only=True)
+
+    def cells(self) -> pd.DataFrame:
+        """Return the values of the judged rows. A formula gives its result."""
+        source = self._source
+        sheet = source.sheet
+        width = sheet.frame.shape[1]
+        lines = list(self._results[sheet.worksheet].iter_rows(max_col=width, values_only=True))
+        table = pd.DataFrame([lines[sheet.data_start + row] for row in source.judged_rows], dtype=object)
+        table = table.replace("_x000D_", "\r", regex=True).set_axis(sheet.frame.columns, axis=1)
+        table = pd.concat([table.astype(object), source.test_cells.astype(object)], ignore_index=True)
+        if sheet.options.header is not False:
+            table = table.rename(columns=source.names_as_written(lines[sheet.data_start - 1]))
+        return with_inferred_types(table)
 
     def content(self, added: pd.DataFrame) -> bytes:
         """Return the file. It is loaded anew each time, since openpyxl can save a workbook's pictures only once."""
@@ -52,9 +65,9 @@ class WorkbookFile:
         source = self._source
         sheet = source.sheet
         names = [*sheet.frame, *source.test_columns]
-        replaced_names, new_names = make_room(names)
-        if not replaced_names:
-            names = [new_names.get(name, name) for name in names] + list(DIAGNOSIS_COLUMNS)
+        _, new_names = make_room(names)
+        names = [new_names.get(name, name) for name in names]
+        names += [name for name in DIAGNOSIS_COLUMNS if name not in names]  # those of an earlier diagnosis are reused
         if sheet.options.header is not False:
             width = sheet.frame.shape[1]
             for column, name in enumerate(names, start=1):
