@@ -41,6 +41,8 @@ PUBLIC_MEMBERS = {
     "Diagnosis": (
         "audited corrected confidence p_wrong rows joint classes annotators disputed rate rate_low rate_high"
         " errors_left errors_lie effective_spread weak_inputs warnings to_check to_fix"
+        " suggested decided_by beliefs next_rows gain_of_checks errors_left_low errors_left_high confusions class_counts"
+        " accuracy_of accuracy_difference"
     ),
     "FeatureSource": "embed",
     "Fit": "probabilities",
@@ -131,7 +133,10 @@ def _classes_returned_by(value: Any) -> list[type]:
     if value is lnray.load_dataset:
         dataset = _returned_class(value)
         return [dataset, typing.get_type_hints(dataset)["train"]]
-    if value in (lnray.load_model, lnray.diagnose, lnray_analysis.compare_methods):
+    if value is lnray.diagnose:
+        diagnosis = _returned_class(value)
+        return [diagnosis, _returned_class(diagnosis.accuracy_of)]
+    if value in (lnray.load_model, lnray_analysis.compare_methods):
         return [_returned_class(value)]
     return []
 

@@ -47,8 +47,13 @@ def about_inputs(evidence: Evidence, given_labels: GivenLabels, is_audited: bool
     return warnings
 
 
-def about_answers(queue: AuditQueue, labels: np.ndarray, answers: np.ndarray) -> list[str]:
-    """Warn of answers that may not be a fair sample of the data."""
+def about_answers(queue: AuditQueue, labels: np.ndarray, answers: np.ndarray, is_chosen: np.ndarray) -> list[str]:
+    """Warn of answers that may not be a fair sample of the data. Those for chosen rows [n] are not meant to be one."""
+    sampled = sampled_rows(queue, answers)
+    is_stray = is_chosen.copy()
+    is_stray[sampled] = False
+    answers = np.where(is_stray, UNCHECKED, answers)
+
     warnings = []
     answered = queue.rows[answers[queue.rows] != UNCHECKED]
     is_partly_answered = 1 < len(answered) < len(queue.rows)
@@ -64,7 +69,6 @@ def about_answers(queue: AuditQueue, labels: np.ndarray, answers: np.ndarray) ->
             "half filled in. The rate may be biased until the other rows are checked."
         )
 
-    sampled = sampled_rows(queue, answers)
     is_unseen = (queue.stratum != OUTSIDE) & ~np.isin(queue.stratum, queue.stratum[sampled])
     unseen_share = np.mean(is_unseen[labels != UNLABELLED])
     if len(sampled) and unseen_share > MOST_UNSEEN:

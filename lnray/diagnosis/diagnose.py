@@ -75,7 +75,7 @@ def diagnose(
     >>> labels = true.copy()
     >>> labels[::5] = (true[::5] + 1) % 3  # every fifth label is wrong
     >>> diagnosis = lnray.diagnose(labels, inputs, checks=40)
-    >>> labels[:6], diagnosis.corrected[:6]
+    >>> labels[:6], diagnosis.suggested[:6]
     (array([1, 0, 0, 0, 0, 1]), array([0, 0, 0, 0, 0, 0]))
 
     In real use, a person gives the answers:
@@ -146,7 +146,7 @@ def diagnose_labels(
     evidence = _evidence_for_all_rows(given_labels, inputs, probabilities, held_out_together, seed, progress)
     if groups is not None:  # the user knows that these are held out together, and needs no warning
         evidence = replace(evidence, has_many_copies=False)
-    return Diagnosis.before_checks(evidence, given_labels, checks, seed)
+    return Diagnosis.before_checks(evidence, given_labels, vectors, checks, seed)
 
 
 def _check_whole_number(value: Any, name: str, least: int) -> None:
@@ -268,5 +268,6 @@ def _evidence_for_all_rows(
         evidence,
         beliefs=beliefs,
         posterior=interleaved(is_labelled, evidence.posterior, guesses),
+        predicted=interleaved(is_labelled, evidence.predicted, guesses),
         nearness=interleaved(is_labelled, evidence.nearness, guesses),
     )

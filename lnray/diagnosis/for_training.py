@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lnray.diagnosis.checks.answers import UNCHECKED
-from lnray.diagnosis.checks.correction import corrected_beliefs
+from lnray.diagnosis.checks.correction import learned_chances, teaching_rows, with_answers_certain
+from lnray.diagnosis.checks.likeness import Likeness
 from lnray.diagnosis.models.evidence import joint_of, moved_to_labels, weigh_evidence
 
 CLEARLY_NOISY = 0.3
@@ -74,7 +75,10 @@ def beliefs_for_training(
 
     vectors = inputs.reshape(len(inputs), -1)
     evidence = weigh_evidence(labels_before_checks, vectors, class_count, seed, groups=groups)
-    beliefs = corrected_beliefs(evidence, labels_before_checks, answers, sampled=np.empty(0, np.int64))
+    teaching = teaching_rows(labels_before_checks, answers, is_asked=np.zeros(len(labels), bool))
+    likeness = Likeness(vectors, evidence.predicted)
+    chances = learned_chances(evidence, likeness, labels_before_checks, answers, teaching, labels_before_checks)
+    beliefs = with_answers_certain(chances, answers)[:, :-1].astype(np.float64)
 
     # Where rows and errors are both few, a disputed row is likelier hard than wrong, and a model needs the hard rows.
     disputed = np.mean(beliefs.argmax(axis=1) != labels_before_checks)

@@ -10,6 +10,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
 
 FEWEST_ERRORS = 10
 """An audit must find this many wrong labels, and as many right ones, before anything is said of where errors lie."""
@@ -28,6 +30,22 @@ def transition_matrix(joint: np.ndarray) -> np.ndarray:
 def flips_of(matrix: np.ndarray) -> np.ndarray:
     """Return a copy of a matrix of true classes and given labels [c, c] that has zeros for the right labels."""
     return matrix * (1 - np.eye(len(matrix)))
+
+
+def scaled_to_wrong_count(chances: np.ndarray, labels: np.ndarray, wrong_count: float) -> np.ndarray:
+    """Scale all odds of a wrong label in the chances [n, ...], so that they expect `wrong_count` wrong labels."""
+    at_label = (np.arange(len(labels)), labels)
+    others = chances + 1e-100
+    others[at_label] = 0
+    p_wrong = others.sum(axis=1)
+    log_odds = np.log(p_wrong) - np.log(chances[at_label] + 1e-100)
+    wrong_count = np.clip(wrong_count, 1e-6, len(labels) - 1e-6)
+
+    largest_shift = np.abs(log_odds).max() + 40
+    shift = brentq(lambda shift: expit(log_odds + shift).sum() - wrong_count, -largest_shift, largest_shift)
+    scaled = others * (expit(log_odds + shift) / p_wrong)[:, None]
+    scaled[at_label] = expit(-log_odds - shift)
+    return scaled
 
 
 def class_table(joint: np.ndarray, row_count: int, class_values: np.ndarray, is_unjudged: np.ndarray) -> pd.DataFrame:

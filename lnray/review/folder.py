@@ -118,9 +118,8 @@ class DiagnosisFolder:
 
     def refresh(self) -> None:
         """Bring the diagnosis up to date with the answers that have been recorded since."""
-        answers = self.history.answers()
-        if not np.array_equal(answers, self.diagnosis.answers):
-            self.diagnosis = self.diagnosis.with_answers(answers, self.diagnosis.queue)
+        if not np.array_equal(self.history.answers(), self.diagnosis.answers):
+            self.diagnosis = self.history.applied_to(self.diagnosis, self.diagnosis.queue)
 
     def write(self, *, corrected_only: bool = False) -> bool:
         """Write the files for people with every answer so far. Return False instead if this run is outdated."""

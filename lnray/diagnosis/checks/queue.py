@@ -1,7 +1,6 @@
-"""Which rows a person should check, and in what order.
+"""The audit: a stratified random sample of rows for a person to check.
 
-First comes the audit, a stratified random sample. Rows of like suspicion form a *stratum*, and the strata whose labels
-are least predictable are sampled most. Then come the rows whose best label is least sure (`mending_order`).
+Rows of like suspicion form a *stratum*, and the strata whose labels are least predictable are sampled most.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +9,6 @@ import numpy as np
 from scipy.special import chdtrc
 
 from lnray.diagnosis.checks.answers import UNCHECKED
-from lnray.diagnosis.models.evidence import doubt
 
 STRATA = 5
 LEAST_DOUBT = 0.05
@@ -106,17 +104,6 @@ def _sampling_order(stratum: np.ndarray, p_wrong: np.ndarray, random: np.random.
     for number, size in enumerate(sizes):
         turn[stratum_of_row == number] += random.permutation(size)
     return rows[np.argsort(turn / shares[stratum_of_row])]
-
-
-def mending_order(beliefs: np.ndarray, queue: AuditQueue, answers: np.ndarray) -> np.ndarray:
-    """Return the rows without an answer, the least sure first.
-
-    The audit's rows come last, so that mending labels in this order leaves its sample fair.
-    """
-    priority = doubt(beliefs, beliefs.argmax(axis=1))
-    priority[queue.rows] -= 1
-    order = np.argsort(-priority, kind="stable")
-    return order[answers[order] == UNCHECKED]
 
 
 def sampled_rows(queue: AuditQueue, answers: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ class Evidence:
     """[n, c]: p(true class | inputs, given label)."""
     posterior: np.ndarray
     """[n, c]: the same, if the noise depends on the true class alone."""
+    predicted: np.ndarray
+    """[n, c]: p(given label | inputs), which owes nothing to the row's own label."""
     nearness: np.ndarray
     """[n, c]: higher for the classes whose centres are nearer."""
     explained: float
@@ -108,6 +110,7 @@ def weigh_evidence(
     return Evidence(
         beliefs=beliefs,
         posterior=ensemble.in_data_order(posterior),
+        predicted=ensemble.in_data_order(plain.class_probabilities),
         nearness=ensemble.in_data_order(nearness),
         explained=_explained_entropy(class_shares, plain.log_loss, len(labels)),
         agreement=float(np.mean(plain.class_probabilities.argmax(axis=0) == ensemble.labels)),

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lnray.diagnosis.checks.answers import UNCHECKED
+from lnray.diagnosis.checks.queue import AuditQueue
+from lnray.diagnosis.models.unlabelled import UNLABELLED
+from lnray.diagnosis.result import Diagnosis
 from lnray.review.answers.data_version import GONE, DataVersion
-from lnray.review.answers.records import RecordedAnswer, Records
+from lnray.review.answers.records import FOR_MENDING, RecordedAnswer, Records
 
 
 class Renumbering(NamedTuple):
@@ -28,9 +31,11 @@ class AnswerHistory:
         self.version = version
         self._copies_are_one = copies_are_one
         self._renumberings: dict[str, Renumbering] = {}
-        self._lock = threading.Lock()  # guards the four below
+        self._lock = threading.Lock()  # guards all that is below
         self._read_count = 0
         self._answers = np.full(len(version.labels), UNCHECKED)
+        self._is_chosen = np.zeros(len(version.labels), bool)
+        self._labels_when_answered = version.labels.copy()
         self._latest_of_row: dict[int, RecordedAnswer] = {}
         self._latest_of_lost_row: dict[tuple[str, int], RecordedAnswer] = {}
 
@@ -66,6 +71,15 @@ class AnswerHistory:
             self._read_new_answers()
             return self._answers.copy()
 
+    def applied_to(self, diagnosis: Diagnosis, queue: AuditQueue) -> Diagnosis:
+        """Return the diagnosis with this audit and all recorded answers, in place of its own."""
+        with self._lock:
+            self._read_new_answers()
+            answers = self._answers.copy()
+            is_chosen = self._is_chosen.copy()
+            labels_when_answered = self._labels_when_answered.copy()
+        return diagnosis.with_answers(answers, queue, is_chosen, labels_when_answered)
+
     def latest_of_each_row(self) -> dict[int, RecordedAnswer]:
         """Return the last entry for each row that has one, from the oldest to the newest."""
         with self._lock:
@@ -79,12 +93,24 @@ class AnswerHistory:
             without_answer = [last for row, last in self._latest_of_row.items() if self._answers[row] == UNCHECKED]
             return sum(last.answer != UNCHECKED for last in [*without_answer, *self._latest_of_lost_row.values()])
 
+    def _label_when_answered(self, recorded: RecordedAnswer, row: int) -> int:
+        """Return the label that a row had when it was answered, or its present one if that class is gone."""
+        version = self.records.version(recorded.version)
+        label = version.labels[recorded.row]
+        if label == UNLABELLED:
+            return UNLABELLED
+        number = self.renumbering(version).classes[label]
+        return int(self.version.labels[row] if number == GONE else number)
+
     def _read_new_answers(self) -> None:
         for recorded in self.records.answers(skip=self._read_count):
             row, answer = self.locate(recorded)
             if row == GONE:
                 self._latest_of_lost_row[recorded.version, recorded.row] = recorded
             else:
+                if self._answers[row] == UNCHECKED:  # a revision changes neither why a row was shown, nor with what
+                    self._is_chosen[row] = recorded.reason == FOR_MENDING
+                    self._labels_when_answered[row] = self._label_when_answered(recorded, row)
                 self._answers[row] = UNCHECKED if answer is None else answer
                 self._latest_of_row.pop(row, None)  # so that it moves to the end
                 self._latest_of_row[row] = recorded

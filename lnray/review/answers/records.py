@@ -21,6 +21,10 @@ from lnray.review.answers.data_version import DataVersion
 RECORDS = "records"
 PAGE = "page"
 """The source of an answer that was given on the review page."""
+FOR_AUDIT = "audit"
+FOR_MENDING = "mending"
+FOR_REVISION = "revision"
+"""The reasons for which the review page shows a row."""
 CORRECTED_TABLE = "corrected table"
 """The stamp that all states of the corrected table share."""
 

@@ -45,7 +45,7 @@ def resume(before_checks: Diagnosis, history: AnswerHistory, checks: int) -> tup
         queue = before_checks.new_queue(checks, answers)
         if is_any_out_of_date and is_decided(answers).any():
             warnings.append("Many unchecked rows have changed since the last audit, so the rate needs a new one.")
-    return before_checks.with_answers(answers, queue), warnings
+    return history.applied_to(before_checks, queue), warnings
 
 
 def _carried_over(audit: RecordedAudit, history: AnswerHistory, answers: np.ndarray) -> AuditQueue | None:

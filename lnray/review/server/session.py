@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lnray.diagnosis.checks.answers import NO_CLASS, UNCHECKED, UNSURE, in_words
+from lnray.diagnosis.checks.agenda import Agenda
+from lnray.diagnosis.checks.answers import NO_CLASS, UNCHECKED, UNSURE, in_words, is_decided
+from lnray.diagnosis.checks.queue import sampled_rows
+from lnray.diagnosis.result import Diagnosis
 from lnray.errors import InputError
 from lnray.review.answers.edited_files import FileStatus
-from lnray.review.answers.records import PAGE, RecordedAnswer
+from lnray.review.answers.records import FOR_AUDIT, FOR_MENDING, FOR_REVISION, PAGE, RecordedAnswer
 from lnray.review.folder import SAVING_SECONDS, DiagnosisFolder
 from lnray.review.outputs.findings import rate_finding
 from lnray.review.outputs.pages import cell_text
@@ -39,9 +42,11 @@ class _Findings(NamedTuple):
     """What the requests need of a folder's diagnosis, worked out in advance."""
 
     folder: DiagnosisFolder
-    to_fix: np.ndarray
-    headline: str
-    errors_left: float | None
+    diagnosis: Diagnosis
+    agenda: Agenda
+    beliefs: np.ndarray
+    figures: dict[str, Any]
+    """The part of the status that follows from the diagnosis."""
 
 
 class ReviewSession:
@@ -55,6 +60,7 @@ class ReviewSession:
         self._open_folder = open_folder
         self._holds_lock = threading.Lock()
         self._hold_of_tab: dict[str, _Hold] = {}
+        self._reason_of_row: dict[tuple[str, int], str] = {}  # why each was last asked about, by version and row
         self._following_lock = threading.RLock()  # guards the folder's diagnosis, and which folder is open
         self._is_closing = threading.Event()
         self._problem = ""
@@ -82,9 +88,7 @@ class ReviewSession:
 
         folder.read_edited_files()  # what was saved before this answer must not count as later
         previous_answer = int(history.answers()[row])
-        reason = "revision"
-        if previous_answer == UNCHECKED:
-            reason = "audit" if row in folder.diagnosis.to_check else "mending"
+        reason = self._reason_of_row.get((version.id, row)) if previous_answer == UNCHECKED else FOR_REVISION
         label = in_words(answer, version.classes.tolist())
         history.records.add(answers=[RecordedAnswer(version.id, row, answer, label, PAGE, time.time(), reason)])
         return previous_answer
@@ -92,28 +96,28 @@ class ReviewSession:
     def question(self, tab: str, row: int | None = None) -> dict[str, Any] | None:
         """Return what a tab is to show of this row, or else of the next. Return None once every row has an answer."""
         findings = self._findings
-        diagnosis = findings.folder.diagnosis
+        diagnosis = findings.diagnosis
+        version_id = findings.folder.history.version.id
         display = findings.folder.display
         answers = findings.folder.history.answers()
         with self._holds_lock:
             if row is None:
-                order = np.concatenate([diagnosis.to_check, findings.to_fix, np.arange(len(answers))])
-                row = self._next_row(tab, order[answers[order] == UNCHECKED])
+                row = self._next_row(tab, findings, answers)
             if row is None:
                 return None
             if not 0 <= row < len(answers):
                 raise InputError("there is no such row")
             self._hold_of_tab[tab] = _Hold(row, time.monotonic())
 
-        in_audit = row in diagnosis.to_check
+        in_audit = row in diagnosis.to_check and self._reason_of_row.get((version_id, row)) != FOR_MENDING
         suggestions = []
         # In the audit they would sway the person, and so bias the rate. After an answer they only repeat it.
         if not in_audit and diagnosis.answers[row] in (UNCHECKED, UNSURE):
-            beliefs = diagnosis.beliefs[row]
+            beliefs = findings.beliefs[row]
             suggestions = [[int(number), float(beliefs[number])] for number in np.argsort(-beliefs)[:SUGGESTIONS]]
         cells = display.cells(np.array([row]))
         return {
-            "version": findings.folder.history.version.id,
+            "version": version_id,
             "row": row,
             "given_label": int(diagnosis.labels[row]),
             "answer": int(answers[row]),
@@ -123,18 +127,19 @@ class ReviewSession:
             "has_picture": display.pictures is not None,
         }
 
-    def _next_row(self, tab: str, waiting_rows: np.ndarray) -> int | None:
-        """Return the first of the unanswered rows that no other tab shows."""
-        if not len(waiting_rows):
-            return None
+    def _next_row(self, tab: str, findings: _Findings, answers: np.ndarray) -> int | None:
+        """Return the first row of the agenda that no other tab shows, and note why it is asked about."""
         now = time.monotonic()
         held_rows = {
             hold.row for holder, hold in self._hold_of_tab.items() if holder != tab and now - hold.since < HELD_SECONDS
         }
-        for row in waiting_rows:
-            if row not in held_rows:
-                return int(row)
-        return int(waiting_rows[0])  # other tabs hold all that are left
+        questions = findings.agenda.next_questions(answers, len(held_rows) + 1)
+        if not questions:
+            return None
+        free_rows = [row for row in questions if row not in held_rows]
+        row = (free_rows or list(questions))[0]  # other tabs may hold all that are left
+        self._reason_of_row[findings.folder.history.version.id, row] = FOR_AUDIT if questions[row] else FOR_MENDING
+        return row
 
     def earlier_answers(self, count: int, *, only_unsure: bool) -> dict[str, Any]:
         """Return the newest `count` of the answers that stand, from any source, and how many there are."""
@@ -163,16 +168,13 @@ class ReviewSession:
         findings = self._findings
         folder = findings.folder
         answers = folder.history.answers()
-        is_answered = answers != UNCHECKED
-        audit_rows = folder.diagnosis.to_check
+        queue = findings.diagnosis.queue
         notices = [*folder.notices[-2:], *folder.edited_files.warnings, self._problem]
-        return {
-            "headline": findings.headline,
-            "errors_left": findings.errors_left,
-            "answered": int(is_answered.sum()),
+        return findings.figures | {
+            "answered": int(np.sum(answers != UNCHECKED)),
             "unsure": int(np.sum(answers == UNSURE)),
-            "audited": int(is_answered[audit_rows].sum()),
-            "audit_size": len(audit_rows),
+            "audited": len(sampled_rows(queue, answers)),
+            "audit_size": len(queue.rows),
             "notice": " ".join(filter(None, notices)),
         }
 
@@ -237,4 +239,13 @@ class ReviewSession:
 
 def _findings_of(folder: DiagnosisFolder) -> _Findings:
     diagnosis = folder.diagnosis
-    return _Findings(folder, diagnosis.to_fix, rate_finding(diagnosis).headline, diagnosis.errors_left)
+    figures = {
+        "headline": rate_finding(diagnosis).headline,
+        "errors_left": diagnosis.errors_left,
+        "errors_left_low": diagnosis.errors_left_low,
+        "errors_left_high": diagnosis.errors_left_high,
+        "gain_of_100_checks": diagnosis.gain_of_checks(100),
+        "changed": int(diagnosis.is_changed.sum()),
+        "changed_by_model": int(np.sum(diagnosis.is_changed & ~is_decided(diagnosis.answers))),
+    }
+    return _Findings(folder, diagnosis, diagnosis.agenda, diagnosis.beliefs, figures)

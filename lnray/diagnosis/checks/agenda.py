@@ -1,0 +1,69 @@
+"""Which row a review asks about next: one of the audit, which measures, or the one where a check mends most.
+
+The audit's first rows come first, so that there soon is a rate. After that, it gets a share of the checks. That share
+is smaller the better the answers foretell which labels are wrong, since the rate then needs fewer rows to be as sharp.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lnray.diagnosis.checks.answers import UNCHECKED, UNSURE
+from lnray.diagnosis.checks.queue import OUTSIDE, AuditQueue, sampled_rows
+from lnray.diagnosis.checks.rate import FEWEST_CHECKS
+
+MOST_AUDIT_SHARE = 0.5
+LEAST_AUDIT_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """The order of a review. It stays of use while further answers come in, until a newer one has been worked out."""
+
+    queue: AuditQueue
+    by_benefit: np.ndarray
+    """[n]: all rows, from the one where a check helps most."""
+    audit_share: float
+
+    def next_questions(self, answers: np.ndarray, count: int) -> dict[int, bool]:
+        """Return the next `count` rows that these answers [n] lack, in order, and whether each is for the audit."""
+        is_waiting = answers == UNCHECKED
+        count = min(count, int(is_waiting.sum()))
+        audit_rows = iter(self.queue.rows[is_waiting[self.queue.rows]].tolist())
+        helpful_rows = iter(self.by_benefit[is_waiting[self.by_benefit]][:count].tolist())
+        sampled = sampled_rows(self.queue, answers)
+        audited = len(sampled)
+        decided_checks = int(np.sum(answers[sampled] != UNSURE)) + len(self.queue.removed_checks)
+        answered = int(np.sum(~is_waiting))
+
+        questions: dict[int, bool] = {}
+        while len(questions) < count:
+            is_audits_turn = decided_checks < FEWEST_CHECKS or audited < self.audit_share * (answered + len(questions))
+            row = next(audit_rows, None) if is_audits_turn else None
+            if row is None:
+                questions.setdefault(next(helpful_rows), False)
+            else:
+                questions.setdefault(row, True)
+                audited += 1
+                decided_checks += 1
+        return questions
+
+
+def rows_by_benefit(chances: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """Order all rows by how far another outcome leads the one that they have in the corrected table [n].
+
+    First come the changes that still wait for checks to support them, and then the closest calls, which teach most.
+    """
+    is_own = outcomes[:, None] == np.arange(chances.shape[1])
+    best_other = np.max(chances, axis=1, where=~is_own, initial=0).astype(np.float64)
+    return np.argsort(chances[is_own] - best_other, kind="stable")
+
+
+def audit_share(queue: AuditQueue, p_wrong: np.ndarray) -> float:
+    """Return the share of the checks that the audit needs, for these chances [n] of a wrong label."""
+    is_inside = queue.stratum != OUTSIDE
+    stratum, p_wrong = queue.stratum[is_inside], p_wrong[is_inside]
+    rate_of_stratum = np.bincount(stratum, p_wrong)[stratum] / np.bincount(stratum)[stratum]
+    variance_within_strata = np.sum(rate_of_stratum * (1 - rate_of_stratum))
+    unexplained = np.sum(p_wrong * (1 - p_wrong)) / max(variance_within_strata, 1e-9)
+    return float(max(MOST_AUDIT_SHARE * unexplained, LEAST_AUDIT_SHARE))
