@@ -13,6 +13,7 @@ from .noise.base import FlipRule as FlipRule
 from .noise.base import Noise as Noise
 from .noise.base import Setting as Setting
 from .noisy_labels import add_noise as add_noise
+from .saved_diagnosis import load_diagnosis as load_diagnosis
 from .saved_model import load_model as load_model
 from .store.results import load_results as load_results
 from .train.fit import Fit as Fit

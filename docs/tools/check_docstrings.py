@@ -22,7 +22,7 @@ from public_interface import classes_with_options, is_property, public_members, 
 # Users are given these objects and never construct them, so they need their attributes described, not their parameters.
 MADE_BY_LNRAY = {
     *("AlgorithmBatch", "AlgorithmRun", "Batch", "Comparison", "Data"),
-    *("Diagnosis", "Run", "Split", "Task", "TrainedModel"),
+    *("Diagnosis", "Run", "SavedDiagnosis", "Split", "Task", "TrainedModel"),
 }
 
 

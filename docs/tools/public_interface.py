@@ -42,7 +42,7 @@ PUBLIC_MEMBERS = {
         "audited corrected confidence p_wrong rows joint classes annotators disputed rate rate_low rate_high"
         " errors_left errors_lie effective_spread weak_inputs warnings to_check to_fix"
         " suggested decided_by beliefs next_rows gain_of_checks errors_left_low errors_left_high confusions class_counts"
-        " accuracy_of accuracy_difference"
+        " accuracy_of accuracy_difference conflicting_copies outliers"
     ),
     "FeatureSource": "embed",
     "Fit": "probabilities",
@@ -53,6 +53,7 @@ PUBLIC_MEMBERS = {
     "Prerequisite": "compute",
     "Run": "members epsilon transition labels predict weights prerequisite peer draw record",
     "Samples": "",
+    "SavedDiagnosis": "table accuracies train",
     "Task": "rows but random record alone ask_noise",
 }
 
@@ -136,7 +137,7 @@ def _classes_returned_by(value: Any) -> list[type]:
     if value is lnray.diagnose:
         diagnosis = _returned_class(value)
         return [diagnosis, _returned_class(diagnosis.accuracy_of)]
-    if value in (lnray.load_model, lnray_analysis.compare_methods):
+    if value in (lnray.load_model, lnray.load_diagnosis, lnray_analysis.compare_methods):
         return [_returned_class(value)]
     return []
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterable
-from contextlib import chdir
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,7 @@ from lnray_output.text import printable
 
 if TYPE_CHECKING:
     import numpy as np
-    import pandas as pd
 
-    from lnray.diagnosis.result import Diagnosis
     from lnray.features.base import FeatureSource
 
 _DEFAULT_OUT = Path("diagnosis")
@@ -53,6 +51,13 @@ def diagnose(
         str | None,
         typer.Option(metavar="COLUMN", help="A column, such as a patient, whose rows don't vouch for each other."),
     ] = None,
+    predictions: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMNS",
+            help="Columns with your models' predictions, as a,b. They are no inputs. Checks give their true accuracy.",
+        ),
+    ] = None,
     checks: Annotated[int | None, typer.Option(metavar="N", min=1, help="Rows in the audit. Default: 200.")] = None,
     audit: Annotated[str | None, typer.Option(metavar="FILE", help="An audit sheet that you saved elsewhere.")] = None,
     features: Annotated[
@@ -63,7 +68,7 @@ def diagnose(
     """Find the labels that look wrong, and write a corrected table."""
     from lnray.review.arguments import SAVED_ARGUMENTS, DiagnoseArguments
     from lnray.review.folder import diagnose_to_folder
-    from lnray.review.outputs.findings import findings
+    from lnray.review.outputs.summary import summary_lines, summary_values
     from lnray.sweep.spec.document import parse_yaml
 
     audit_sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
@@ -73,7 +78,10 @@ def diagnose(
         out = Path(dataset)
         arguments, typed_in = DiagnoseArguments.load(out)
         arguments = replace(arguments, checks=checks or arguments.checks)
+        if predictions:
+            arguments = replace(arguments, predictions=",".join(predictions))
         audit_sheet = _with_absolute_path(audit_sheet)
+        place: AbstractContextManager[None] = arguments.where_typed(typed_in)
     else:
         out = out or _DEFAULT_OUT
         arguments = DiagnoseArguments(
@@ -85,19 +93,21 @@ def diagnose(
             checks=checks or _last_checks(out),
             ignore=",".join(ignore) if ignore else None,
             group=group,
+            predictions=",".join(predictions) if predictions else None,
         )
-        typed_in = Path.cwd()
-    with chdir(typed_in):
+        place = nullcontext()
+    with place:
         folder = diagnose_to_folder(arguments, _embed, _say, audit_sheet=audit_sheet)
 
     page = str(out / folder.writer.page_name)
     corrected = str(out / folder.writer.corrected_name)
     if as_json:
-        summary = _summary(folder.diagnosis) | {"warnings": folder.warnings, "page": page, "corrected": corrected}
+        summary = summary_values(folder.diagnosis, folder.predictions)
+        summary |= {"warnings": folder.warnings, "page": page, "corrected": corrected}
         print(json.dumps(summary, indent=2))
         return
-    headlines = [finding.headline for finding in findings(folder.diagnosis)]
-    for line in [*folder.warnings, *headlines, f"To check labels: {arguments.review_command}", corrected, page]:
+    findings = summary_lines(folder.diagnosis, folder.display, folder.predictions)
+    for line in [*folder.warnings, *findings, f"To check labels: {arguments.review_command}", corrected, page]:
         print(printable(line))
 
 
@@ -105,8 +115,9 @@ def review(
     out: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that lnray diagnose wrote.")],
     port: Annotated[int, typer.Option(min=0, max=65_535, help="On 127.0.0.1. Default: any free one.")] = 0,
 ) -> None:
-    """Check labels in your browser: first the audit's sample, then the rows where a check helps most."""
+    """Check labels in your browser: some rows drawn by chance, and those where a check helps most."""
     from lnray.review.folder import reopen
+    from lnray.review.outputs.summary import summary_lines
     from lnray.review.server.app import serve
     from lnray.review.server.session import ReviewSession
 
@@ -117,6 +128,8 @@ def review(
     serve(session, port, _announce)
 
     folder = session.write_all()
+    for line in summary_lines(folder.diagnosis, folder.display, folder.predictions):
+        _say(line)
     for name in (folder.writer.page_name, folder.writer.corrected_name):
         print(printable(str(folder.arguments.out / name)))
 
@@ -165,28 +178,3 @@ def _embed(source: "FeatureSource", inputs: "np.ndarray") -> "np.ndarray":
         return track(batches, "Features", console=console) if batches else []
 
     return embed_cached(source, inputs, with_progress_bar)
-
-
-def _summary(diagnosis: "Diagnosis") -> dict[str, Any]:
-    """Return the findings that `--json` prints."""
-    return {
-        "rows": len(diagnosis.labels),
-        "unlabelled": len(diagnosis.labels) - diagnosis.labelled_count,
-        "disputed": diagnosis.disputed,
-        "rate": diagnosis.rate,
-        "rate_low": diagnosis.rate_low,
-        "rate_high": diagnosis.rate_high,
-        "rate_note": None if diagnosis.audit else "The true rate may be far higher than disputed. It takes an audit.",
-        "checked": diagnosis.audit.rate.checks if diagnosis.audit else 0,
-        "errors_left": diagnosis.errors_left,
-        "errors_lie": diagnosis.errors_lie,
-        "effective_spread": diagnosis.effective_spread,
-        "weak_inputs": diagnosis.weak_inputs,
-        "classes": _as_records(diagnosis.classes),
-        "annotators": None if diagnosis.annotators is None else _as_records(diagnosis.annotators),
-    }
-
-
-def _as_records(table: "pd.DataFrame") -> list[dict[str, Any]]:
-    """Return a table's rows, with its index, as values that JSON can hold. NaN becomes None."""
-    return json.loads(table.reset_index().to_json(orient="records"))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lnray.data.conversion import as_labels
 from lnray.data.dataset import Dataset, copies_among
+from lnray.data.encoder import Encoder
 from lnray.data.labels import is_missing
 from lnray.data.samples import Samples
 from lnray.errors import InputError
@@ -28,6 +29,8 @@ class AllRows:
     """How many of the rows, at the end, are separate test rows."""
     dataset: Dataset
     samples: Samples
+    encoder: Encoder | None
+    """What turns new samples into such inputs, unless the dataset has an `encode` of its own."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -58,11 +61,11 @@ def all_rows(dataset: Dataset) -> AllRows:
         labels = np.concatenate([labels, samples.test_labels])
     test_rows = len(labels) - len(samples.labels)
 
-    encoded_inputs, _ = dataset.encoded(samples, raw_inputs)
+    encoded_inputs, encoder = dataset.encoded(samples, raw_inputs)
     arrays = list(encoded_inputs.values())
     inputs = np.concatenate(arrays) if test_rows else arrays[0]
     groups = _numbered_groups(samples, test_rows)
-    return AllRows(inputs, labels, samples.class_names or (), groups, test_rows, dataset, samples)
+    return AllRows(inputs, labels, samples.class_names or (), groups, test_rows, dataset, samples, encoder)
 
 
 def _load_with_gaps(dataset: Dataset) -> Samples:

@@ -17,6 +17,7 @@ from lnray.diagnosis.models.ensemble import Progress, no_progress
 from lnray.diagnosis.models.evidence import Evidence, cautious_beliefs, doubt, weigh_evidence
 from lnray.diagnosis.models.probabilities import check_order, check_unseen
 from lnray.diagnosis.models.unlabelled import UNLABELLED, beliefs_of_all_rows, interleaved
+from lnray.diagnosis.oddities import Oddities
 from lnray.diagnosis.result import Diagnosis
 from lnray.errors import InputError
 from lnray.features.file import as_probabilities
@@ -146,7 +147,8 @@ def diagnose_labels(
     evidence = _evidence_for_all_rows(given_labels, inputs, probabilities, held_out_together, seed, progress)
     if groups is not None:  # the user knows that these are held out together, and needs no warning
         evidence = replace(evidence, has_many_copies=False)
-    return Diagnosis.before_checks(evidence, given_labels, vectors, checks, seed)
+    diagnosis = Diagnosis.before_checks(evidence, given_labels, vectors, checks, seed)
+    return replace(diagnosis, oddities=Oddities.of(given_labels.labels, inputs, copies, seed))
 
 
 def _check_whole_number(value: Any, name: str, least: int) -> None:

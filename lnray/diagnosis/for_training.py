@@ -9,6 +9,7 @@ from lnray.diagnosis.checks.answers import UNCHECKED
 from lnray.diagnosis.checks.correction import learned_chances, teaching_rows, with_answers_certain
 from lnray.diagnosis.checks.likeness import Likeness
 from lnray.diagnosis.models.evidence import joint_of, moved_to_labels, weigh_evidence
+from lnray.diagnosis.result import Diagnosis
 
 CLEARLY_NOISY = 0.3
 """Once this share of the labels is disputed, the beliefs for training no longer lean towards the given labels."""
@@ -79,7 +80,20 @@ def beliefs_for_training(
     likeness = Likeness(vectors, evidence.predicted)
     chances = learned_chances(evidence, likeness, labels_before_checks, answers, teaching, labels_before_checks)
     beliefs = with_answers_certain(chances, answers)[:, :-1].astype(np.float64)
+    return _leaning_to_labels(beliefs, labels, labels_before_checks)
 
+
+def targets_of(diagnosis: Diagnosis, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return soft targets [rows, classes] from a diagnosis. These rows' corrected labels must be among the classes."""
+    beliefs = diagnosis.beliefs[np.ix_(rows, classes)].astype(np.float64) + 1e-9
+    beliefs /= beliefs.sum(axis=1, keepdims=True)
+    corrected = np.searchsorted(classes, diagnosis.best[rows])
+    labels_before_checks = np.where(diagnosis.is_changed[rows], -1, corrected)
+    return _leaning_to_labels(beliefs, corrected, labels_before_checks)
+
+
+def _leaning_to_labels(beliefs: np.ndarray, labels: np.ndarray, labels_before_checks: np.ndarray) -> np.ndarray:
+    """Return the beliefs [n, c], moved some way to the labels."""
     # Where rows and errors are both few, a disputed row is likelier hard than wrong, and a model needs the hard rows.
     disputed = np.mean(beliefs.argmax(axis=1) != labels_before_checks)
     trust_in_labels = max(0, 1 - disputed / CLEARLY_NOISY) / (1 + len(labels) / MANY_ROWS)

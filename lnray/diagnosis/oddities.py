@@ -32,7 +32,7 @@ WIDEST = 256
 """Wider vectors are projected on so many random directions, which nearly keeps their distances."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Oddities:
     """The rows of a dataset that are odd. All arrays are empty if there are none."""
 
@@ -144,3 +144,6 @@ def _remoteness(points: np.ndarray, others: np.ndarray) -> np.ndarray:
             smallest = np.partition(distances, NEIGHBOURS, axis=1)[:, : NEIGHBOURS + 1]
         nearest.append(smallest.sum(axis=1) / NEIGHBOURS)
     return np.concatenate(nearest)
+
+
+NO_ODDITIES = Oddities.of(np.empty(0, np.int64), None, None)

@@ -15,7 +15,7 @@ from lnray.diagnosis.checks.correction import learned_chances, teaching_rows
 from lnray.diagnosis.checks.likeness import Likeness
 from lnray.diagnosis.checks.queue import AuditQueue, draw_queue, lengthened, sampled_rows
 from lnray.diagnosis.given_labels import GivenLabels
-from lnray.diagnosis.members.noise import NoiseAccount
+from lnray.diagnosis.members.odd_rows import OddRows
 from lnray.diagnosis.members.state import QUEUE_STREAM
 from lnray.diagnosis.models.evidence import Evidence, doubt
 from lnray.diagnosis.models.unlabelled import UNLABELLED
@@ -26,7 +26,7 @@ NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis(NoiseAccount):
+class Diagnosis(OddRows):
     """Which labels look wrong, each row's best label, and the shape of the noise.
 
     `lnray.diagnose` makes one. It never changes: `audited` returns a new one. Arrays are in the order of the data, and
@@ -48,6 +48,8 @@ class Diagnosis(NoiseAccount):
         After an audit, which classes are taken for which; and each class's rows before and after the correction.
     annotators : DataFrame or None
         With votes, how good each annotator is.
+    conflicting_copies, outliers : DataFrame
+        The copies that have different labels, and the rows that are like no other.
     disputed : float
         The share of the labels that are not their row's suggested label.
     to_check, to_fix : ndarray of int

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -45,6 +45,7 @@ class DiagnoseArguments:
     checks: int = 200
     ignore: str | None = None
     group: str | None = None
+    predictions: str | None = None
 
     def save(self) -> None:
         """Write the arguments to the diagnosis's folder.
@@ -62,7 +63,7 @@ class DiagnoseArguments:
         """Return the arguments that a diagnosis's folder has saved, and the folder that they were typed in."""
         path = out / SAVED_ARGUMENTS
         if not path.is_file():
-            raise InputError(f"{out} has no diagnosis to review. First run: lnray diagnose FILE --out {out}")
+            raise InputError(f"{out} has no diagnosis. First run: lnray diagnose FILE --out {out}")
         with within(path), reading("a diagnosis's record"):
             saved = json.loads(path.read_bytes())
             typed_in = (out.resolve() / saved["out"]).resolve()
@@ -76,6 +77,11 @@ class DiagnoseArguments:
     def review_command(self) -> str:
         """Return a shell command that reviews this diagnosis, from any folder."""
         return shlex.join(["lnray", "review", str(self.out)])
+
+    @property
+    def repeating_command(self) -> str:
+        """Return a shell command that repeats this diagnosis, from any folder."""
+        return shlex.join(["lnray", "diagnose", str(self.out)])
 
     @property
     def votes_file(self) -> VotesFile | None:
@@ -95,8 +101,38 @@ class DiagnoseArguments:
     @property
     def ignored_columns(self) -> tuple[str, ...]:
         """Return the columns that `ignore` names."""
-        names = (name.strip() for name in (self.ignore or "").split(","))
-        return tuple(name for name in names if name)
+        return _column_names(self.ignore)
+
+    @property
+    def prediction_columns(self) -> tuple[str, ...]:
+        """Return the columns that `predictions` names."""
+        return _column_names(self.predictions)
+
+    @contextmanager
+    def where_typed(self, typed_in: Path) -> Iterator[None]:
+        """Work in the folder that saved arguments were typed in. If their data has gone, say how to go on."""
+        with chdir(typed_in if typed_in.is_dir() else self.out):
+            try:
+                yield
+            except InputError:
+                self._refuse_missing_data(typed_in)
+                raise
+
+    def _refuse_missing_data(self, typed_in: Path) -> None:
+        """Raise an error that says where the data was, unless its files are all found."""
+        try:
+            self.resolve_dataset()
+            self.resolve_features()
+        except InputError as error:
+            flags = ["--out", str(self.out)]
+            for name in ("label", "votes", "ignore", "group", "predictions", "features"):
+                if value := getattr(self, name):
+                    flags += [f"--{name}", value]
+            raise InputError(
+                f"{self.out} was made from {self.dataset} in {typed_in}, which can't be read now "
+                f"({str(error).rstrip('.')}). If the data has moved, put it back, or name its new place, and your "
+                f"answers will follow their rows: lnray diagnose NEW_PLACE {shlex.join(flags)}"
+            ) from None
 
     @contextmanager
     def advising_flags(self) -> Iterator[None]:
@@ -121,7 +157,9 @@ class DiagnoseArguments:
         if self.ignored_columns:
             dataset = self._without_ignored_columns(dataset, entry)
         if type(dataset) is Table:
-            return DistrustedTable.of(dataset, self.vote_columns, self.votes_file)
+            if dataset.label in self.prediction_columns:
+                raise InputError(f'--predictions: "{dataset.label}" holds the labels. Name the predictions\' column')
+            return DistrustedTable.of(dataset, self.vote_columns, self.votes_file, self.prediction_columns)
         if self.vote_columns:
             raise InputError(f"--votes: there is no file {self.votes}, and only a table has columns")
         if isinstance(dataset, Images) and not dataset.size:
@@ -145,6 +183,12 @@ class DiagnoseArguments:
             return None
         with within("--features"):
             return FEATURES.resolve(parse_yaml(self.features))
+
+
+def _column_names(text: str | None) -> tuple[str, ...]:
+    """Return the different names in a list such as "a, b,c"."""
+    names = (name.strip() for name in (text or "").split(","))
+    return tuple(dict.fromkeys(name for name in names if name))
 
 
 def with_flags(message: str) -> str:

@@ -31,6 +31,11 @@ class DatasetDisplay:
         """Return the title that the user gave the dataset, or else its own."""
         return self.rows.dataset.given_title or self.rows.dataset.title
 
+    @property
+    def noun(self) -> str:
+        """Return what to call one of the rows."""
+        return "picture" if self.pictures else "row"
+
     @cached_property
     def pictures(self) -> Pictures | None:
         """Return the rows as pictures, or None if they can't be drawn."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,12 +29,22 @@ from lnray.review.arguments import DiagnoseArguments, with_flags
 from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
+from lnray.review.predictions import read_predictions
 from lnray.review.vectors import RowVectors, vectors_of
 from lnray_output.files import Disk, OwnFiles, write_whole
 
 SAVING_SECONDS = 0.5
 """A spreadsheet gets so long to finish saving a file."""
 _LAST_RUN = f"{RECORDS}/last-run.txt"
+
+
+@dataclass(frozen=True)
+class JudgedData:
+    """A dataset, and what its inputs and labels alone say."""
+
+    display: DatasetDisplay
+    vectors: RowVectors
+    before_checks: Diagnosis
 
 
 class DiagnosisFolder:
@@ -48,14 +57,8 @@ class DiagnosisFolder:
     diagnosis: Diagnosis
     """The diagnosis with the answers as of the last `refresh`."""
 
-    def __init__(
-        self,
-        arguments: DiagnoseArguments,
-        display: DatasetDisplay,
-        before_checks: Diagnosis,
-        records: Records,
-        say: Progress,
-    ) -> None:
+    def __init__(self, arguments: DiagnoseArguments, judged: JudgedData, say: Progress) -> None:
+        display, before_checks = judged.display, judged.before_checks
         self.arguments = arguments
         self.display = display
         self.diagnosis = before_checks
@@ -67,11 +70,17 @@ class DiagnosisFolder:
         self._written_answers = before_checks.answers
         self._fingerprint = _fingerprint_of(display.rows.dataset, before_checks)
 
+        corrected = CorrectedTable.of(display)
+        self.predictions = pd.DataFrame()
+        if arguments.prediction_columns:
+            self.predictions = read_predictions(corrected.file.cells(), arguments.prediction_columns, before_checks)
+
+        records = Records(arguments.out)
+        migrate(records, _lock_of(arguments.out))
         version = version_of(display, before_checks.given_labels, records.identifying_columns())
         self.history = AnswerHistory(records, version, copies_are_one=display.pictures is not None)
-        corrected = CorrectedTable.of(display)
         self.edited_files = EditedFiles(self.history, before_checks, arguments.checks, corrected.reading, self._tell)
-        self.writer = OutputWriter(display, self.history, corrected, self._tell)
+        self.writer = OutputWriter(display, self.history, corrected, self.predictions, self._tell)
 
     @property
     def warnings(self) -> list[str]:
@@ -96,8 +105,7 @@ class DiagnosisFolder:
         if named_sheet is not None:
             self.edited_files.check_named_sheet(named_sheet)  # a bad one leaves no folder behind
         with _lock_of(self.arguments.out):
-            self.edited_files.record(_own_files(self.arguments.out), named_sheet)
-            self.diagnosis, self._warnings_about_answers = resume(self.diagnosis, self.history, self.arguments.checks)
+            self.take_up_answers(named_sheet)
             audit = RecordedAudit(self.history.version, self.diagnosis.queue)
             earlier_audits = records.audits()
             if earlier_audits:
@@ -108,6 +116,11 @@ class DiagnosisFolder:
                 records.add(audits=[audit])
             self._audit_count = records.audit_count()
             self._write_files(corrected_only)
+
+    def take_up_answers(self, named_sheet: FilledSheet | None = None) -> None:
+        """Record the answers in the edited files, and go on with all answers and with the audit of earlier runs."""
+        self.edited_files.record(_own_files(self.arguments.out), named_sheet)
+        self.diagnosis, self._warnings_about_answers = resume(self.diagnosis, self.history, self.arguments.checks)
 
     def read_edited_files(self) -> None:
         """Record the answers in the files that have been saved since the last look."""
@@ -184,15 +197,6 @@ def _own_files(out: Path) -> OwnFiles:
     return OwnFiles(Disk(out), OWN_FILES)
 
 
-@dataclass(frozen=True)
-class JudgedData:
-    """A dataset, and what its inputs and labels alone say."""
-
-    display: DatasetDisplay
-    vectors: RowVectors
-    before_checks: Diagnosis
-
-
 def judge_data(arguments: DiagnoseArguments, embed: Embed, say: Progress) -> JudgedData:
     """Read a dataset, and judge its labels by its inputs. `embed` computes features, and `say` tells of each step."""
     say("Reading the dataset")
@@ -235,10 +239,7 @@ def diagnose_to_folder(
     named_sheet = None if audit_sheet is None else read_filled_sheet(audit_sheet)  # fails before the slow steps
     if out.exists() and not out.is_dir():
         raise InputError(f"--out: {out} is a file. Name a folder")
-    judged = judge_data(arguments, embed, say)
-    records = Records(out)
-    migrate(records, _lock_of(out))
-    folder = DiagnosisFolder(arguments, judged.display, judged.before_checks, records, say)
+    folder = DiagnosisFolder(arguments, judge_data(arguments, embed, say), say)
     say("Writing the files")
     folder.begin(named_sheet, corrected_only=corrected_only)
     return folder
@@ -247,7 +248,7 @@ def diagnose_to_folder(
 def reopen(out: Path, embed: Embed, say: Progress) -> DiagnosisFolder:
     """Diagnose again as the folder's last run did. Of the files for people, only the corrected table is written."""
     arguments, typed_in = DiagnoseArguments.load(out)
-    with chdir(typed_in):
+    with arguments.where_typed(typed_in):
         return diagnose_to_folder(arguments, embed, say, corrected_only=True)
 
 

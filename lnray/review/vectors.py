@@ -27,6 +27,8 @@ class RowVectors:
     """What they are, in words that follow "judged by"."""
     probabilities: np.ndarray | pd.DataFrame | None = None
     """[n, c]: the predictions of the user's own model."""
+    source: FeatureSource | None = None
+    """What computed the vectors from the rows, and can do so for new ones."""
 
 
 def vectors_of(rows: AllRows, features: FeatureSource | None, embed: Embed) -> RowVectors:
@@ -75,7 +77,7 @@ def _embedded(rows: AllRows, features: FeatureSource, embed: Embed) -> RowVector
         raise InputError("it has seen the labels that are to be judged. Give probabilities of unseen rows in a file")
     vectors = embed(features, rows.inputs) if features.cached else np.asarray(features.embed(rows.inputs))
     check_numbers(vectors, "its vectors")
-    return RowVectors(vectors, f"the features of {getattr(features, 'model', features.name)}")
+    return RowVectors(vectors, f"the features of {getattr(features, 'model', features.name)}", source=features)
 
 
 def _from_file(rows: AllRows, file: FromFile) -> RowVectors:

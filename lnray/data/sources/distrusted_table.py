@@ -31,11 +31,16 @@ class DistrustedTable(Table):
     """Columns that each hold one annotator's votes."""
     votes_file: VotesFile | None = None
     """A file with the item, the annotator and the label of each vote."""
+    predictions: tuple[str, ...] = ()
+    """Columns that each hold the predictions of one of the user's models."""
 
     @classmethod
-    def of(cls, table: Table, voters: tuple[str, ...], votes_file: VotesFile | None) -> Self:
-        """Return a dataset with the options, name and title of a table, and with these votes."""
-        distrusted = cls.model_construct(table.model_fields_set, **dict(table), voters=voters, votes_file=votes_file)
+    def of(
+        cls, table: Table, voters: tuple[str, ...], votes_file: VotesFile | None, predictions: tuple[str, ...] = ()
+    ) -> Self:
+        """Return a dataset with the options, name and title of a table, and with these votes and predictions."""
+        opinions = {"voters": voters, "votes_file": votes_file, "predictions": predictions}
+        distrusted = cls.model_construct(table.model_fields_set, **dict(table) | opinions)
         distrusted._name = table.name
         distrusted._given_title = table.given_title
         return distrusted
@@ -44,6 +49,10 @@ class DistrustedTable(Table):
     def votes_path(self) -> Path | None:
         """The path of the file of votes, if there is one."""
         return self.votes_file.path if self.votes_file else None
+
+    @property
+    def _named_columns(self) -> dict[str, str]:
+        return super()._named_columns | dict.fromkeys(self.predictions, "--predictions")
 
     def _read_sheet(self, path: Path, options: SheetOptions, named_columns: dict[str, str]) -> LabelledSheet:
         """Read a sheet as a table does. If the main one has votes, their majority becomes its column of labels."""
@@ -78,6 +87,8 @@ class DistrustedTable(Table):
         """Return the columns that a table would not use, and those that hold opinions, each with the reason."""
         candidates = main.sheet.frame.drop(columns=list(self._named_columns), errors="ignore")
         opinions = dict.fromkeys(other_labels(candidates, main.labels), "another label")
-        opinions |= dict.fromkeys(self.voters, "votes")
-        opinions |= {name: "from a diagnosis" for name in columns_from_a_diagnosis(main.sheet.frame) if name in candidates}
+        opinions |= dict.fromkeys(self.voters, "votes") | dict.fromkeys(self.predictions, "predictions")
+        opinions |= {
+            name: "from a diagnosis" for name in columns_from_a_diagnosis(main.sheet.frame) if name in candidates
+        }
         return super()._unused_columns(main) | opinions

@@ -14,6 +14,7 @@ from lnray.diagnosis.checks.queue import AuditQueue
 from lnray.diagnosis.given_labels import GivenLabels
 from lnray.diagnosis.models.evidence import Evidence
 from lnray.diagnosis.models.unlabelled import UNLABELLED
+from lnray.diagnosis.oddities import NO_ODDITIES, Oddities
 
 # Each use of chance has its own stream of the seed.
 QUEUE_STREAM = 1
@@ -38,6 +39,7 @@ class DiagnosisState:
     held_out_chances: np.ndarray
     """[n, c + 1]: the chance of each class and of "none of these", from all that is known but the row's own answer."""
     seed: int
+    oddities: Oddities = NO_ODDITIES
     labels_index: pd.Index | None = None
     """The index of the user's Series of labels, unless it holds their positions."""
 

@@ -141,6 +141,12 @@ class Records:
         """Tell whether a file of this name has been written or read."""
         return bool(self._select("SELECT 1 FROM file_states WHERE name = ? LIMIT 1", name))
 
+    def copy_to(self, other: "Records") -> None:
+        """Replace another folder's record by this one, as it is between two transactions."""
+        if self._path.exists():
+            with self._connection() as database, other._connection() as copy:
+                database.backup(copy)
+
     # Adding
 
     def add(

@@ -13,7 +13,7 @@ from lnray.data.files import Sheet, SheetOptions, formats, read_sheet
 from lnray.data.files.options import PARQUET_SUFFIXES
 from lnray.data.files.writing import sheet_file, workbook
 from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS, DistrustedTable
-from lnray.diagnosis.checks.answers import UNCHECKED, UNSURE, WORDS, is_decided
+from lnray.diagnosis.checks.answers import UNCHECKED, is_decided
 from lnray.diagnosis.result import Diagnosis
 from lnray.review.answers.data_version import DataVersion
 from lnray.review.answers.edited_table import TableReading, confidence_marks
@@ -59,17 +59,14 @@ class CorrectedTable:
         return f"corrected{self.file.suffix}"
 
     def content(self, diagnosis: Diagnosis) -> bytes:
-        """Return the file, with each row's corrected label, its confidence, and who decided it."""
-        is_by_person = is_decided(diagnosis.answers)
-        label_stands = diagnosis.best == diagnosis.labels
-        origin_of_label = "given" if diagnosis.given_labels.votes is None else "votes"
-        decided_by = np.select(
-            [is_by_person, diagnosis.answers == UNSURE, label_stands],
-            ["person", WORDS[UNSURE], origin_of_label],
-            default="model",
-        )
-        columns = (diagnosis.corrected, _confidence(diagnosis), decided_by)
-        return self.file.content(pd.DataFrame(dict(zip(DIAGNOSIS_COLUMNS, columns, strict=True))))
+        """Return the file, with the columns of this diagnosis."""
+        return self.file.content(added_columns(diagnosis))
+
+
+def added_columns(diagnosis: Diagnosis) -> pd.DataFrame:
+    """Return each row's corrected and suggested label, the confidence in the first, and who decided it."""
+    columns = (diagnosis.corrected, diagnosis.suggested, _confidence(diagnosis), diagnosis.decided_by)
+    return pd.DataFrame(dict(zip(DIAGNOSIS_COLUMNS, columns, strict=True)))
 
 
 def table_state(name: str, diagnosis: Diagnosis, version: DataVersion) -> FileState:

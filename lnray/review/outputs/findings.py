@@ -1,15 +1,29 @@
-"""A diagnosis in sentences, for the page and the terminal."""
+"""A diagnosis in sentences, for the pages and the terminal."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from lnray.diagnosis.accuracy import Accuracy
+from lnray.diagnosis.checks.answers import NO_CLASS, WORDS, is_decided
+from lnray.diagnosis.checks.rate import FEWEST_CHECKS
 from lnray.diagnosis.result import Diagnosis, describe_rate
-from lnray.diagnosis.shape import FEWEST_ERRORS, flips_of
+from lnray.diagnosis.shape import FEWEST_ERRORS
+from lnray.review.display import DatasetDisplay
+from lnray.review.predictions import compare_models
 from lnray_output.text import counted
 
 NEARLY_OUTVOTED = 0.25
 """A class is close to being outvoted if its own label leads the likeliest other by less than this share of it."""
+MORE_CHECKS = 100
+"""The findings say what so many more checks would gain."""
+MOST_NAMED = 3
+"""The findings name so many confusions, and so many classes whose size changes."""
+LEAST_BLAME = 0.3
+"""An annotator is named if they gave the wrong label to at least this share of a confusion's rows."""
 
 _LOCATION_SENTENCES = {
     "near": ("The errors lie near class boundaries.", "In a sweep, gap_min and resampling are such noise."),
@@ -31,47 +45,34 @@ class Finding:
     """One thing that a diagnosis says. The terminal shows the headline, and the page the detail too."""
 
     headline: str
-    detail: str
+    detail: str = ""
+    examples: tuple[int, ...] = ()
+    """Rows that a person has checked, and that show it. The most typical comes first."""
 
 
-@dataclass(frozen=True)
-class Confusion:
-    """About `rows` rows of one true class have another given label. They are the share `rate` of that class."""
+def all_findings(diagnosis: Diagnosis, display: DatasetDisplay, predictions: pd.DataFrame) -> list[Finding]:
+    """Return all that can be said of a diagnosis, starting with the rate of wrong labels.
 
-    true_class: str
-    given_label: str
-    rows: int
-    rate: float
-
-
-def findings(diagnosis: Diagnosis) -> list[Finding]:
-    """Return all that can be said of a diagnosis, starting with the rate of wrong labels."""
+    `predictions` has a column for each of the user's models.
+    """
     candidates = [
         rate_finding(diagnosis),
-        _corrections_finding(diagnosis),
-        _confusions_finding(diagnosis),
-        _spread_finding(diagnosis),
+        *confusion_findings(diagnosis, display, MOST_NAMED),
+        _commonest_dispute_finding(diagnosis, display),
+        _changes_finding(diagnosis),
+        _errors_left_finding(diagnosis),
+        _class_sizes_finding(diagnosis),
+        *_accuracy_findings(diagnosis, predictions),
+        _copies_finding(diagnosis, display),
+        _outliers_finding(diagnosis, display),
         _outvoted_finding(diagnosis),
+        _spread_finding(diagnosis),
         _location_finding(diagnosis),
     ]
     return [finding for finding in candidates if finding is not None]
 
 
-def largest_confusions(diagnosis: Diagnosis, most: int) -> list[Confusion]:
-    """Return the confusions with the most rows, the largest first. Those that round to no row are left out."""
-    if not diagnosis.has_shape:
-        return []
-    counts = diagnosis.joint.to_numpy() * diagnosis.labelled_count
-    flips = flips_of(counts)
-    names = diagnosis.class_names
-    confusions = []
-    for cell in np.argsort(-flips, axis=None)[:most]:
-        true_class, given_label = np.unravel_index(cell, flips.shape)
-        flipped = float(flips[true_class, given_label])
-        if round(flipped) > 0:
-            rate = flipped / counts[true_class].sum()
-            confusions.append(Confusion(names[true_class], names[given_label], round(flipped), rate))
-    return confusions
+# How many labels are wrong
 
 
 def rate_finding(diagnosis: Diagnosis) -> Finding:
@@ -79,51 +80,205 @@ def rate_finding(diagnosis: Diagnosis) -> Finding:
     if diagnosis.audit:
         rate = diagnosis.audit.rate
         detail = (
-            f"The audit has answers for {rate.checks:,} of its {len(diagnosis.to_check):,} rows, and {rate.wrong:,} of "
-            "them differ from the given label. Doubtful rows were drawn more often, and are weighted back. The "
-            "interval takes the answers to be right."
+            f"That rests on {counted(rate.checks, 'check')} of rows that were drawn by chance, of which {rate.wrong:,} "
+            "found another label. Doubtful rows were drawn more often, and are weighted back. The interval takes the "
+            "answers to be right."
         )
     else:
         detail = (
-            "A label is disputed when another seems likelier. Labels alone give no rate: when people err on the same "
-            "kind of row in the same way, their errors look like signal. An audit gives one, with an interval."
+            "A label is disputed when another seems likelier. Labels alone give no rate: when people or rules err on "
+            "the same kind of row in the same way, their errors look like signal. Checks give one, with an interval."
         )
     words = describe_rate(diagnosis)
     return Finding(f"{words[0].upper()}{words[1:]}.", detail)
 
 
-def _corrections_finding(diagnosis: Diagnosis) -> Finding | None:
-    """Say how many labels the corrected table fills in and changes."""
+def _changes_finding(diagnosis: Diagnosis) -> Finding:
+    """Say what the corrected table does with the disputed labels and with the rows that had none, and why."""
+    disputed_count = int(diagnosis.is_disputed.sum())
+    changed_count = int(diagnosis.is_changed.sum())
+    answered_count = int(np.sum(diagnosis.is_changed & is_decided(diagnosis.answers)))
+    disputed = counted(disputed_count, "disputed label")
     sentences = []
-    unlabelled_count = len(diagnosis.labels) - diagnosis.labelled_count
-    if unlabelled_count:
+    if changed_count > answered_count:
+        sentences.append(
+            f"The corrected table changes {changed_count:,} of the {disputed}: {answered_count:,} by your answers, and "
+            f"{changed_count - answered_count:,} by what those taught."
+        )
+    elif changed_count:
+        sentences.append(f"The corrected table changes {changed_count:,} of the {disputed}, all by your answers.")
+    elif disputed_count:
+        sentences.append(
+            f"No label is changed yet, since only checks can show that such changes are right. For the {disputed}, the "
+            "corrected table has the models' opinion under suggested_label."
+        )
+    else:
+        sentences.append("No label is changed.")
+    if unlabelled_count := len(diagnosis.labels) - diagnosis.labelled_count:
         sentences.append(f"{counted(unlabelled_count, 'row')} had no label, and got the likeliest.")
-    if diagnosis.errors_left is not None:
-        changed = counted(round(diagnosis.disputed * diagnosis.labelled_count), "label")
-        sentences.append(f"The corrected table changes {changed}. About {diagnosis.errors_left:,.0f} are still wrong.")
-    return Finding(" ".join(sentences), "") if sentences else None
+
+    detail = ""
+    if disputed_count > changed_count > 0:
+        detail = "The others stay until checks support them too. The models' opinion is under suggested_label."
+    elif disputed_count > changed_count:
+        detail = (
+            "A disputed label may be wrong, or its row may only be hard. Where that is so, changing it would make the "
+            "table worse. The first checks tell which it is, and then the changes that they support are made."
+        )
+    return Finding(" ".join(sentences), detail)
 
 
-def _confusions_finding(diagnosis: Diagnosis) -> Finding | None:
-    """Name the three commonest confusions."""
-    descriptions = [_describe_confusion(confusion) for confusion in largest_confusions(diagnosis, 3)]
-    if not descriptions:
+def _errors_left_finding(diagnosis: Diagnosis) -> Finding | None:
+    """Say how many of the corrected table's labels are wrong, and what more checks would mend."""
+    left, low, high = diagnosis.errors_left, diagnosis.errors_left_low, diagnosis.errors_left_high
+    if left is None or low is None or high is None:
         return None
-    first, *others = descriptions
-    detail = f"Next: {'; '.join(others)}." if others else ""
-    return Finding(f"The commonest confusion is {first}.", detail)
+    if is_decided(diagnosis.answers).all():
+        return Finding("Every row has been checked.")
+    verb = "is" if round(left) == 1 else "are"
+    headline = f"About {_rough(left)} of the corrected labels {verb} wrong (95% interval {_rough_range(low, high)})."
+    check_count = len(diagnosis.next_rows(MORE_CHECKS))
+    gain = diagnosis.gain_of_checks(MORE_CHECKS)
+    if not check_count or gain is None or round(left) == 0:
+        return Finding(headline)
+    headline += f" {counted(check_count, 'more check')} would mend about {_rough(gain)}."
+    return Finding(headline, "That gain counts only the checked rows. What they teach about others comes on top.")
 
 
-def _describe_confusion(confusion: Confusion) -> str:
-    decimals = 0 if confusion.rate > 0.02 else 1
-    size = f"about {counted(confusion.rows, 'row')}, {confusion.rate:.{decimals}%} of that class"
-    return f'"{confusion.true_class}" labelled "{confusion.given_label}" ({size})'
+def table_headline(diagnosis: Diagnosis) -> str:
+    """Say in one short sentence how far the corrected table has got, for the top of the review page."""
+    left, low, high = diagnosis.errors_left, diagnosis.errors_left_low, diagnosis.errors_left_high
+    changed_count = int(diagnosis.is_changed.sum())
+    if left is not None and low is not None and high is not None:
+        return f"Changed: {changed_count:,}. Still wrong: about {_rough(left)} ({_rough_range(low, high)})."
+    return f"Changed: {changed_count:,}." if changed_count else "None is changed yet."
+
+
+# What went wrong
+
+
+def confusion_findings(diagnosis: Diagnosis, display: DatasetDisplay, most: int) -> list[Finding]:
+    """Describe the commonest ways in which the labels are wrong. Without enough checks there are none."""
+    confusions = []
+    for confusion in diagnosis.confusions.head(most).to_dict("records"):
+        true_label = confusion["true_label"]
+        true_class = "of none of the classes" if true_label is None else f'"{true_label}"'
+        verb = "is" if confusion["rows"] == 1 else "are"
+        noun = display.noun if confusion["rows"] == 1 else f"{display.noun}s"
+        claim = f'{noun} labelled "{confusion["given_label"]}" {verb} {true_class}'
+        if confusion["low"] == confusion["high"]:
+            headline = f"{confusion['rows']:,} {claim}."
+        else:
+            interval = _rough_range(confusion["low"], confusion["high"])
+            headline = f"About {_rough(confusion['rows'])} {claim} (95% interval {interval})."
+        if confusion["annotator_share"] >= LEAST_BLAME:
+            headline += f' "{confusion["annotator"]}" gave that label to {confusion["annotator_share"]:.0%} of them.'
+        examples = tuple(confusion["examples"])
+        confusions.append(Finding(headline, f"You have checked {len(examples):,} of them.", examples))
+    return confusions
+
+
+def disputes(diagnosis: Diagnosis) -> pd.DataFrame:
+    """Count the disputed `rows` of each `given_label` and `suggested_label`, the commonest first."""
+    pairs = np.column_stack([diagnosis.labels, diagnosis.likeliest])[diagnosis.is_disputed]
+    pairs, counts = np.unique(pairs, axis=0, return_counts=True)
+    names = dict(enumerate(diagnosis.class_names)) | {NO_CLASS: WORDS[NO_CLASS]}
+    table = pd.DataFrame(pairs, columns=["given_label", "suggested_label"]).map(names.get).assign(rows=counts)
+    return table.sort_values("rows", ascending=False, kind="stable", ignore_index=True)
+
+
+def _commonest_dispute_finding(diagnosis: Diagnosis, display: DatasetDisplay) -> Finding | None:
+    """Name the label that the models dispute most, as long as there are too few checks to say what is wrong."""
+    if diagnosis.has_verdict or not diagnosis.is_disputed.any():
+        return None
+    given_label, suggested_label, row_count = disputes(diagnosis).iloc[0]
+    verb = "looks" if row_count == 1 else "look"
+    rows = counted(row_count, display.noun)
+    return Finding(
+        f'The commonest dispute: {rows} labelled "{given_label}" {verb} like "{suggested_label}".',
+        "That is only the models' opinion. The commonest error may be one that they have learned as the truth.",
+    )
+
+
+def _class_sizes_finding(diagnosis: Diagnosis) -> Finding | None:
+    """Name the classes whose size the correction changes most."""
+    counts = diagnosis.class_counts.set_axis(diagnosis.class_names)
+    shifts = (counts.corrected - counts.given).abs()
+    if not diagnosis.is_changed.any() or not shifts.any():
+        return None
+    largest = counts.loc[shifts[shifts > 0].nlargest(MOST_NAMED).index]
+    changes = [f'"{name}" from {row.given:,.0f} to {row.corrected:,.0f}' for name, row in largest.iterrows()]
+    return Finding(f"The classes whose size changes most: {'; '.join(changes)}.")
+
+
+# The user's models
+
+
+def _accuracy_findings(diagnosis: Diagnosis, predictions: pd.DataFrame) -> list[Finding]:
+    """Give each model's true accuracy, and the first one's lead over each of the others."""
+    comparison = compare_models(diagnosis, predictions)
+    sentences = []
+    for name, accuracy in comparison.accuracies.items():
+        if diagnosis.has_verdict:
+            sentences.append(
+                f'The true accuracy of "{name}" is {accuracy.estimate:.1%} (95% interval {accuracy.low:.1%} to '
+                f"{accuracy.high:.1%}). On the given labels it scores {accuracy.on_given_labels:.1%}."
+            )
+        else:
+            sentences.append(
+                f'"{name}" scores {accuracy.on_given_labels:.1%} on the given labels. Its true accuracy takes '
+                f"{FEWEST_CHECKS} checks of rows that are drawn by chance."
+            )
+    sentences += [_describe_difference(*names, difference) for names, difference in comparison.differences.items()]
+    return [Finding(sentence) for sentence in sentences]
+
+
+def _describe_difference(name: str, other_name: str, difference: Accuracy) -> str:
+    """Say which of two models is ahead, and whether that is clear."""
+    lead, low, high = (100 * share for share in (difference.estimate, difference.low, difference.high))
+    if lead < 0:
+        name, other_name, lead, low, high = other_name, name, -lead, -high, -low
+    size = f"by {lead:.1f} points (95% interval {low:z.1f} to {high:z.1f})"
+    if low > 0:
+        return f'"{name}" is more accurate than "{other_name}", {size}.'
+    return f'Neither "{name}" nor "{other_name}" is clearly more accurate. The first leads {size}.'
+
+
+# Odd rows
+
+
+def _copies_finding(diagnosis: Diagnosis, display: DatasetDisplay) -> Finding | None:
+    """Count the copies that have different labels."""
+    sets = diagnosis.oddities.copy_sets
+    if not len(sets):
+        return None
+    set_count = len(np.unique(sets))
+    verb = "has" if set_count == 1 else "have"
+    return Finding(
+        f"{counted(set_count, 'set')} of copies or near-copies {verb} different labels "
+        f"({counted(len(sets), display.noun)}).",
+        "Unless the little that tells them apart matters, some of those labels are wrong.",
+    )
+
+
+def _outliers_finding(diagnosis: Diagnosis, display: DatasetDisplay) -> Finding | None:
+    """Count the rows that are like no other."""
+    count = len(diagnosis.oddities.outlier_rows)
+    if not count:
+        return None
+    verb = "is" if count == 1 else "are"
+    return Finding(
+        f"{counted(count, display.noun)} {verb} like no other.", "Such a one may be damaged, or of none of the classes."
+    )
+
+
+# The shape of the noise
 
 
 def _spread_finding(diagnosis: Diagnosis) -> Finding | None:
     """Give the effective spread s, and the break-even rate s / (s + 1) that follows from it."""
     spread = diagnosis.effective_spread
-    if spread is None:
+    if spread is None or not diagnosis.has_verdict:
         return None
     other_classes = len(diagnosis.class_names) - 1
     break_even = "The break-even rate, at which a wrong label is as likely as the right one,"
@@ -151,10 +306,8 @@ def _outvoted_finding(diagnosis: Diagnosis) -> Finding | None:
     elif close_count:
         verb = "is" if close_count == 1 else "are"
         headline = f"{close_count:,} of {len(leads):,} classes {verb} close to being outvoted."
-    elif diagnosis.has_verdict:
-        headline = "No class is close to being outvoted."
     else:
-        return None
+        headline = "No class is close to being outvoted."
 
     worst = judged_classes.loc[leads.idxmin()]
     detail = (
@@ -162,8 +315,6 @@ def _outvoted_finding(diagnosis: Diagnosis) -> Finding | None:
         f'label. The worst is "{worst.name}": {1 - worst.flip_rate:.0%} of it has its own label, and '
         f"{worst.mistaken_rate:.0%} the likeliest other."
     )
-    if not diagnosis.has_verdict:
-        detail += " Only an audit can show a class that is already outvoted, since it looks like the other class."
     return Finding(headline, f"{detail} Noise also costs accuracy well before that.")
 
 
@@ -184,3 +335,14 @@ def _location_finding(diagnosis: Diagnosis) -> Finding | None:
     )
     headline, meaning = _LOCATION_SENTENCES[location.verdict]
     return Finding(headline, f"{measurement} {meaning}")
+
+
+def _rough(count: float, rounding: Callable[[float], int] = round) -> str:
+    """Return an estimated count with no more than two digits that aren't 0."""
+    step = 10 ** max(len(str(round(count))) - 2, 0)
+    return f"{step * rounding(count / step):,}"
+
+
+def _rough_range(low: float, high: float) -> str:
+    """Return the ends of an interval of counts, rounded outwards."""
+    return f"{_rough(max(round(low), 0), math.floor)} to {_rough(round(high), math.ceil)}"

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnray.data.files.cells import mapped
 from lnray.diagnosis.checks.answers import UNCHECKED, UNSURE, in_words, is_decided
+from lnray.diagnosis.checks.rate import FEWEST_CHECKS
 from lnray.diagnosis.result import Diagnosis
 from lnray.diagnosis.shape import flips_of, transition_matrix
 from lnray.review.display import DatasetDisplay
-from lnray.review.outputs.findings import NEARLY_OUTVOTED, findings, largest_confusions
+from lnray.review.outputs.findings import NEARLY_OUTVOTED, all_findings, confusion_findings, disputes
 from lnray_analysis.render.page import render
 from lnray_output.text import printable, screen_width
 
@@ -23,48 +23,65 @@ PICTURES_A_PAGE = 300
 TABLE_ROWS_A_PAGE = 3_000
 MOST_LISTED = 40
 """The summary lists no more classes than this, and no more annotators."""
-MOST_CONFUSIONS = 15
+MOST_CONFUSIONS = 6
+EXAMPLES_A_CONFUSION = 4
+MOST_DISPUTES = 10
+MOST_SETS_OF_COPIES = 8
+MOST_OUTLIERS = 12
 LARGEST_GRID = 20
-"""With more classes, the summary lists the largest confusions in place of the transition matrix."""
+"""With more classes, the summary has no transition matrix."""
 LONGEST_HEADING = 12
 """With a longer name of a class, the columns of the transition matrix go by number."""
 MOST_CELLS = 12
 """A suspect shows no more of its cells."""
 SUSPECT_PIXELS = 320
 LONGEST_TEXT = 500
+LONGEST_EXCERPT = 90
 
 
-def summary_page(diagnosis: Diagnosis, display: DatasetDisplay, warnings: list[str], places: Mapping[str, str]) -> str:
-    """Return index.html: the findings, what to do next, the shape of the noise, the wrong labels and the suspects.
+def summary_page(
+    diagnosis: Diagnosis,
+    display: DatasetDisplay,
+    predictions: pd.DataFrame,
+    warnings: list[str],
+    places: Mapping[str, str],
+) -> str:
+    """Return index.html: the findings, what to do next, what went wrong, and the rows that show it.
 
     `places` has the name that each file got, by its usual name. The corrected table's is under "corrected".
     """
-    classes = diagnosis.classes.set_axis(diagnosis.class_names).sort_values("distance_from_tipping", kind="stable")
+    classes = diagnosis.classes.join(diagnosis.class_counts).set_axis(diagnosis.class_names)
+    classes = classes.sort_values("distance_from_tipping", kind="stable")
     annotators = []
     if diagnosis.annotators is not None:
         annotators = list(diagnosis.annotators.head(MOST_LISTED).itertuples())
-    suspects = _suspects(diagnosis)
+    confusions = []
+    for confusion in confusion_findings(diagnosis, display, MOST_CONFUSIONS):
+        examples = pd.DataFrame({"index": confusion.examples[:EXAMPLES_A_CONFUSION]})
+        confusions.append((confusion, _listed_rows(examples, display, with_numbers=True)))
     found_wrong = _found_wrong(diagnosis)
-    audit_answers = diagnosis.answers[diagnosis.to_check]
     return render_page(
         "diagnosis.html",
         diagnosis=diagnosis,
         display=display,
         warnings=warnings,
-        findings=findings(diagnosis),
+        findings=all_findings(diagnosis, display, predictions),
+        confusions=confusions,
+        disputes=list(disputes(diagnosis).head(MOST_DISPUTES).itertuples()),
         grid=_transition_grid(diagnosis),
-        confusions=largest_confusions(diagnosis, MOST_CONFUSIONS),
         classes=list(classes.head(MOST_LISTED).itertuples()),
         annotators=annotators,
         nearly_outvoted=NEARLY_OUTVOTED,
-        suspects=_listed_rows(suspects.head(SUSPECTS_IN_SUMMARY), display, with_numbers=True),
-        suspect_count=len(suspects),
+        suspects=_listed_rows(_suspects(diagnosis).head(SUSPECTS_IN_SUMMARY), display, with_numbers=True),
         found_wrong=_listed_rows(found_wrong.head(MOST_FOUND_WRONG), display, with_numbers=True),
         found_wrong_count=len(found_wrong),
+        copies=_listed_rows(_first_copies(diagnosis), display, with_numbers=True),
+        outliers=_listed_rows(_first_outliers(diagnosis), display, with_numbers=True),
         decided_count=int(is_decided(diagnosis.answers).sum()),
         unsure_count=int(np.sum(diagnosis.answers == UNSURE)),
         unanswered_count=int(np.sum(diagnosis.answers == UNCHECKED)),
-        audit_left=int(np.sum(audit_answers == UNCHECKED)),
+        audit_left=int(np.sum(diagnosis.answers[diagnosis.to_check] == UNCHECKED)),
+        fewest_checks=FEWEST_CHECKS,
         has_short_names=max(map(screen_width, diagnosis.class_names)) <= LONGEST_HEADING,
         notes=[note for note in display.rows.notes if note not in warnings],
         places=places,
@@ -101,8 +118,8 @@ def render_page(template: str, **values: Any) -> str:
 
 
 def _transition_grid(diagnosis: Diagnosis) -> list[list[tuple[float, float]]] | None:
-    """Return each entry of the transition matrix with a shade from 0 to 1, or None if it is too large to read."""
-    if len(diagnosis.class_names) > LARGEST_GRID:
+    """Return each entry of the transition matrix with a shade from 0 to 1, or None if it is untested or too large."""
+    if not diagnosis.has_verdict or len(diagnosis.class_names) > LARGEST_GRID:
         return None
     transitions = transition_matrix(diagnosis.joint.to_numpy())
     flips = flips_of(transitions)
@@ -114,28 +131,46 @@ def _transition_grid(diagnosis: Diagnosis) -> list[list[tuple[float, float]]] | 
 
 
 def _suspects(diagnosis: Diagnosis) -> pd.DataFrame:
-    """Return the rows without an answer whose label is likelier wrong than right, ranked from the most suspect."""
-    rows = diagnosis.rows
-    is_unchecked = diagnosis.answers[rows["index"]] == UNCHECKED
-    suspects = rows[is_unchecked & (rows.p_wrong > 0.5)]
-    return suspects.assign(
-        rank=np.arange(1, len(suspects) + 1),
-        chance=suspects.p_wrong.map(_chance_in_words),
-        other_label=suspects.suggested_label,
+    """Return the disputed rows that have no answer, ranked from the most suspect."""
+    rows = np.flatnonzero(diagnosis.is_disputed & (diagnosis.answers == UNCHECKED))
+    rows = rows[np.argsort(-diagnosis.p_wrong[rows], kind="stable")]
+    return pd.DataFrame(
+        {
+            "index": rows,
+            "rank": np.arange(1, len(rows) + 1),
+            "chance": [_chance_in_words(chance) for chance in diagnosis.p_wrong[rows]],
+            "given_label": _names_of(diagnosis.labels[rows], diagnosis),
+            "suggested_label": _names_of(diagnosis.likeliest[rows], diagnosis),
+        }
     )
 
 
 def _found_wrong(diagnosis: Diagnosis) -> pd.DataFrame:
     """Return the labelled rows whose answer is not their label, in the order of the data."""
-    answers = diagnosis.answers
-    rows = np.flatnonzero(is_decided(answers) & diagnosis.is_labelled & (answers != diagnosis.labels))
-    return pd.DataFrame(
-        {
-            "index": rows,
-            "given_label": diagnosis.given_labels.values_of(diagnosis.labels[rows]),
-            "other_label": [in_words(answer, diagnosis.class_names) for answer in answers[rows]],
-        }
-    )
+    rows = np.flatnonzero(is_decided(diagnosis.answers) & diagnosis.is_changed)
+    given_labels = _names_of(diagnosis.labels[rows], diagnosis)
+    answers = _names_of(diagnosis.answers[rows], diagnosis)
+    return pd.DataFrame({"index": rows, "given_label": given_labels, "answer": answers})
+
+
+def _first_copies(diagnosis: Diagnosis) -> pd.DataFrame:
+    """Return the first sets of copies that have different labels, with one row for each label in a set."""
+    oddities = diagnosis.oddities
+    given_labels = _names_of(diagnosis.labels[oddities.copy_rows], diagnosis)
+    copies = pd.DataFrame({"index": oddities.copy_rows, "set": oddities.copy_sets, "given_label": given_labels})
+    return copies[copies["set"] < MOST_SETS_OF_COPIES].drop_duplicates(["set", "given_label"])
+
+
+def _first_outliers(diagnosis: Diagnosis) -> pd.DataFrame:
+    """Return the most remote rows."""
+    rows = diagnosis.oddities.outlier_rows[:MOST_OUTLIERS]
+    return pd.DataFrame({"index": rows, "given_label": _names_of(diagnosis.labels[rows], diagnosis)})
+
+
+def _names_of(classes: np.ndarray, diagnosis: Diagnosis) -> list[str]:
+    """Return class numbers or answers as printable words."""
+    name_of = {number: _one_line(in_words(number, diagnosis.class_names)) for number in np.unique(classes).tolist()}
+    return [name_of[number] for number in classes.tolist()]
 
 
 def _listed_rows(rows: pd.DataFrame, display: DatasetDisplay, *, with_numbers: bool) -> list[dict[str, Any]]:
@@ -148,16 +183,22 @@ def _listed_rows(rows: pd.DataFrame, display: DatasetDisplay, *, with_numbers: b
     cells = _most_telling_columns(cells, with_numbers)
     column_names = list(cells)
     texts = [[_one_line(cell) for cell in column.array] for _, column in cells.items()]
-    listed_rows = rows.assign(
-        given_label=mapped(rows.given_label, _one_line),
-        other_label=mapped(rows.other_label, _one_line),
-    ).to_dict("records")
+    listed_rows = rows.to_dict("records")
     for position, (row, row_id) in enumerate(zip(listed_rows, ids, strict=True)):
         row.update(id=row_id, id_name=id_name, columns=column_names, cells=[column[position] for column in texts])
         if display.pictures:
             picture = display.pictures.draw(row["index"], SUSPECT_PIXELS, "JPEG")
             row["picture"] = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
     return listed_rows
+
+
+def excerpt(display: DatasetDisplay, row: int) -> str:
+    """Return one short line that shows a row: its text if it has one, or else its first cells."""
+    cells = {name: column.iloc[0] for name, column in display.cells(np.array([row])).items()}
+    longest_text = max((cell for cell in cells.values() if isinstance(cell, str)), key=len, default="")
+    if len(cells) == 1 or len(longest_text.split()) > 2:
+        return _one_line(longest_text or next(iter(cells.values())), LONGEST_EXCERPT)
+    return _one_line(", ".join(f"{name} {cell_text(cell)}" for name, cell in cells.items()), LONGEST_EXCERPT)
 
 
 def _most_telling_columns(cells: pd.DataFrame, with_numbers: bool) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from lnray.data.files.writing import sheet_file
 from lnray.diagnosis.result import Diagnosis
@@ -41,6 +42,8 @@ class OutputWriter:
     display: DatasetDisplay
     history: AnswerHistory
     corrected: CorrectedTable
+    predictions: pd.DataFrame
+    """A column for each of the user's models."""
     tell: Callable[[str], None]
     """It gets a sentence on each file that has moved, or has got another name."""
     corrected_name: str = ""
@@ -76,12 +79,12 @@ class OutputWriter:
     def write_others(self, own_files: OwnFiles, diagnosis: Diagnosis, warnings: list[str]) -> None:
         """Write every file but the corrected table, and remove those that an earlier run wrote and this one doesn't."""
         sheet_name, other_names = self._write_audit(own_files, diagnosis)
-        tables = result_tables(diagnosis, self.display.file_names)
+        tables = result_tables(diagnosis, self.display)
         places = own_files.write({name: sheet_file(table) for name, table in tables.items()})
         places |= own_files.write(pages.suspects_pages(diagnosis, self.display))
         places |= {"corrected": self.corrected_name, "audit.csv": sheet_name} | other_names
 
-        summary = pages.summary_page(diagnosis, self.display, warnings, places)
+        summary = pages.summary_page(diagnosis, self.display, self.predictions, warnings, places)
         self.page_name = own_files.write({"index.html": summary.encode()})["index.html"]
         own_files.remove_all_but([self.page_name, *places.values()])
         if own_files.note:

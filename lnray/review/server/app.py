@@ -90,6 +90,10 @@ def review_app(session: ReviewSession, token: str) -> Flask:
     def status() -> dict[str, Any]:
         return session.status()
 
+    @app.get(f"/{token}/findings")
+    def findings() -> dict[str, Any]:
+        return {"headlines": session.headlines()}
+
     @app.get(f"/{token}/next")
     def next_question() -> dict[str, Any]:
         """Reply with the next question, or with that about the row which is asked for."""

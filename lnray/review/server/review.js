@@ -141,6 +141,15 @@ async function refreshStatus() {
   }
 }
 
+// The findings could sway an answer, and take time to work out. So they are fetched only while they are on show.
+async function refreshFindings() {
+  if (!element("findings").open) return;
+  const reply = await callServer("findings").catch(() => null);
+  if (!reply) return;
+  element("finding-list").replaceChildren();
+  for (const headline of reply.headlines) addChild(element("finding-list"), "p", headline);
+}
+
 async function refreshList() {
   const thisRequest = ++lastListRequest;
   const filter = element("only-unsure").checked ? { unsure: "" } : {};
@@ -151,16 +160,14 @@ async function refreshList() {
 // Showing the state of the review
 
 function showStatus(status) {
-  let findings = status.headline;
-  if (status.errors_left !== null) {
-    findings += ` About ${Math.round(status.errors_left).toLocaleString()} wrong labels are left in the corrected table.`;
-  }
-  element("rate").textContent = findings;
-  element("progress").textContent = `Audit: ${status.audited} of ${status.audit_size}.`;
+  element("rate").textContent = `${status.headline} ${status.table_headline}`;
+  element("progress").textContent = `Drawn by chance: ${status.audited}`;
   element("answered").textContent = status.answered;
   element("unsure-count").textContent = status.unsure;
   if (status.notice !== lastStatus.notice) element("notice").textContent = status.notice;
+  const hasOtherFindings = status.headline !== lastStatus.headline || status.changed !== lastStatus.changed;
   lastStatus = status;
+  if (hasOtherFindings) refreshFindings();
 }
 
 function describe({ answer, given_label }) {
@@ -206,7 +213,7 @@ function showQuestion(nextQuestion, picture) {
     element("stage").textContent = "Every row has an answer.";
     return;
   }
-  let reason = question.in_audit ? "drawn by chance for the audit" : "where a check helps most";
+  let reason = question.in_audit ? "drawn by chance" : "where a check helps most";
   if (isAnswered) reason = "answered before";
   element("stage").textContent = `Row ${question.row}, ${reason}`;
   element("work").dataset.row = question.row;
@@ -301,7 +308,7 @@ function actionOf(event) {
   const isTyping = element("search").value !== "";
   if (event.ctrlKey || event.metaKey) return key === "z" && !event.shiftKey && !isTyping ? undo : undefined;
   if (event.altKey) return undefined;
-  if (key === "Enter") return event.target.matches("button, a") ? undefined : pressEnter;
+  if (key === "Enter") return event.target.matches("button, a, summary") ? undefined : pressEnter;
   if (key === "Escape") return pressEscape;
   if (key === "ArrowDown") return () => highlight(highlighted + 1);
   if (key === "ArrowUp") return () => highlight(highlighted - 1);
@@ -338,7 +345,10 @@ element("more").onclick = () => {
   listedCount *= 5;
   refreshList();
 };
+element("findings").ontoggle = refreshFindings;
 element("only-unsure").onchange = refreshList;
+// After a click on the heading, Enter must still confirm the label.
+element("findings").onclick = (event) => event.detail > 0 && document.activeElement.blur();
 element("notice").onclick = () => (element("notice").textContent = "");
 element("search").hidden = !hasManyClasses;
 element("search").oninput = () => question && showChoices();

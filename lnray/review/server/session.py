@@ -16,7 +16,7 @@ from lnray.errors import InputError
 from lnray.review.answers.edited_files import FileStatus
 from lnray.review.answers.records import FOR_AUDIT, FOR_MENDING, FOR_REVISION, PAGE, RecordedAnswer
 from lnray.review.folder import SAVING_SECONDS, DiagnosisFolder
-from lnray.review.outputs.findings import rate_finding
+from lnray.review.outputs.findings import all_findings, rate_finding, table_headline
 from lnray.review.outputs.pages import cell_text
 
 HELD_SECONDS = 120
@@ -178,6 +178,11 @@ class ReviewSession:
             "notice": " ".join(filter(None, notices)),
         }
 
+    def headlines(self) -> list[str]:
+        """Return all findings so far, as the terminal words them."""
+        folder, diagnosis = self._findings.folder, self._findings.diagnosis
+        return [finding.headline for finding in all_findings(diagnosis, folder.display, folder.predictions)]
+
     def current_table(self) -> Path:
         """Bring the corrected table up to date, and return its path."""
         folder = self._write(corrected_only=True)
@@ -241,6 +246,7 @@ def _findings_of(folder: DiagnosisFolder) -> _Findings:
     diagnosis = folder.diagnosis
     figures = {
         "headline": rate_finding(diagnosis).headline,
+        "table_headline": table_headline(diagnosis),
         "errors_left": diagnosis.errors_left,
         "errors_left_low": diagnosis.errors_left_low,
         "errors_left_high": diagnosis.errors_left_high,
