@@ -66,7 +66,7 @@ def load_folder(out: Path) -> FolderContents:
 
 
 def _copy_answers(out: Path, copy: Path) -> None:
-    """Copy all that may hold answers. The record comes last, so that it knows any file that a review has just written."""
+    """Copy all that may hold answers. The record comes last, so that it knows all files of a running review."""
     for path in out.iterdir():
         if SHEET_NAME.fullmatch(path.name) or CORRECTED_NAME.fullmatch(path.name):
             shutil.copy2(path, copy)
@@ -98,10 +98,11 @@ def _changes_of_data(folder: DiagnosisFolder, arguments: DiagnoseArguments) -> l
         "relabelled": np.sum(earlier_labels[is_kept] != history.version.labels[rows[is_kept]]),
     }
     changes = [f"{counted(int(count), 'row')} {change}" for change, count in counts.items() if count]
+    what_changed = ", ".join(changes) or "the order or the names of its rows or classes"
     return [
-        f"{arguments.dataset} has changed since {arguments.out} was written "
-        f"({', '.join(changes) or 'the order or the names of its rows or classes'}). This is a diagnosis of the data as "
-        f"it is now, with your answers on their rows. To bring the folder up to date: {arguments.repeating_command}"
+        f"{arguments.dataset} has changed since {arguments.out} was written ({what_changed}). This is a diagnosis of "
+        "the data as it is now, with your answers on their rows. To bring the folder up to date: "
+        f"{arguments.repeating_command}"
     ]
 
 
