@@ -22,6 +22,7 @@ MORE_CHECKS = 100
 """The findings say what so many more checks would gain."""
 MOST_NAMED = 3
 """The findings name so many confusions, and so many classes whose size changes."""
+MOST_EXAMPLES = 4
 LEAST_BLAME = 0.3
 """An annotator is named if they gave the wrong label to at least this share of a confusion's rows."""
 
@@ -42,12 +43,19 @@ _LOCATION_SENTENCES = {
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a diagnosis says. The terminal shows the headline, and the page the detail too."""
+    """One thing that a diagnosis says. The terminal shows its `line`, and the page the detail too."""
 
     headline: str
     detail: str = ""
     examples: tuple[int, ...] = ()
     """Rows that a person has checked, and that show it. The most typical comes first."""
+    sequel: str = ""
+    """What follows the headline, also in the terminal."""
+
+    @property
+    def line(self) -> str:
+        """Return the finding without its detail."""
+        return f"{self.headline} {self.sequel}".rstrip()
 
 
 def all_findings(diagnosis: Diagnosis, display: DatasetDisplay, predictions: pd.DataFrame) -> list[Finding]:
@@ -108,10 +116,8 @@ def _changes_finding(diagnosis: Diagnosis) -> Finding:
     elif changed_count:
         sentences.append(f"The corrected table changes {changed_count:,} of the {disputed}, all by your answers.")
     elif disputed_count:
-        sentences.append(
-            f"No label is changed yet, since only checks can show that such changes are right. For the {disputed}, the "
-            "corrected table has the models' opinion under suggested_label."
-        )
+        sentences.append("No label is changed yet, since only checks can show that a change is right.")
+        sentences.append(f"For the {disputed}, the corrected table has the models' opinion under suggested_label.")
     else:
         sentences.append("No label is changed.")
     if unlabelled_count := len(diagnosis.labels) - diagnosis.labelled_count:
@@ -125,7 +131,7 @@ def _changes_finding(diagnosis: Diagnosis) -> Finding:
             "A disputed label may be wrong, or its row may only be hard. Where that is so, changing it would make the "
             "table worse. The first checks tell which it is, and then the changes that they support are made."
         )
-    return Finding(" ".join(sentences), detail)
+    return Finding(sentences[0], detail, sequel=" ".join(sentences[1:]))
 
 
 def _errors_left_finding(diagnosis: Diagnosis) -> Finding | None:
@@ -141,8 +147,8 @@ def _errors_left_finding(diagnosis: Diagnosis) -> Finding | None:
     gain = diagnosis.gain_of_checks(MORE_CHECKS)
     if not check_count or gain is None or round(left) == 0:
         return Finding(headline)
-    headline += f" {counted(check_count, 'more check')} would mend about {_rough(gain)}."
-    return Finding(headline, "That gain counts only the checked rows. What they teach about others comes on top.")
+    sequel = f"{counted(check_count, 'more check')} would mend about {_rough(gain)}."
+    return Finding(headline, "What they teach about other rows comes on top.", sequel=sequel)
 
 
 def table_headline(diagnosis: Diagnosis) -> str:
@@ -171,11 +177,19 @@ def confusion_findings(diagnosis: Diagnosis, display: DatasetDisplay, most: int)
         else:
             interval = _rough_range(confusion["low"], confusion["high"])
             headline = f"About {_rough(confusion['rows'])} {claim} (95% interval {interval})."
+        blame = ""
         if confusion["annotator_share"] >= LEAST_BLAME:
-            headline += f' "{confusion["annotator"]}" gave that label to {confusion["annotator_share"]:.0%} of them.'
-        examples = tuple(confusion["examples"])
-        confusions.append(Finding(headline, f"You have checked {len(examples):,} of them.", examples))
+            blame = f'"{confusion["annotator"]}" gave that label to {confusion["annotator_share"]:.0%} of them.'
+        detail = f"You have checked {len(confusion['examples']):,} of them."
+        confusions.append(Finding(headline, detail, _without_repeats(confusion["examples"], display), blame))
     return confusions
+
+
+def _without_repeats(rows: list[int], display: DatasetDisplay) -> tuple[int, ...]:
+    """Return the first few rows that don't look just like an earlier one."""
+    first_rows = np.array(rows[: 3 * MOST_EXAMPLES])
+    is_repeat = display.cells(first_rows).drop(columns=display.id_columns, errors="ignore").duplicated()
+    return tuple(np.delete(first_rows, np.flatnonzero(is_repeat))[:MOST_EXAMPLES].tolist())
 
 
 def disputes(diagnosis: Diagnosis) -> pd.DataFrame:
@@ -217,20 +231,19 @@ def _class_sizes_finding(diagnosis: Diagnosis) -> Finding | None:
 def _accuracy_findings(diagnosis: Diagnosis, predictions: pd.DataFrame) -> list[Finding]:
     """Give each model's true accuracy, and the first one's lead over each of the others."""
     comparison = compare_models(diagnosis, predictions)
-    sentences = []
+    findings = []
     for name, accuracy in comparison.accuracies.items():
+        score = f"scores {accuracy.on_given_labels:.1%} on the given labels"
         if diagnosis.has_verdict:
-            sentences.append(
-                f'The true accuracy of "{name}" is {accuracy.estimate:.1%} (95% interval {accuracy.low:.1%} to '
-                f"{accuracy.high:.1%}). On the given labels it scores {accuracy.on_given_labels:.1%}."
-            )
+            interval = f"95% interval {accuracy.low:.1%} to {accuracy.high:.1%}"
+            headline = f'The true accuracy of "{name}" is {accuracy.estimate:.1%} ({interval}).'
+            findings.append(Finding(headline, sequel=f"It {score}."))
         else:
-            sentences.append(
-                f'"{name}" scores {accuracy.on_given_labels:.1%} on the given labels. Its true accuracy takes '
-                f"{FEWEST_CHECKS} checks of rows that are drawn by chance."
-            )
-    sentences += [_describe_difference(*names, difference) for names, difference in comparison.differences.items()]
-    return [Finding(sentence) for sentence in sentences]
+            findings.append(Finding(f'"{name}" {score}.', sequel=f"Its true accuracy takes {FEWEST_CHECKS} checks."))
+    detail = "That is estimated from the rows on which they disagree, so it may differ from the gap between the two."
+    for names, difference in comparison.differences.items():
+        findings.append(Finding(_describe_difference(*names, difference), detail))
+    return findings
 
 
 def _describe_difference(name: str, other_name: str, difference: Accuracy) -> str:

@@ -24,7 +24,6 @@ TABLE_ROWS_A_PAGE = 3_000
 MOST_LISTED = 40
 """The summary lists no more classes than this, and no more annotators."""
 MOST_CONFUSIONS = 6
-EXAMPLES_A_CONFUSION = 4
 MOST_DISPUTES = 10
 MOST_SETS_OF_COPIES = 8
 MOST_OUTLIERS = 12
@@ -57,7 +56,7 @@ def summary_page(
         annotators = list(diagnosis.annotators.head(MOST_LISTED).itertuples())
     confusions = []
     for confusion in confusion_findings(diagnosis, display, MOST_CONFUSIONS):
-        examples = pd.DataFrame({"index": confusion.examples[:EXAMPLES_A_CONFUSION]})
+        examples = pd.DataFrame({"index": confusion.examples})
         confusions.append((confusion, _listed_rows(examples, display, with_numbers=True)))
     found_wrong = _found_wrong(diagnosis)
     return render_page(

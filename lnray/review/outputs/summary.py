@@ -22,7 +22,7 @@ def summary_lines(diagnosis: Diagnosis, display: DatasetDisplay, predictions: pd
     """Return the findings' headlines, each with a few rows that show it."""
     lines = []
     for finding in all_findings(diagnosis, display, predictions):
-        lines.append(finding.headline)
+        lines.append(finding.line)
         lines += [f"    Checked: {excerpt(display, row)} (index {row})" for row in finding.examples[:EXAMPLES]]
     return lines
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.serving import make_server
 
+from lnray.diagnosis.checks.rate import FEWEST_CHECKS
 from lnray.errors import InputError
 from lnray.review.outputs.pages import render_page
 from lnray.review.server.session import ReviewSession
@@ -71,7 +72,8 @@ def review_app(session: ReviewSession, token: str) -> Flask:
     @app.get(f"/{token}/")
     def page() -> str:
         folder = session.folder
-        data = {"classes": folder.diagnosis.class_names, "version": folder.history.version.id}
+        data: dict[str, Any] = {"classes": folder.diagnosis.class_names, "version": folder.history.version.id}
+        data["fewest_checks"] = FEWEST_CHECKS
         return render_page("review.html", display=folder.display, data=data, corrected=folder.writer.corrected_name)
 
     @app.get(f"/{token}/<any(search, review):name>.js")

@@ -12,7 +12,7 @@ const MOST_CHOICES = 200;
 const LISTED_AT_FIRST = 20;
 const DOUBLE_CLICK_MILLISECONDS = 350;
 
-const { classes: classNames, version } = JSON.parse(element("data").textContent);
+const { classes: classNames, version, fewest_checks: fewestChecks } = JSON.parse(element("data").textContent);
 // With few classes, each has a digit of its own. With many, digits and letters go to the search.
 const hasManyClasses = classNames.length > DIGIT_KEYS.length;
 const keyOfClass = hasManyClasses ? [] : digitKeys();
@@ -161,7 +161,9 @@ async function refreshList() {
 
 function showStatus(status) {
   element("rate").textContent = `${status.headline} ${status.table_headline}`;
-  element("progress").textContent = `Drawn by chance: ${status.audited}`;
+  // The audit needs only its first few answers for a verdict. After those, it shares the page with chosen rows.
+  const needed = Math.min(fewestChecks, status.audit_size);
+  element("progress").textContent = `Audit: ${status.audited}${status.audited < needed ? ` of ${needed}` : ""}.`;
   element("answered").textContent = status.answered;
   element("unsure-count").textContent = status.unsure;
   if (status.notice !== lastStatus.notice) element("notice").textContent = status.notice;

@@ -181,7 +181,7 @@ class ReviewSession:
     def headlines(self) -> list[str]:
         """Return all findings so far, as the terminal words them."""
         folder, diagnosis = self._findings.folder, self._findings.diagnosis
-        return [finding.headline for finding in all_findings(diagnosis, folder.display, folder.predictions)]
+        return [finding.line for finding in all_findings(diagnosis, folder.display, folder.predictions)]
 
     def current_table(self) -> Path:
         """Bring the corrected table up to date, and return its path."""
