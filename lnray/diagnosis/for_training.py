@@ -8,6 +8,7 @@ import numpy as np
 from lnray.diagnosis.checks.answers import UNCHECKED
 from lnray.diagnosis.checks.correction import learned_chances, teaching_rows, with_answers_certain
 from lnray.diagnosis.checks.likeness import Likeness
+from lnray.diagnosis.given_labels import GivenLabels
 from lnray.diagnosis.models.evidence import joint_of, moved_to_labels, weigh_evidence
 
 CLEARLY_NOISY = 0.3
@@ -76,7 +77,8 @@ def beliefs_for_training(
     vectors = inputs.reshape(len(inputs), -1)
     evidence = weigh_evidence(labels_before_checks, vectors, class_count, seed, groups=groups)
     teaching = teaching_rows(labels_before_checks, answers, is_asked=np.zeros(len(labels), bool))
-    likeness = Likeness(vectors, evidence.predicted)
+    given_labels = GivenLabels.from_class_numbers(labels_before_checks, tuple(map(str, range(class_count))))
+    likeness = Likeness(vectors, evidence.predicted, given_labels)
     chances = learned_chances(evidence, likeness, labels_before_checks, answers, teaching, labels_before_checks)
     beliefs = with_answers_certain(chances, answers)[:, :-1].astype(np.float64)
 

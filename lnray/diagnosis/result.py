@@ -89,7 +89,7 @@ class Diagnosis(NoiseAccount):
     ) -> Self:
         """Return the diagnosis that the evidence from these inputs [n, d] gives, with an audit of so many rows."""
         labels = given_labels.labels
-        likeness = Likeness(inputs, evidence.predicted, given_labels.votes)
+        likeness = Likeness(inputs, evidence.predicted, given_labels)
         answers = np.full(len(labels), UNCHECKED)
         no_rows = np.empty(0, np.int64)
         chances = learned_chances(evidence, likeness, labels, answers, no_rows, labels)

@@ -14,7 +14,13 @@ LEAST_SUPPORT = 20.0
 """The answers must be so many times likelier if the changes are as good as they claim than if they are coin tosses."""
 SUREST_CLAIM = 0.9
 """No change claims better odds than this in that test, so that one answer can neither pass it nor ruin it."""
-LEAST_GAIN = 0.0
+CAUTION = 15
+"""A change must lead the given label by this over the number of answers: by 0.5 after 30, and by 0.15 after 100. A few
+answers can show that the clear changes are right, but not where the close calls fall."""
+CLEAR_SURPLUS = 2.0
+"""The labels clearly overstate a class if they have so many standard errors more of it than it is believed to have."""
+LEEWAY = 0.5
+"""A loss of this part of a row is none."""
 
 
 def outcomes_without_own_answer(
@@ -29,11 +35,12 @@ def outcomes_without_own_answer(
     likeliest = chances.argmax(axis=1)
     is_labelled = labels != UNLABELLED
     gains = chances[all_rows, likeliest] - chances[all_rows, labels]
-    is_change = is_labelled & ~is_rare[labels] & (gains > LEAST_GAIN)
+    is_change = is_labelled & ~is_rare[labels] & (gains > 0)
 
     tested = teaching[is_change[teaching]]
     if _support(chances[tested], labels[tested], outcomes_of(answers[tested], class_count)) < np.log(LEAST_SUPPORT):
         return np.where(is_labelled, labels, likeliest)
+    is_change &= gains > CAUTION / len(teaching)
     least_gains = _least_gains_that_keep_classes(chances, labels, answers, np.where(is_change, gains, 0))
     is_change &= gains > least_gains[labels]
     return np.where(is_change | ~is_labelled, likeliest, labels)
@@ -54,24 +61,35 @@ def _least_gains_that_keep_classes(
 ) -> np.ndarray:
     """Return the gain [c] that a change must exceed to take a row from each class. `gains` [n] is 0 for no change.
 
-    A class that is hard to tell is the likeliest for few rows, so the likeliest labels would all but empty it. No class
-    may therefore end with fewer rows than it truly has, or than it has now if that is less.
+    A class that is hard to tell is the likeliest for few rows, so the likeliest labels would all but empty it. Hence a
+    class that the labels miss keeps its number of rows. And unless the labels clearly overstate a class, it keeps its
+    expected number of rows that truly are of it.
     """
     outcome_count = chances.shape[1]
     is_labelled = labels != UNLABELLED
-    with_answers = np.where(is_decided(answers), outcomes_of(answers, outcome_count - 1), labels)
-    counts_now = np.bincount(with_answers[is_labelled], minlength=outcome_count)
-    true_counts = with_answers_certain(chances, answers)[is_labelled].sum(axis=0, dtype=np.float64)
-    may_lose = np.maximum(counts_now - true_counts, 0).astype(int)
+    is_open = is_labelled & ~is_decided(answers)
+    counts = np.bincount(labels[is_open], minlength=outcome_count)
+    surplus = counts - chances[is_open].sum(axis=0, dtype=np.float64)
+    rows_for_each_check = is_open.sum() / max(np.sum(is_labelled & ~is_open), 1)
+    standard_error = np.sqrt(counts * rows_for_each_check)
 
-    changes = np.flatnonzero((gains > 0) & ~is_decided(answers))
-    sources, targets, gains = labels[changes], chances[changes].argmax(axis=1), gains[changes]
+    changes = np.flatnonzero(is_open & (gains > 0))
+    changes = changes[np.argsort(-gains[changes], kind="stable")]
+    sources, targets = labels[changes], chances[changes].argmax(axis=1)
+    keeps_rows = surplus <= 0
+    keeps_true_rows = surplus <= CLEAR_SURPLUS * standard_error
+    losses = np.where(keeps_rows[sources], 1, keeps_true_rows[sources] * chances[changes, sources])
+    wins = np.where(keeps_rows[targets], 1, chances[changes, targets])
+
     least_gains = np.zeros(outcome_count, gains.dtype)
     while True:  # a row that one class keeps is lost to another, which may then have to keep more of its own
-        is_made = gains > least_gains[sources]
-        losses = np.bincount(sources[is_made], minlength=outcome_count)
-        shortfalls = losses - np.bincount(targets[is_made], minlength=outcome_count) - may_lose
-        if (shortfalls <= 0).all():
+        is_made = gains[changes] > least_gains[sources]
+        allowances = np.bincount(targets[is_made], wins[is_made], outcome_count) + LEEWAY
+        total_losses = np.bincount(sources[is_made], losses[is_made], outcome_count)
+        shrinking = np.flatnonzero(total_losses > allowances)
+        if not len(shrinking):
             return least_gains[:-1]
-        for source in np.flatnonzero(shortfalls > 0):
-            least_gains[source] = np.sort(gains[is_made & (sources == source)])[shortfalls[source] - 1]
+        for source in shrinking:
+            leaving = np.flatnonzero(is_made & (sources == source))
+            allowed_count = np.sum(losses[leaving][:-1].cumsum() <= allowances[source])
+            least_gains[source] = gains[changes[leaving[allowed_count]]]

@@ -11,44 +11,59 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from lnray.diagnosis.models.consensus import Votes
+from lnray.diagnosis.given_labels import GivenLabels
 from lnray.diagnosis.models.scaling import scaled
+from lnray.diagnosis.models.unlabelled import UNLABELLED
+
+MAIN_AXES = 24
+"""A few answers can be enough to learn a direction among so many principal axes, though not among hundreds."""
 
 
 @dataclass(frozen=True)
 class Likeness:
-    """What is known of each row beside its given label. Nothing is computed until there is an answer to learn from."""
+    """What is known of each row. Nothing is computed until there is an answer to learn from."""
 
     inputs: np.ndarray
     """[n, d]: the vectors that the labels were judged by."""
     predicted: np.ndarray
     """[n, c]: the models' prediction of each row's label."""
-    votes: Votes | None = None
+    given_labels: GivenLabels
 
-    def kernels(self, rows: np.ndarray, others: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield each kernel [rows, others], for these labels [n] of all rows. Each has a diagonal of about 1."""
-        same_label = (labels[rows, None] == labels[others]).astype(np.float32)
-        yield same_label
-        for kernel in self._kernels_without_labels(rows, others):
-            yield kernel
-            yield kernel * same_label
+    def kernels(self, rows: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield each kernel [rows, others]. Their diagonals are about 1, and the first is 1 everywhere."""
+        yield np.ones((len(rows), len(others)), np.float32)
 
-    def _kernels_without_labels(self, rows: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield a linear and a Gaussian kernel of the inputs, and linear ones of the predictions and the votes."""
         points, other_points = self._points[rows], self._points[others]
-        products = points @ other_points.T
-        yield products
-        squared_distances = np.square(points).sum(axis=1)[:, None] + np.square(other_points).sum(axis=1) - 2 * products
-        yield np.exp(-np.minimum(squared_distances, 20))  # smaller numbers underflow later, which is very slow
+        exponents = points @ (2 * other_points).T
+        exponents -= np.square(points).sum(axis=1)[:, None] + np.square(other_points).sum(axis=1)
+        yield np.exp(np.maximum(exponents, -20))  # smaller numbers underflow later, which is very slow
+        for weights in self._weightings:
+            yield points[:, : len(weights)] @ (weights * other_points[:, : len(weights)]).T
+
         yield self._opinions[rows] @ self._opinions[others].T
         if self._ballots is not None:
             yield (self._ballots[rows] @ self._ballots[others].T).toarray()
 
     @cached_property
     def _points(self) -> np.ndarray:
-        """Return the inputs [n, ...] on a scale where distances mean something."""
+        """Return the inputs [n, axes] along their principal axes, on a scale where distances mean something."""
         _, points = scaled(self.inputs, np.random.default_rng(0))
-        return _standardised(points)
+        points = _standardised(points)
+        _, axes = np.linalg.eigh((points.T @ points).astype(np.float64))
+        return points @ axes[:, ::-1].astype(np.float32)
+
+    @cached_property
+    def _weightings(self) -> list[np.ndarray]:
+        """Return two weightings of the first axes: the main ones alone, and all by how much they tell of the labels.
+
+        The given labels are noisy, but the axes that tell of them are the likeliest to tell of the true ones.
+        """
+        variances = np.square(self._points).mean(axis=0) + 1e-3 / self._points.shape[1]
+        labels = self.given_labels.labels - UNLABELLED  # from 0
+        is_label = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+        relevance = np.linalg.norm(is_label @ self._points, axis=0) / np.sqrt(variances)
+        weightings = [np.ones_like(variances[:MAIN_AXES]), (relevance + 1e-6) / variances]
+        return [weights / (weights @ variances[: len(weights)]) for weights in weightings]
 
     @cached_property
     def _opinions(self) -> np.ndarray:
@@ -59,7 +74,7 @@ class Likeness:
     @cached_property
     def _ballots(self) -> csr_array | None:
         """Mark the rows that have each vote, in a column for each annotator and label. Each row has length 1."""
-        votes = self.votes
+        votes = self.given_labels.votes
         if votes is None:
             return None
         row_count, class_count = self.predicted.shape

@@ -4,9 +4,12 @@ With each label as a one-hot vector, the model is
 
     true label = given label + Σ pull · (opinion − given label) + Σ kernel's function + noise
 
-The pulls say how far the models' opinions can be trusted. The functions, one for each kernel of `likeness.py`, let an
-answer speak for the rows like it. The pulls, and the variances of the functions and the noise, are those that make the
-answers likeliest (Rasmussen and Williams 2006, chapter 5).
+The pulls say how far the models' opinions can be trusted. The functions let an answer speak for the rows like it. Each
+kernel of `likeness.py` has one that all rows share, and one for each given label. The pulls, and the variances of the
+functions and the noise, are those that make the answers likeliest (Rasmussen and Williams 2006, chapter 5).
+
+One label may be nearly always right, and another a rule's last resort. So the functions, and a part of the noise, are
+larger for the labels that the answers have found wrong more often.
 
 In shapes, m counts the answers and k the outcomes: the classes, and "none of these".
 """
@@ -18,6 +21,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from scipy.optimize import minimize
 
 from lnray.diagnosis.checks.likeness import Likeness
+from lnray.diagnosis.models.unlabelled import UNLABELLED
 
 KERNEL_VARIANCE = 0.04
 NOISE_VARIANCE = 0.06
@@ -28,10 +32,12 @@ VARIANCE_WIDTH = 1.5
 PULLS = (0.4, 0.1)
 """The expected pulls toward the beliefs before checks, and toward the prediction from the inputs alone."""
 PULL_WIDTH = 0.3
+POOLING = 5
+"""A label is taken to be as unreliable as all are, as if so many answers had said so."""
 MOST_FOR_TUNING = 400
 MOST_FOR_SOLVING = 2_000
 """The time is cubic in the answers. So many of them choose the variances, and so many speak for other rows."""
-PAIRS_AT_ONCE = 250_000
+PAIRS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,11 +61,15 @@ class Prior:
         """Return the steps [rows, k, 2] from the given labels to the two opinions."""
         return np.stack([self.beliefs[rows], self.predicted[rows]], axis=-1) - self.start[rows][:, :, None]
 
-    def noise_shapes(self, rows: np.ndarray) -> np.ndarray:
-        """Return the two parts [2, rows] of the noise: one for all rows alike, and one for those in doubt."""
-        halfway = (self.start[rows] + self.beliefs[rows]) / 2
-        impurity = 1 - np.square(halfway).sum(axis=1, dtype=np.float64)
-        return np.stack([np.ones(len(rows)), impurity / max(impurity.mean(), 0.02)])
+    def unreliability(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return how many times as often as usual each row's label [n] is wrong, by the targets [m, k] of some rows."""
+        errors = np.square(targets - self.start[rows]).sum(axis=1) / 2
+        usual_error = (errors.sum() + 1) / (len(rows) + 2)
+        labels = self.labels - UNLABELLED  # from 0
+        label_count = labels.max() + 1
+        errors_of_label = np.bincount(labels[rows], errors, label_count) + POOLING * usual_error
+        error_rates = (errors_of_label / (np.bincount(labels[rows], minlength=label_count) + POOLING))[labels]
+        return (error_rates / error_rates[rows].mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class _Settings:
     """The variance of each kernel's function and of each part of the noise, and the pulls."""
 
     kernel_variances: np.ndarray
+    """[2, kernels]: of the functions that all rows share, and of those for each label."""
     noise_variances: np.ndarray
     pulls: np.ndarray
 
@@ -79,16 +90,17 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
     outcome_count = prior.start.shape[1]
     rows = rows[:MOST_FOR_SOLVING]
     targets = (outcomes[: len(rows), None] == np.arange(outcome_count)).astype(np.float64)
-    settings = _likeliest_settings(prior, likeness, rows[:MOST_FOR_TUNING], targets[:MOST_FOR_TUNING])
+    unreliability = prior.unreliability(rows, targets)
+    sizes = np.sqrt(unreliability)
+    settings = _likeliest_settings(prior, likeness, unreliability, rows[:MOST_FOR_TUNING], targets[:MOST_FOR_TUNING])
 
     def covariance_with_answers(others: np.ndarray) -> np.ndarray:
-        covariance = np.zeros((len(others), len(rows)), np.float32)
-        kernels = likeness.kernels(others, rows, prior.labels)
-        for variance, kernel in zip(settings.kernel_variances, kernels, strict=True):
-            covariance += np.float32(variance) * kernel
-        return covariance
+        kernels = np.stack(list(likeness.kernels(others, rows)))
+        shared, by_label = np.tensordot(settings.kernel_variances.astype(np.float32), kernels, 1)
+        same_label = prior.labels[others, None] == prior.labels[rows]
+        return (shared + by_label * same_label) * np.outer(sizes[others], sizes[rows])
 
-    noise = settings.noise_variances @ prior.noise_shapes(rows) + LEAST_NOISE / outcome_count
+    noise = settings.noise_variances @ _noise_shapes(unreliability[rows]) + LEAST_NOISE / outcome_count
     precision = np.linalg.inv(covariance_with_answers(rows) + np.diag(noise))
     weights = precision @ (targets - prior.mean(settings.pulls, rows))
 
@@ -100,12 +112,15 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
     return scores
 
 
-def _likeliest_settings(prior: Prior, likeness: Likeness, rows: np.ndarray, targets: np.ndarray) -> _Settings:
+def _likeliest_settings(prior: Prior, likeness: Likeness, unreliability: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> _Settings:
     """Return the settings that maximise the marginal likelihood of the one-hot targets [m, k], times their priors."""
     row_count, outcome_count = targets.shape
     freedom = outcome_count - 1  # a one-hot vector sums to 1
-    kernels = np.array([kernel.ravel() for kernel in likeness.kernels(rows, rows, prior.labels)], np.float64)
-    noise_shapes = prior.noise_shapes(rows)
+    sizes = np.sqrt(unreliability[rows], dtype=np.float64)
+    shared = np.stack(list(likeness.kernels(rows, rows))) * np.outer(sizes, sizes)
+    same_label = prior.labels[rows, None] == prior.labels[rows]
+    kernels = np.concatenate([shared, shared * same_label]).reshape(-1, row_count**2)
+    noise_shapes = _noise_shapes(unreliability[rows])
     directions = prior.directions(rows).astype(np.float64)
     errors = targets - prior.start[rows]
 
@@ -116,12 +131,12 @@ def _likeliest_settings(prior: Prior, likeness: Likeness, rows: np.ndarray, targ
     def settings_at(steps: np.ndarray) -> _Settings:
         """Return the settings that lie so many of their priors' deviations from the expected ones."""
         log_kernels, log_noises, pulls = np.split(centres + steps * widths, [len(kernels), len(usual_variances)])
-        return _Settings(np.exp(log_kernels), np.exp(log_noises), pulls)
+        return _Settings(np.exp(log_kernels).reshape(2, -1), np.exp(log_noises), pulls)
 
     def loss_and_gradient(steps: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the negative log posterior of the settings, and its gradient."""
         settings = settings_at(steps)
-        covariance = (settings.kernel_variances @ kernels).reshape(row_count, row_count)
+        covariance = (settings.kernel_variances.ravel() @ kernels).reshape(row_count, row_count)
         covariance += np.diag(settings.noise_variances @ noise_shapes + LEAST_NOISE / outcome_count)
         precision, log_determinant = _inverse_and_log_determinant(covariance)
         residuals = errors - directions @ settings.pulls
@@ -129,7 +144,7 @@ def _likeliest_settings(prior: Prior, likeness: Likeness, rows: np.ndarray, targ
         loss = (np.sum(residuals * weights) + freedom * log_determinant + steps @ steps) / 2
 
         by_covariance = (freedom * precision - weights @ weights.T) / 2
-        by_kernels = settings.kernel_variances * (kernels @ by_covariance.ravel())
+        by_kernels = settings.kernel_variances.ravel() * (kernels @ by_covariance.ravel())
         by_noises = settings.noise_variances * (noise_shapes @ by_covariance.diagonal())
         by_pulls = -np.einsum("mk,mkp->p", weights, directions)
         return loss, np.concatenate([by_kernels, by_noises, by_pulls]) * widths + steps
@@ -138,6 +153,11 @@ def _likeliest_settings(prior: Prior, likeness: Likeness, rows: np.ndarray, targ
     options = {"maxiter": 15, "ftol": 1e-4}
     best = minimize(loss_and_gradient, 0 * centres, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return settings_at(best.x)
+
+
+def _noise_shapes(unreliability: np.ndarray) -> np.ndarray:
+    """Return the two parts [2, m] of the noise: one for all rows alike, and one for those with unreliable labels."""
+    return np.stack([np.ones(len(unreliability)), unreliability])
 
 
 def _inverse_and_log_determinant(covariance: np.ndarray) -> tuple[np.ndarray, float]:
