@@ -20,8 +20,9 @@ from lnray.data.samples import Description
 from lnray.features import FEATURES, encoder_for
 from lnray.features.base import FeatureSource
 from lnray.features.direct import Raw
-from lnray.train.choices import input_obstacle
+from lnray.train.choices import input_obstacle, takes_pixels
 from lnray.train.fit import Fit
+from lnray.train.held_out_predictions import OnHeldOutPredictions
 from lnray.train.models import MODELS
 from lnray.train.options import Train
 from lnray.train.protocols.learner import Learner, check_fits
@@ -47,6 +48,18 @@ def make_task(
     """Return the task that a method starts from. `fields` are any further ones of `Task`."""
     class_weights = options.class_weights_for(labels, classes) if options else None
     return Task(inputs, classes, labels.copy(), seed, class_weights=class_weights, **fields)
+
+
+def prerequisites_in_sweep(method: Method, model: Model | None, data: Description) -> dict[str, Prerequisite]:
+    """Return a method's prerequisites. Any that wants features, and would get pixels, gets the model's predictions."""
+    prerequisites = dict(method.prerequisites())
+    if model is None or model.input_features() or not takes_pixels(model, data):
+        return prerequisites
+    with_features = prerequisite_models(method, model, data)
+    for name, prerequisite in prerequisites.items():
+        if prerequisite.wants_features and not prerequisite.uses_model and name not in with_features:
+            prerequisites[name] = OnHeldOutPredictions(work=prerequisite)
+    return prerequisites
 
 
 def prerequisite_models(

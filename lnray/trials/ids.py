@@ -31,6 +31,7 @@ from lnray.data.scaling import has_embeddings
 from lnray.data.tables.layout import Cells
 from lnray.features.base import FeatureSource
 from lnray.noise.base import Noise
+from lnray.train.held_out_predictions import FOLDS, OnHeldOutPredictions
 from lnray.train.options import Train
 from lnray.train.protocols.method import Method, Prerequisite
 from lnray.train.protocols.model import Model
@@ -46,6 +47,7 @@ FACTS = {
     "_reading": "the way in which its file is read",
     "_scaling": "the scaling of its embeddings",
     "_inputs": "the features from which it estimates the noise",
+    "_folds": "the cross-validation from which it estimates the noise",
     "_views": "the augmentations that its method names",
     "_search": "the tuning that it belongs to",
 }
@@ -102,11 +104,18 @@ def features_spec(features: FeatureSource, options: Spec, noise: Noise) -> Spec:
     return options if noise.uses_confidence else features.vectors_spec()
 
 
-def method_spec(options: Spec, prerequisite_models: Mapping[str, Model], named_views: Sequence[str] = ()) -> Spec:
-    """Return a method's part, with any features that only its prerequisites look at, and any views that it names."""
+def method_spec(
+    options: Spec,
+    prerequisites: Mapping[str, Prerequisite],
+    prerequisite_models: Mapping[str, Model],
+    named_views: Sequence[str],
+) -> Spec:
+    """Return a method's part, with what its prerequisites see in place of the inputs, and any views that it names."""
     spec = dict(options)
     if prerequisite_models:
         spec["_inputs"] = {name: model.spec()["features"] for name, model in prerequisite_models.items()}
+    if any(isinstance(prerequisite, OnHeldOutPredictions) for prerequisite in prerequisites.values()):
+        spec["_folds"] = FOLDS
     if named_views:
         spec["_views"] = list(named_views)
     return spec

@@ -16,7 +16,7 @@ from lnray.train.protocols.demand import Demand
 from lnray.train.protocols.learner import Learner, NoLearner
 from lnray.train.protocols.method import Method, Prerequisite
 from lnray.train.protocols.model import Model
-from lnray.train.training import has_outside_knowledge, prerequisite_models
+from lnray.train.training import has_outside_knowledge, prerequisite_models, prerequisites_in_sweep
 from lnray.trials import ids
 from lnray.trials.arrays import ArrayKey, ArrayKeys
 
@@ -59,7 +59,7 @@ class Curve:
 
     @cached_property
     def prerequisites(self) -> Mapping[str, Prerequisite]:
-        return self.method.prerequisites()
+        return prerequisites_in_sweep(self.method, self.model, self.description)
 
     @cached_property
     def prerequisite_curves(self) -> dict[str, "Curve"]:

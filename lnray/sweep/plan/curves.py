@@ -180,13 +180,14 @@ def _curve(dataset: Choice[Dataset], planned: PlannedDataset, shape: _Shape, rec
     if shape.features:
         features = shape.features.component
         features_spec = ids.features_spec(features, shape.features.spec, noise)
+    prerequisites = training.prerequisites_in_sweep(method, model, planned.description)
     prerequisite_models = training.prerequisite_models(method, model, planned.description)
     views = named_views(method, model, recipe.train, planned.description)
     spec = {
         "dataset": planned.spec,
         "features": features_spec,
         "noise": shape.noise.spec,
-        "method": ids.method_spec(recipe.method.spec, prerequisite_models, views),
+        "method": ids.method_spec(recipe.method.spec, prerequisites, prerequisite_models, views),
         "model": recipe.model.spec if recipe.model else None,
         "spread": shape.spread,
         "train": recipe.train_spec,

@@ -423,7 +423,8 @@ class Prerequisite(Options):
         learner that it is given cannot fit.
     wants_features : bool, default=False
         Whether the work, if it has no `encoder`, would rather see features than pixels. In a sweep it then gets those
-        of a pretrained model's own network. Under `Classifier` it gets a pretrained ResNet-50's.
+        of a pretrained model's own network, or the cross-validated log probabilities of a network that is not
+        pretrained. Under `Classifier` it gets a pretrained encoder's.
 
     Examples
     --------

@@ -94,3 +94,38 @@ def test_the_results_mark_the_help_that_finds_the_flips(tmp_path):
     assert results.outside_knowledge.tolist() == [False, True, True]
     assert results.detection_auroc[0] < 0.65
     assert results.detection_auroc[1] > 0.99
+
+
+def bars_in_speckle(count):
+    """A short bar, upright or flat, anywhere in the image: plain to a convolution, and not to the pixels' distances."""
+    random = np.random.default_rng(0)
+    labels = np.arange(count) % 2
+    images = random.integers(0, 128, (count, 16, 16, 3), np.uint8)
+    for image, label, (top, left) in zip(images, labels, random.integers(0, 12, (count, 2)), strict=True):
+        height, width = (4, 1) if label else (1, 4)
+        image[top : top + height, left : left + width] = 255
+    return images, labels
+
+
+@pytest.mark.slow
+def test_a_network_from_scratch_estimates_the_noise_by_its_own_cross_validation(tmp_path):
+    images, labels = bars_in_speckle(600)
+    np.savez(tmp_path / "bars.npz", x=images, y=labels)
+    grid = {
+        "dataset": {"name": "arrays", "path": tmp_path / "bars.npz"},
+        "noise": "uniform",
+        "epsilon": [0, 0.2],
+        "method": "forward",
+        "model": {"name": "small_cnn", "width": 8},
+    }
+    results = run_here({"grid": grid, "train": {"epochs": 8, "batch_size": 32, "lr": 0.01}}, tmp_path / "out")
+    assert not results.outside_knowledge.any()
+    assert results.estimated_epsilon.tolist() == pytest.approx(results.realized_epsilon.tolist(), abs=0.05)
+
+
+def test_methods_share_that_cross_validation_and_the_pixels_are_another_trial():
+    forward, coteaching = curve_of("forward", "resnet32"), curve_of("coteaching", "resnet32")
+    assert forward.prerequisite_keys == coteaching.prerequisite_keys
+    assert forward.prerequisite_keys != curve_of("forward", "resnet18").prerequisite_keys
+    assert "_folds" in forward.spec["method"]
+    assert "_folds" not in curve_of({"name": "forward", "features": "raw"}, "resnet32").spec["method"]
