@@ -1,6 +1,7 @@
 """lnray's training as a scikit-learn classifier."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral
@@ -17,9 +18,10 @@ from lnray.data.files import SheetOptions
 from lnray.data.samples import MAX_CLASSES, Description, check_size
 from lnray.data.splits.copies import find_copies, for_folds
 from lnray.data.tables import kinds
+from lnray.data.tables.default_text import with_text_encoder
 from lnray.data.tables.encoding import TableEncoder
 from lnray.data.tables.layout import Cells, TableLayout
-from lnray.data.tables.text import TEXT_SIZE
+from lnray.data.tables.text import COUNTS, TEXT_SIZE
 from lnray.errors import InputError, within
 from lnray.train import standalone
 from lnray.train.checked_labels import by_position, confirm
@@ -47,6 +49,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Training options, as in a sweep file: ``{"epochs": 50}``.
     seed : int, default 0
         The seed of the weights, the batches and the folds.
+    text_encoder : str, optional
+        What turns a DataFrame's text into numbers, as for a table in a sweep file. By default it is ``"pretrained"``:
+        word counts, and a network that is downloaded once. If that can't be loaded or would take too long, a warning
+        says so, and the word counts of ``"tfidf"`` do alone.
 
     Attributes
     ----------
@@ -69,12 +75,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
     _fitted: standalone.Fitted
 
     def __init__(
-        self, method: Any = "relabel", model: Any = None, train: Mapping[str, Any] | None = None, seed: int = 0
+        self,
+        method: Any = "relabel",
+        model: Any = None,
+        train: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        text_encoder: str | None = None,
     ) -> None:
         self.method = method
         self.model = model
         self.train = train
         self.seed = seed
+        self.text_encoder = text_encoder
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,7 +127,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"seed: expected a whole number from 0, not {self.seed!r}")
         if not isinstance(self.train, Mapping | None):
             raise InputError(f"train: expected a dict of options, not {self.train!r:.80}")
-        cells = _cells(X) if isinstance(X, pd.DataFrame) else None
+        if not isinstance(self.text_encoder, str | None):
+            raise InputError(f"text_encoder: expected a name, not {self.text_encoder!r:.80}")
+        cells = _cells(X, self.text_encoder) if isinstance(X, pd.DataFrame) else None
         table = None if cells is None else TableEncoder.fit(cells, len(cells))
         inputs = self._inputs(X, table, reset=True)
         classes, labels = _classes_and_labels(y)
@@ -214,7 +228,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return suited_model(model, data) or (model, {})
 
 
-def _cells(frame: pd.DataFrame) -> Cells:
+def _cells(frame: pd.DataFrame, text_encoder: str | None) -> Cells:
     """Read categories, text, dates and gaps as those of a sweep's table are read."""
     if frame.empty:
         raise InputError(f"X must have rows and columns, not shape {frame.shape}")
@@ -224,8 +238,11 @@ def _cells(frame: pd.DataFrame) -> Cells:
     except InputError as error:
         finding = re.split(r"\. (List|Remove|Set|Write) ", str(error))[0]  # without the advice for a sweep file
         raise InputError(f"{finding}. Encode it in a Pipeline, give it the dtype category, or drop it") from None
-    layout = TableLayout(columns=columns, options={}, text_encoder="tfidf", text_size=TEXT_SIZE)
-    return layout.cells_of(frame)
+    layout = TableLayout(columns=columns, options={}, text_encoder=COUNTS, text_size=TEXT_SIZE)
+    cells, warning = with_text_encoder(layout.cells_of(frame), text_encoder)
+    if warning:
+        warnings.warn(warning, stacklevel=3)
+    return cells
 
 
 def _classes_and_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,9 @@ from lnray.data.conversion import as_labels
 from lnray.data.dataset import Dataset, copies_among
 from lnray.data.labels import is_missing
 from lnray.data.samples import Samples
+from lnray.data.tables.default_text import describe_text_encoders, with_text_encoder
+from lnray.data.tables.layout import Cells
+from lnray.data.tables.text import COUNTS
 from lnray.errors import InputError
 
 
@@ -45,12 +48,13 @@ class AllRows:
         return self.dataset.originals(self.samples)
 
 
-def all_rows(dataset: Dataset) -> AllRows:
+def all_rows(dataset: Dataset, *, pretrained_text: bool = True) -> AllRows:
     """Read and encode a dataset without splitting it. A label may be missing, and a class may have one sample.
 
-    The options that split are not used, and encoders learn from all the main rows.
+    The options that split are not used, and encoders learn from all the main rows. With `pretrained_text`, a table
+    that names no `text_encoder` gets a pretrained one beside the word counts.
     """
-    samples = _load_with_gaps(dataset)
+    samples = _with_text_encoder(_load_with_gaps(dataset), dataset, pretrained_text)
     raw_inputs = {"train": samples.inputs}
     labels = samples.labels
     if samples.test_inputs is not None:
@@ -63,6 +67,18 @@ def all_rows(dataset: Dataset) -> AllRows:
     inputs = np.concatenate(arrays) if test_rows else arrays[0]
     groups = _numbered_groups(samples, test_rows)
     return AllRows(inputs, labels, samples.class_names or (), groups, test_rows, dataset, samples)
+
+
+def _with_text_encoder(samples: Samples, dataset: Dataset, pretrained_text: bool) -> Samples:
+    """Return a table's samples with their encoder of text settled, and with a note of it."""
+    if not isinstance(samples.inputs, Cells):
+        return samples
+    named_encoder = None if pretrained_text else COUNTS
+    if "text_encoder" in dataset.model_fields_set:
+        named_encoder = samples.inputs.layout.text_encoder
+    cells, warning = with_text_encoder(samples.inputs, named_encoder)
+    note = f"Warning: {warning}" if warning else describe_text_encoders(cells)
+    return replace(samples, inputs=cells, notes=(*samples.notes, note) if note else samples.notes)
 
 
 def _load_with_gaps(dataset: Dataset) -> Samples:

@@ -29,7 +29,7 @@ from lnray.review.arguments import DiagnoseArguments, with_flags
 from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
-from lnray.review.vectors import vectors_of
+from lnray.review.vectors import vectors_of, wants_default_inputs
 from lnray_output.files import Disk, OwnFiles, write_whole
 
 SAVING_SECONDS = 0.5
@@ -209,7 +209,7 @@ def diagnose_to_folder(
         dataset = arguments.resolve_dataset()
         features = arguments.resolve_features()
         with blaming(f"dataset: {dataset.name}"):
-            rows = all_rows(dataset)
+            rows = all_rows(dataset, pretrained_text=wants_default_inputs(features))
     vectors = vectors_of(rows, features, embed)
     _refuse_to_cover_the_data(dataset, out, own_files)
     display = DatasetDisplay(rows, judged_by=vectors.description)

@@ -39,6 +39,11 @@ def vectors_of(rows: AllRows, features: FeatureSource | None, embed: Embed) -> R
         return _embedded(rows, features, embed)
 
 
+def wants_default_inputs(features: FeatureSource | None) -> bool:
+    """Tell whether the user has left the vectors to lnray. Probabilities are only used beside them."""
+    return features is None or (isinstance(features, FromFile) and features.kind == "probabilities")
+
+
 def _by_default(rows: AllRows, embed: Embed) -> RowVectors:
     """Use a pretrained encoder for photographs, and the inputs themselves for anything else."""
     encoder = encoder_for(Description.of(rows.inputs, len(rows.class_names)))

@@ -61,8 +61,9 @@ class Table(Dataset, LabelledSheetOptions):
     text: ColumnNames = added_option(())
     """Columns to treat as free text, whatever they look like."""
     text_encoder: str = added_option("tfidf")
-    """What turns text into numbers: tfidf, or the name or folder of a sentence-transformers model, which needs the
-    extra lnray[text]."""
+    """What turns text into numbers: tfidf for its word counts, pretrained for those and a network that lnray downloads,
+    or the name or folder of a sentence-transformers model, which needs the extra lnray[text]. A diagnosis takes
+    pretrained by default."""
     text_size: int = added_option(TEXT_SIZE, ge=1, le=2_000)
     """How many numbers tfidf gives for each column of text, up to 2,000."""
     dates: ColumnNames = added_option(())

@@ -8,7 +8,7 @@ import pandas as pd
 from lnray.data.samples import check_size
 from lnray.data.storable import Storable, StorableArray
 from lnray.data.tables.layout import Cells, TableLayout
-from lnray.data.tables.text import SentenceEncoder, TfIdf, fit_text
+from lnray.data.tables.text import TextEncoder, fit_text
 from lnray.errors import within
 
 MAX_CATEGORIES = 100
@@ -50,14 +50,14 @@ class TableEncoder(Storable):
     layout: TableLayout
     medians: StorableArray
     """What fills a gap in each column of numbers."""
-    words: dict[str, OneHot | TfIdf | SentenceEncoder]
+    words: dict[str, OneHot | TextEncoder]
     """The encoder of each column of categories or text."""
 
     @classmethod
     def fit(cls, train: Cells, total_rows: int) -> Self:
         """Learn from the training cells. Refuse them if `total_rows` encoded rows would take too much memory."""
         layout = train.layout
-        encoders: dict[str, OneHot | TfIdf | SentenceEncoder] = {}
+        encoders: dict[str, OneHot | TextEncoder] = {}
         for name in layout.names("categorical"):
             encoders[name] = OneHot.fit(train.words[name])
 
@@ -67,7 +67,8 @@ class TableEncoder(Storable):
         check_size(total_rows, width_without_text + layout.text_size * len(text_columns))
         for name in text_columns:
             with within(f'column "{name}"'):
-                encoders[name] = fit_text(np.asarray(train.words[name]), layout.text_encoder, layout.text_size)
+                texts = np.asarray(train.words[name])
+                encoders[name] = fit_text(texts, layout.text_encoder, layout.text_size, layout.most_texts)
 
         medians = np.array([_median(column) for column in train.numbers.T])
         in_column_order = {name: encoders[name] for name in train.words}

@@ -41,6 +41,8 @@ class TableLayout(Storable):
     """The `SheetOptions` that the training file was read with."""
     text_encoder: str
     text_size: int
+    most_texts: int | None = Field(default=None, exclude_if=lambda most_texts: most_texts is None)
+    """An encoder of text learns from a sample of this size. None means all the training texts."""
 
     def names(self, *kinds: ColumnKind) -> list[str]:
         """Return the names of the columns of these kinds, or without any, of all columns."""

@@ -1,7 +1,6 @@
-"""Turn free text into vectors, by TF-IDF with SVD, or a pretrained sentence encoder."""
+"""The encoders of a column of free text: word counts, the same with a pretrained network, or a model of the user's."""
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,62 +14,83 @@ from threadpoolctl import threadpool_limits
 from lnray.components.hashing import folder_digest
 from lnray.data.devices import encoder_device
 from lnray.data.storable import Storable, StorableArray
+from lnray.data.tables.text_network import NETWORKS, load_network, network_for
+from lnray.data.tables.word_counts import TfIdf
 from lnray.data.vector_cache import VectorCache, content_keys
 from lnray.errors import InputError
 
+COUNTS = "tfidf"
+PRETRAINED = "pretrained"
+"""The two values of `text_encoder` that name no model."""
 TEXT_SIZE = 256
-MAX_WORDS = 20_000
-# Chinese and Japanese have no spaces, so each character is a word. \w leaves out the vowel signs of Indic scripts.
-_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|(?:[^\W\u3040-\u30ff\u3400-\u9fff]|[\u0900-\u0963\u0966-\u0dff]){2,}"
+MEANING_SIZE = 128
+"""A pretrained network's vectors are reduced to so many principal components."""
+MEANING_WEIGHT = 1.5
+"""Their spread is this many times that of the word counts."""
+FEWEST_TO_CACHE = 50
+"""A network of lnray's encodes fewer texts than this anew, so that a model that serves requests writes no files."""
+
+_BATCH_SIZE = 256
 
 
-def _vectoriser(**options: Any) -> Any:
-    """Return scikit-learn's TF-IDF, set up alike for learning and for encoding."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
+class CountsAndMeaning(Storable):
+    """An encoder that gives a text's word counts, and beside them what a pretrained network sees in it."""
 
-    return TfidfVectorizer(token_pattern=_WORD, sublinear_tf=True, **options)
-
-
-class TfIdf(Storable):
-    """Latent semantic analysis: weighted word counts, projected on their main directions."""
-
-    vocabulary: list[str]
-    weights: StorableArray
-    """The inverse document frequency of each word."""
-    directions: StorableArray
-    """The singular vectors [width, words] of the training texts."""
+    counts: TfIdf
+    network: str
+    centre: StorableArray
+    """The network's mean vector of the training texts."""
+    axes: StorableArray
+    """The principal axes [components, network's width] of those vectors, scaled to suit the word counts."""
 
     @classmethod
-    def fit(cls, texts: np.ndarray, size: int) -> Self:
-        """Learn the commonest words of the training texts, and up to `size` directions."""
-        from sklearn.utils.extmath import randomized_svd
-
-        vectoriser = _vectoriser(max_features=MAX_WORDS)
-        try:
-            counts = vectoriser.fit_transform(texts)
-        except ValueError:
-            raise InputError("it holds no words in the training split. List it under categorical or ignore") from None
+    def fit(cls, texts: np.ndarray, size: int, network: str) -> Self:
+        """Learn up to `size` directions of the training texts' words, and the main axes of the network's vectors."""
+        counts = TfIdf.fit(texts, size)
+        vectors = network_vectors(network, texts).astype(np.float64)
+        centre = vectors.mean(axis=0)
         with threadpool_limits(1):  # so that the machine's cores do not change the rounding
-            _, strengths, directions = randomized_svd(counts, min(size, *counts.shape), n_iter=4, random_state=0)
-        # A direction that no text has holds only rounding errors, which standardising would blow up.
-        directions = directions[strengths > 1e-6 * strengths[0]].astype(np.float32)
-        vocabulary = vectoriser.get_feature_names_out().tolist()
-        return cls(vocabulary=vocabulary, weights=vectoriser.idf_, directions=directions)
+            variances, axes = np.linalg.eigh(np.cov(vectors, rowvar=False, bias=True))
+        largest = np.argsort(-variances)[:MEANING_SIZE]
+        largest = largest[variances[largest] > 1e-10]  # the others hold only rounding errors
+        counts_variance = counts.encode(texts).var(axis=0).sum()
+        scale = MEANING_WEIGHT * np.sqrt(counts_variance / variances[largest].sum()) if len(largest) else 1
+        return cls(counts=counts, network=network, centre=centre, axes=scale * axes.T[largest])
 
     @property
     def width(self) -> int:
-        return len(self.directions)
+        return self.counts.width + len(self.axes)
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
         """Return a vector [width] for each text."""
-        vectoriser = _vectoriser(vocabulary=self.vocabulary)
-        vectoriser.idf_ = self.weights
-        return vectoriser.transform(texts) @ self.directions.T
+        meanings = (network_vectors(self.network, np.asarray(texts)) - self.centre) @ self.axes.T
+        return np.hstack([self.counts.encode(texts), meanings], dtype=np.float32)
+
+
+def network_vectors(name: str, texts: np.ndarray) -> np.ndarray:
+    """Return the vector of each text by one of lnray's networks, which is loaded only if the cache lacks some."""
+    if len(texts) < FEWEST_TO_CACHE:
+        return load_network(name).encode(texts.tolist())
+    maker = ("rounded network", name, NETWORKS[name].commit)
+    return _cached(maker, texts, lambda batch: load_network(name).encode(batch))
+
+
+def _cached(maker: tuple[str, ...], texts: np.ndarray, encode: Callable[[list[str]], np.ndarray]) -> np.ndarray:
+    """Return the vector of each text, and show a progress bar while many that are not cached are encoded."""
+
+    def show_progress(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
+        yield from batches[:1]  # if the network cannot be loaded, no bar is left behind
+        if len(batches) > 1:
+            yield from track(batches[1:], "Encoding text", console=Console(stderr=True))
+
+    keys = content_keys(text.encode(errors="replace") for text in texts)
+    return VectorCache(maker, _BATCH_SIZE).vectors(keys, lambda rows: encode(texts[rows].tolist()), show_progress)
 
 
 def encoder_identity(model: str) -> str:
     """Return what stands for a model in ids and caches: the name of a published one, or a hash of its folder."""
-    return folder_digest(Path(model)) if Path(model).is_dir() else model
+    is_folder = model != PRETRAINED and Path(model).is_dir()
+    return folder_digest(Path(model)) if is_folder else model
 
 
 @lru_cache(maxsize=1)
@@ -86,25 +106,19 @@ def _network(model: str, identity: str, device: str) -> Any:
         return SentenceTransformer(model, device=device)
     except Exception as error:  # each HTTP library that the hub has used raises errors of its own
         raise InputError(
-            f"text_encoder: {model} could not be loaded ({error}). Use tfidf, or a sentence-transformers model's name. "
-            "Offline, copy the model from another machine's Hugging Face cache (HF_HOME)"
+            f"text_encoder: {model} could not be loaded ({error}). Use tfidf, pretrained, or a sentence-transformers "
+            "model's name. Offline, copy the model from another machine's Hugging Face cache (HF_HOME)"
         ) from None
 
 
-def _embed(model: str, texts: np.ndarray) -> np.ndarray:
-    """Return a pretrained model's vector of each text. The network is loaded only if some text is not cached."""
+def _sentence_vectors(model: str, texts: np.ndarray) -> np.ndarray:
+    """Return a sentence-transformers model's vector of each text. It is loaded only if some text is not cached."""
     identity = encoder_identity(model)
 
-    def compute(rows: np.ndarray) -> np.ndarray:
-        network = _network(model, identity, encoder_device())
-        return network.encode(texts[rows].tolist(), show_progress_bar=False)
+    def encode(batch: list[str]) -> np.ndarray:
+        return _network(model, identity, encoder_device()).encode(batch, show_progress_bar=False)
 
-    def show_progress(batches: list[np.ndarray]) -> Iterable[np.ndarray]:
-        is_quiet = len(batches) < 2 or not sys.stderr.isatty()
-        return track(batches, "Embedding text", console=Console(stderr=True), transient=True, disable=is_quiet)
-
-    keys = content_keys(text.encode(errors="replace") for text in texts)
-    return VectorCache(("sentences", identity), batch_size=256).vectors(keys, compute, show_progress)
+    return _cached(("sentences", identity), texts, encode)
 
 
 class SentenceEncoder(Storable):
@@ -115,12 +129,20 @@ class SentenceEncoder(Storable):
 
     def encode(self, texts: Iterable[str]) -> np.ndarray:
         """Return a vector [width] for each text."""
-        return _embed(self.model, np.asarray(texts))
+        return _sentence_vectors(self.model, np.asarray(texts))
 
 
-def fit_text(texts: np.ndarray, encoder: str, size: int) -> TfIdf | SentenceEncoder:
-    """Return the encoder of a column of text. The arguments are a table's `text_encoder` and `text_size`."""
-    if encoder == "tfidf":
-        return TfIdf.fit(texts, size)
-    first_vector = _embed(encoder, texts[:1])
+TextEncoder = TfIdf | CountsAndMeaning | SentenceEncoder
+
+
+def fit_text(texts: np.ndarray, encoder: str, size: int, most_texts: int | None = None) -> TextEncoder:
+    """Return the encoder of a column of text. The arguments are those that a `TableLayout` has for text."""
+    examples = texts
+    if most_texts and len(texts) > most_texts:
+        examples = np.random.default_rng(0).choice(texts, most_texts, replace=False)
+    if encoder == COUNTS:
+        return TfIdf.fit(examples, size)
+    if encoder == PRETRAINED:
+        return CountsAndMeaning.fit(examples, size, network_for(texts).name)
+    first_vector = _sentence_vectors(encoder, texts[:1])
     return SentenceEncoder(model=encoder, width=first_vector.shape[1])
