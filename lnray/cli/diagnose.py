@@ -49,6 +49,10 @@ def diagnose(
         list[str] | None,
         typer.Option(metavar="COLUMNS", help="Columns that the labels are not to be judged by, as a,b,c."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="Columns to judge by, although they seem to follow from the label."),
+    ] = None,
     group: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="A column, such as a patient, whose rows don't vouch for each other."),
@@ -68,7 +72,7 @@ def diagnose(
 
     audit_sheet = parse_yaml(audit) if audit and audit.startswith("{") else audit
     if os.path.isfile(Path(dataset, SAVED_ARGUMENTS)):  # noqa: PTH113, since Path refuses a name that is too long
-        if out or label or votes or ignore or group or features:
+        if out or label or votes or ignore or keep or group or features:
             raise InputError(f"{dataset} is a diagnosis, and is repeated as it was. To change an option, name the data")
         out = Path(dataset)
         arguments, typed_in = DiagnoseArguments.load(out)
@@ -84,6 +88,7 @@ def diagnose(
             features=features,
             checks=checks or _last_checks(out),
             ignore=",".join(ignore) if ignore else None,
+            keep=",".join(keep) if keep else None,
             group=group,
         )
         typed_in = Path.cwd()

@@ -10,6 +10,7 @@ from lnray.data.conversion import as_labels
 from lnray.data.dataset import Dataset, copies_among
 from lnray.data.labels import is_missing
 from lnray.data.samples import Samples
+from lnray.data.splits.time_blocks import time_blocks
 from lnray.data.tables.default_text import describe_text_encoders, with_text_encoder
 from lnray.data.tables.layout import Cells
 from lnray.data.tables.text import COUNTS
@@ -26,7 +27,7 @@ class AllRows:
     """Positions in `class_names`, or -1 for a row without a label."""
     class_names: tuple[str, ...]
     groups: np.ndarray | None
-    """A number for each group. Each separate test row is a group of its own."""
+    """A number for each group, or else for each block of neighbours in time. A separate test row has its own."""
     test_rows: int
     """How many of the rows, at the end, are separate test rows."""
     dataset: Dataset
@@ -55,6 +56,7 @@ def all_rows(dataset: Dataset, *, pretrained_text: bool = True) -> AllRows:
     that names no `text_encoder` gets a pretrained one beside the word counts.
     """
     samples = _with_text_encoder(_load_with_gaps(dataset), dataset, pretrained_text)
+    samples = _with_time_blocks(samples)
     raw_inputs = {"train": samples.inputs}
     labels = samples.labels
     if samples.test_inputs is not None:
@@ -79,6 +81,23 @@ def _with_text_encoder(samples: Samples, dataset: Dataset, pretrained_text: bool
     cells, warning = with_text_encoder(samples.inputs, named_encoder)
     note = f"Warning: {warning}" if warning else describe_text_encoders(cells)
     return replace(samples, inputs=cells, notes=(*samples.notes, note) if note else samples.notes)
+
+
+def _with_time_blocks(samples: Samples) -> Samples:
+    """Return the samples with blocks of neighbours in time as their groups, if they need those and have no others."""
+    is_table = isinstance(samples.inputs, Cells)
+    if samples.groups is not None or not (is_table or samples.inputs.ndim == 2):
+        return samples
+    in_time = time_blocks(samples.inputs, samples.labels)
+    if in_time is None:
+        return samples
+    note = (
+        f"neighbours in time share their labels, so the rows are held out in {in_time.blocks.max() + 1} blocks, by "
+        f"{in_time.ordered_by}"
+    )
+    if is_table:
+        note += ". To hold them out otherwise, name a column under group"
+    return replace(samples, groups=in_time.blocks, notes=(*samples.notes, note))
 
 
 def _load_with_gaps(dataset: Dataset) -> Samples:

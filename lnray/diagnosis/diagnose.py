@@ -11,6 +11,7 @@ from lnray.data.conversion import as_numbers
 from lnray.data.labels import class_name
 from lnray.data.samples import check_size
 from lnray.data.splits.copies import find_copies, for_folds, joined
+from lnray.data.splits.time_blocks import time_blocks
 from lnray.data.votes.counting import long_votes
 from lnray.diagnosis.given_labels import GivenLabels
 from lnray.diagnosis.models.ensemble import Progress, no_progress
@@ -41,7 +42,7 @@ def diagnose(
     ----------
     labels : array-like of shape (n_samples,), optional
         The labels to judge, of any type. A missing one is a row to be labelled. So is −1 among classes from 0, unless
-        the labels are −1, 0 and 1 and the inputs show three classes. Give either `labels` or `votes`.
+        the inputs show a class there. Give either `labels` or `votes`.
     inputs : array-like of shape (n_samples, ...), optional
         Numbers or embeddings to judge the labels by. Give `inputs`, `probabilities` or both.
     votes : DataFrame of shape (n_samples, n_annotators), optional
@@ -50,7 +51,8 @@ def diagnose(
         The predictions of a model of yours that was not trained on that row, as from `cross_val_predict`. The columns
         are the classes in sorted order or, in a DataFrame, by name.
     groups : array-like of shape (n_samples,), optional
-        Rows with the same value, such as those of one patient, are not judged by each other.
+        Rows with the same value, such as those of one patient, are not judged by each other. By default, neither
+        are neighbours, if the rows' order seems to be one of time.
     checks : int, default=200
         The number of rows to draw for the audit.
     seed : int, default=0
@@ -107,6 +109,8 @@ def diagnose(
             probabilities = numbers
     if groups is not None:
         groups = _group_numbers(groups, row_count)
+    elif inputs is not None and (in_time := time_blocks(inputs, given_labels.labels)):
+        groups = in_time.blocks
 
     diagnosis = diagnose_labels(
         given_labels, inputs, probabilities=probabilities, groups=groups, copies=copies, checks=checks, seed=seed

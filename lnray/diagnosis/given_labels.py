@@ -10,8 +10,9 @@ import pandas as pd
 from lnray.data.conversion import as_labels
 from lnray.data.labels import class_name, decode, encode, is_missing, recode
 from lnray.data.votes.counting import majority
+from lnray.diagnosis.minus_one import MINUS_ONE, is_a_class
 from lnray.diagnosis.models.consensus import Votes
-from lnray.diagnosis.models.unlabelled import UNLABELLED, stands_apart
+from lnray.diagnosis.models.unlabelled import UNLABELLED
 
 
 @dataclass(frozen=True)
@@ -77,19 +78,13 @@ class GivenLabels:
         return replace(self, labels=labels, votes=numbered_votes)
 
     def with_minus_one_as_gap(self, inputs: np.ndarray, copies: np.ndarray | None = None) -> Self:
-        """Read −1 as "no label", if the other classes are whole numbers from 0.
-
-        But −1, 0 and 1 are often three classes. They stay so if the inputs show that.
-        """
+        """Read −1 as "no label", if the other classes are whole numbers from 0 and the inputs show no class."""
         names = self.class_names
         may_mark_gaps = len(names) >= 3 and names[:2] == ("-1", "0") and all(name.isdecimal() for name in names[1:])
-        if not may_mark_gaps:
-            return self
-        minus_one = 0  # its class number
-        if names == ("-1", "0", "1") and stands_apart(self.labels == minus_one, inputs, copies):
+        if not may_mark_gaps or is_a_class(self.labels, inputs, copies):
             return self
 
-        labels = np.where(self.labels > minus_one, self.labels - 1, UNLABELLED)
+        labels = np.where(self.labels > MINUS_ONE, self.labels - 1, UNLABELLED)
         without_class = replace(self, labels=labels, class_names=names[1:], class_values=self.class_values[1:])
         if self.votes is None:
             return without_class
@@ -100,7 +95,7 @@ class GivenLabels:
                 "label": self.class_values[self.votes.label],
             }
         )
-        return without_class._relabelled_by(votes[self.votes.label != minus_one])
+        return without_class._relabelled_by(votes[self.votes.label != MINUS_ONE])
 
     def with_classes_of(self, columns: Sequence[Any]) -> Self:
         """Add the classes that only the probabilities' `columns` name, if those name all the other classes too."""

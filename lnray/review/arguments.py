@@ -30,7 +30,9 @@ SAVED_ARGUMENTS = f"{RECORDS}/request.json"
 PICTURE_SIDE = 160
 """Pictures that are larger, or of several sizes, are judged at this many pixels a side."""
 
-_OPTION_WITH_A_FLAG = re.compile(r"(?<=under )ignore\b|(?<= or )ignore\b|(?<=: )(?:ignore|group)(?=: )")
+_OPTION_WITH_A_FLAG = re.compile(
+    r"(?<=under )(?:ignore|keep|group)\b|(?<= or )ignore\b|(?<=: )(?:ignore|keep|group)(?=: )"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class DiagnoseArguments:
     features: str | None = None
     checks: int = 200
     ignore: str | None = None
+    keep: str | None = None
     group: str | None = None
 
     def save(self) -> None:
@@ -92,12 +95,6 @@ class DiagnoseArguments:
             return ()
         return tuple(name.strip() for name in self.votes.split(","))
 
-    @property
-    def ignored_columns(self) -> tuple[str, ...]:
-        """Return the columns that `ignore` names."""
-        names = (name.strip() for name in (self.ignore or "").split(","))
-        return tuple(name for name in names if name)
-
     @contextmanager
     def advising_flags(self) -> Iterator[None]:
         """Make an error about the data say how to follow its advice on this command line."""
@@ -118,8 +115,8 @@ class DiagnoseArguments:
             if "name" not in entry and "path" in entry:
                 entry["name"] = dataset_name_for(entry, needs_columns=bool(self.vote_columns))
             dataset = DATASETS.resolve(entry)
-        if self.ignored_columns:
-            dataset = self._without_ignored_columns(dataset, entry)
+        if self.ignore or self.keep:
+            dataset = self._with_chosen_columns(dataset, entry)
         if type(dataset) is Table:
             return DistrustedTable.of(dataset, self.vote_columns, self.votes_file)
         if self.vote_columns:
@@ -130,14 +127,17 @@ class DiagnoseArguments:
                 return dataset.model_copy(update={"size": PICTURE_SIDE})
         return dataset
 
-    def _without_ignored_columns(self, dataset: Dataset, entry: dict[str, Any]) -> Dataset:
-        """Return the table of this entry, with the columns of `--ignore` added to those that it ignores."""
+    def _with_chosen_columns(self, dataset: Dataset, entry: dict[str, Any]) -> Dataset:
+        """Return the table of this entry, with the columns of `--ignore` and `--keep` added to its own."""
         if not isinstance(dataset, Table):
-            raise InputError(f"--ignore: only a table's columns are inputs, and this is the dataset {dataset.name}")
-        if dataset.label in self.ignored_columns:
+            flag = "--ignore" if self.ignore else "--keep"
+            raise InputError(f"{flag}: only a table's columns are inputs, and this is the dataset {dataset.name}")
+        ignored = [*dataset.ignore, *_names_in(self.ignore)]
+        kept = [*dataset.keep, *_names_in(self.keep)]
+        if dataset.label in ignored:
             raise InputError(f'--ignore: "{dataset.label}" holds the labels. Name another column with --label')
         with within("dataset"):
-            return DATASETS.resolve(entry | {"ignore": [*dataset.ignore, *self.ignored_columns]})
+            return DATASETS.resolve(entry | {"ignore": ignored, "keep": kept})
 
     def resolve_features(self) -> FeatureSource | None:
         """Return the feature source that was asked for, or None for the default."""
@@ -148,9 +148,14 @@ class DiagnoseArguments:
 
 
 def with_flags(message: str) -> str:
-    """Return a message about the data with the dataset's options `ignore` and `group` spelt as the command's flags."""
+    """Return a message about the data with the dataset's options spelt as flags, where the command has those."""
     message = message.replace("Set group: ", "Pass --group ")
     return _OPTION_WITH_A_FLAG.sub(r"--\g<0>", message)
+
+
+def _names_in(text: str | None) -> list[str]:
+    """Return the names in a text such as "a, b"."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def _holds_the_data(folder: Path, dataset: str) -> bool:

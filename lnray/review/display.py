@@ -10,6 +10,7 @@ from lnray.data.all_rows import AllRows
 from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS
 from lnray.data.splits.leaking_columns import other_labels
 from lnray.data.tables import kinds
+from lnray.data.tables.layout import Cells
 from lnray.review.pictures import Pictures
 
 SHOWN_VALUES = 30
@@ -76,6 +77,8 @@ class DatasetDisplay:
         hidden_columns += getattr(self.rows.dataset, "voters", ())
         if set(DIAGNOSIS_COLUMNS) <= set(table):  # the table was corrected by an earlier diagnosis
             hidden_columns += DIAGNOSIS_COLUMNS
+        if isinstance(self.rows.samples.inputs, Cells):
+            hidden_columns += self.rows.samples.inputs.layout.opinions
         hidden_columns += other_labels(table, self.label_names)
         return table.drop(columns=hidden_columns, errors="ignore")
 

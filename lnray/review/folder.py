@@ -288,4 +288,6 @@ def _warnings_about_rows(rows: AllRows, diagnosis: Diagnosis) -> list[str]:
         warnings.append(f"The {rows.test_rows:,} separate test rows are judged too. Their indices start at {start}.")
     if "-1" in rows.class_names and "-1" not in diagnosis.class_names:
         warnings.append("The label -1 is read as no label. If it is a class, give it another name.")
+    if diagnosis.class_names[:3] == ("-1", "0", "1") and len(diagnosis.class_names) > 3:
+        warnings.append("The label -1 is read as a class. If it marks a missing label, leave those cells empty.")
     return warnings

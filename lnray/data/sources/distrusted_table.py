@@ -8,10 +8,13 @@ import pandas as pd
 
 from lnray.data.files import SheetOptions, read_sheet
 from lnray.data.sources.table import Table, TableFile
+from lnray.data.splits.derived_columns import RULE, derived_columns
 from lnray.data.splits.leaking_columns import other_labels
+from lnray.data.tables.layout import Cells
 from lnray.data.votes.counting import long_votes, majority
 from lnray.data.votes.labelled_sheet import LabelledSheet
 from lnray.data.votes.votes_file import VotesFile, tidy_votes
+from lnray.errors import listing
 
 DIAGNOSIS_COLUMNS = ("corrected_label", "confidence", "decided_by")
 """The columns that a corrected table has besides the user's."""
@@ -66,6 +69,23 @@ class DistrustedTable(Table):
         if self.label in frame and self.label not in self.voters:
             labels = labels.where(labels.notna(), frame[self.label].astype(object))
         return labels
+
+    def _inputs_of(self, main: TableFile, unused_columns: dict[str, str]) -> tuple[Cells, list[str]]:
+        """Return the inputs without the columns that were derived from the labels, and notes that name those."""
+        inputs, notes = super()._inputs_of(main, unused_columns)
+        reasons = derived_columns(inputs, main.labels, exempt=set(self._named_columns))
+        if not reasons:
+            return inputs, notes
+        inputs, notes = super()._inputs_of(main, unused_columns | reasons)
+        # A column that the label can be read from may be a fact all the same, which a person needs for a check.
+        opinions = tuple(name for name, reason in reasons.items() if reason != RULE)
+        inputs = replace(inputs, layout=inputs.layout.model_copy(update={"opinions": opinions}))
+        names = listing(f'"{name}"' for name in reasons)
+        warning = (
+            f"Warning: the labels are judged without {names}. What follows from the given label would hide the wrong "
+            "ones. If a column owes nothing to the label, list it under keep"
+        )
+        return inputs, [*notes, warning]
 
     def _unused_columns(self, main: TableFile) -> dict[str, str]:
         """Return the columns that a table would not use, and those that hold opinions, each with the reason."""

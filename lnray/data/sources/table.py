@@ -18,7 +18,7 @@ from lnray.data.samples import Samples
 from lnray.data.splits.leaking_columns import follows_classes, other_labels, restating_columns
 from lnray.data.tables import kinds
 from lnray.data.tables.label_columns import read_labels, refuse_several_labels
-from lnray.data.tables.layout import InputColumn, TableLayout, as_words
+from lnray.data.tables.layout import Cells, InputColumn, TableLayout, as_words
 from lnray.data.tables.summary import describe_columns
 from lnray.data.tables.text import TEXT_SIZE, encoder_identity
 from lnray.data.votes.labelled_sheet import LabelledSheet, read_labelled_sheet
@@ -53,6 +53,8 @@ class Table(Dataset, LabelledSheetOptions):
     """A separate file of test samples, with the same columns."""
     ignore: ColumnNames = ()
     """Columns that are not inputs, such as ids."""
+    keep: ColumnNames = added_option(())
+    """Columns that are inputs, although they look like ids or seem to follow from the label."""
     categorical: ColumnNames = ()
     """Columns to treat as categories, whatever they look like, such as codes that look like numbers."""
     group: str | None = None
@@ -83,6 +85,9 @@ class Table(Dataset, LabelledSheetOptions):
             if name in taken:
                 raise ValueError(f'column "{name}" is listed under text or dates, and has another use too')
             taken.add(name)
+        for name in self.keep:
+            if name in (*self._label_columns, self.group, *self.ignore):
+                raise ValueError(f'column "{name}" is listed under keep, but is ignored, the group or the label')
         if not self._label_columns:
             raise ValueError("label: the list is empty")
         return self
@@ -112,6 +117,7 @@ class Table(Dataset, LabelledSheetOptions):
     def _named_columns(self) -> dict[str, str]:
         """Each column that an option names, with that option. If several name it, the last of these counts."""
         columns_of_option = {
+            "keep": self.keep,
             "categorical": self.categorical,
             "text": self.text,
             "dates": self.dates,
@@ -128,10 +134,9 @@ class Table(Dataset, LabelledSheetOptions):
     def read(self) -> Samples:
         with within(self._name_in_errors):
             main = self._read_main_file()
-            unused_columns = self._unused_columns(main)
-            layout = self._find_layout(main.sheet, unused_columns)
-            inputs = layout.cells(main.sheet.frame, main.sheet.options)
-        notes = [*main.notes, *describe_columns(inputs, unused_columns), *self._warn_of_marks(main.labels)]
+            inputs, notes_on_columns = self._inputs_of(main, self._unused_columns(main))
+        layout = inputs.layout
+        notes = [*main.notes, *notes_on_columns, *self._warn_of_marks(main.labels)]
 
         test_inputs, test_labels = None, None
         if self.test_path:
@@ -181,7 +186,8 @@ class Table(Dataset, LabelledSheetOptions):
 
     def _read_file(self, path: Path, options: SheetOptions, named_columns: dict[str, str], classes: Any) -> TableFile:
         """Read a file's sheet, labels and groups. If the `classes` are known, they tell whether NA is one."""
-        labelled = self._read_sheet(path, options, named_columns)
+        columns_of_text = {name: option for name, option in named_columns.items() if option != "keep"}
+        labelled = self._read_sheet(path, options, columns_of_text)
         sheet = labelled.sheet
         if labelled.votes is not None:  # an export's own columns are gone, so there is no need to ignore them
             named_columns = {name: option for name, option in named_columns.items() if option != "ignore"}
@@ -277,6 +283,12 @@ class Table(Dataset, LabelledSheetOptions):
             reasons |= dict.fromkeys(imported + other_labels(remaining, main.labels), "another label")
         return reasons
 
+    def _inputs_of(self, main: TableFile, unused_columns: dict[str, str]) -> tuple[Cells, list[str]]:
+        """Return the cells of the main file's input columns, and what the user is to be told of them."""
+        layout = self._find_layout(main.sheet, unused_columns)
+        inputs = layout.cells(main.sheet.frame, main.sheet.options)
+        return inputs, describe_columns(inputs, unused_columns)
+
     def _find_layout(self, sheet: Sheet, unused_columns: dict[str, str]) -> TableLayout:
         """Tell what each input column of the main file holds."""
         named_columns = self._named_columns
@@ -298,7 +310,7 @@ class Table(Dataset, LabelledSheetOptions):
 
     def _input_column(self, values: pd.Series, option: str | None, options: SheetOptions) -> InputColumn:
         """Describe a column by the option that names it, or without one by its cells."""
-        if option is None:
+        if option in (None, "keep"):
             return kinds.guess(values, options, self.date_format)
         if option == "dates":
             return kinds.date_column(values, self.date_format)

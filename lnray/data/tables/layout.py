@@ -1,5 +1,6 @@
 """What each input column of a table is. The training file decides; a test file and new samples follow it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -43,6 +44,8 @@ class TableLayout(Storable):
     text_size: int
     most_texts: int | None = Field(default=None, exclude_if=lambda most_texts: most_texts is None)
     """An encoder of text learns from a sample of this size. None means all the training texts."""
+    opinions: tuple[str, ...] = Field(default=(), exclude=True)
+    """The columns that are no inputs because they show the given label. Whoever checks a row should not see them."""
 
     def names(self, *kinds: ColumnKind) -> list[str]:
         """Return the names of the columns of these kinds, or without any, of all columns."""
@@ -132,6 +135,16 @@ class Cells:
         numbers = self.numbers.T.take(rows, axis=1).T  # so each column stays in one piece of memory
         words = {name: values[rows] for name, values in self.words.items()}
         return replace(self, numbers=numbers, words=words)
+
+    def columns_with_values(self) -> Iterator[tuple[InputColumn, Any]]:
+        """Yield each input column with its words, or with an array of the first of the numbers that it gives."""
+        start = 0
+        for column in self.layout.columns:
+            if column.width:
+                yield column, self.numbers[:, start]
+            else:
+                yield column, self.words[column.name]
+            start += column.width
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         word_columns = [np.asarray(values) for values in self.words.values()]

@@ -1,6 +1,5 @@
 """Tell the user what became of a table's columns. These lines end the summary of a dataset."""
 
-from collections.abc import Iterator
 from typing import get_args
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from lnray.data.split_names import role_of
 from lnray.data.tables.encoding import MAX_CATEGORIES
 from lnray.data.tables.kinds import JUDGED_ROWS, is_id_name
-from lnray.data.tables.layout import Cells, ColumnKind, InputColumn
+from lnray.data.tables.layout import Cells, ColumnKind
 from lnray.errors import listing
 from lnray_output.text import counted
 
@@ -32,21 +31,10 @@ def describe_columns(cells: Cells, unused_columns: dict[str, str]) -> list[str]:
     return ["; ".join(remarks), *_warnings(cells)]
 
 
-def _columns_with_values(cells: Cells) -> Iterator[tuple[InputColumn, np.ndarray | pd.Categorical]]:
-    """Yield each input column with its words, or with the first of the numbers that it gives."""
-    start = 0
-    for column in cells.layout.columns:
-        if column.width:
-            yield column, cells.numbers[:, start]
-        else:
-            yield column, cells.words[column.name]
-        start += column.width
-
-
 def _gaps(cells: Cells) -> list[str]:
     """Return the name of each column that has gaps, with their number."""
     gaps = []
-    for column, values in _columns_with_values(cells):
+    for column, values in cells.columns_with_values():
         is_gap = np.isnan(values) if column.width else values == ""
         count = np.count_nonzero(is_gap)
         if count:
@@ -60,7 +48,7 @@ def _warnings(cells: Cells) -> list[str]:
     Past a few, the rest are only counted.
     """
     warnings = []
-    for column, values in _columns_with_values(cells):
+    for column, values in cells.columns_with_values():
         if column.kind not in ("numeric", "categorical"):
             continue
         doubt = _doubt_about(column.name, values)

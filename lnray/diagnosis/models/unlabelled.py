@@ -7,7 +7,6 @@ from lnray.diagnosis.models.scaling import scaled
 
 UNLABELLED = -1
 """The class number of a row without a label."""
-_FOLDS = 5
 
 
 def beliefs_of_all_rows(beliefs: np.ndarray, is_labelled: np.ndarray, inputs: np.ndarray, seed: int) -> np.ndarray:
@@ -36,22 +35,3 @@ def interleaved(is_labelled: np.ndarray, of_labelled: np.ndarray, of_unlabelled:
     values[is_labelled] = of_labelled
     values[~is_labelled] = of_unlabelled
     return values
-
-
-def stands_apart(is_marked: np.ndarray, inputs: np.ndarray, copies: np.ndarray | None = None) -> bool:
-    """Tell whether the inputs part the marked rows from the rest, as they do for a class and don't for a gap."""
-    from sklearn.linear_model import RidgeClassifier
-    from sklearn.model_selection import StratifiedKFold, cross_val_score
-
-    if copies is not None:
-        # Keep one marked and one unmarked row of each set, so that no row is told by its copies.
-        _, rows = np.unique(np.column_stack([copies, is_marked]), axis=0, return_index=True)
-        is_marked = is_marked[rows]
-        inputs = inputs[rows]
-    if min(is_marked.sum(), np.sum(~is_marked)) < _FOLDS:
-        return False
-    _, points = scaled(inputs, np.random.default_rng(0))
-    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
-    area_under_curve = cross_val_score(RidgeClassifier(), points, is_marked, cv=folds, scoring="roc_auc").mean()
-    reached_by_chance = 0.5 + max(0.1, 1 / np.sqrt(is_marked.sum()))
-    return bool(area_under_curve > reached_by_chance)
