@@ -42,6 +42,11 @@ def open_review(out="diagnosis"):
     return ReviewSession(partial(reopen, Path(out).absolute(), None, lambda line: None))
 
 
+def files_under(folder):
+    """Return the content of each file in a folder, and the time at which it was last written."""
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("*") if path.is_file()}
+
+
 def read_text(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 

@@ -30,7 +30,9 @@ SAVED_ARGUMENTS = f"{RECORDS}/request.json"
 PICTURE_SIDE = 160
 """Pictures that are larger, or of several sizes, are judged at this many pixels a side."""
 
-_OPTION_WITH_A_FLAG = re.compile(r"(?<=under )ignore\b|(?<= or )ignore\b|(?<=: )(?:ignore|group)(?=: )")
+_OPTION_WITH_A_FLAG = re.compile(
+    r"(?<=under )(?:ignore|keep|group)\b|(?<= or )ignore\b|(?<=: )(?:ignore|keep|group)(?=: )"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class DiagnoseArguments:
     features: str | None = None
     checks: int = 200
     ignore: str | None = None
+    keep: str | None = None
     group: str | None = None
     predictions: str | None = None
 
@@ -99,14 +102,9 @@ class DiagnoseArguments:
         return tuple(name.strip() for name in self.votes.split(","))
 
     @property
-    def ignored_columns(self) -> tuple[str, ...]:
-        """Return the columns that `ignore` names."""
-        return _column_names(self.ignore)
-
-    @property
     def prediction_columns(self) -> tuple[str, ...]:
         """Return the columns that `predictions` names."""
-        return _column_names(self.predictions)
+        return tuple(dict.fromkeys(_names_in(self.predictions)))
 
     @contextmanager
     def where_typed(self, typed_in: Path) -> Iterator[None]:
@@ -125,7 +123,7 @@ class DiagnoseArguments:
             self.resolve_features()
         except InputError as error:
             flags = ["--out", str(self.out)]
-            for name in ("label", "votes", "ignore", "group", "predictions", "features"):
+            for name in ("label", "votes", "ignore", "keep", "group", "predictions", "features"):
                 if value := getattr(self, name):
                     flags += [f"--{name}", value]
             raise InputError(
@@ -154,8 +152,8 @@ class DiagnoseArguments:
             if "name" not in entry and "path" in entry:
                 entry["name"] = dataset_name_for(entry, needs_columns=bool(self.vote_columns))
             dataset = DATASETS.resolve(entry)
-        if self.ignored_columns:
-            dataset = self._without_ignored_columns(dataset, entry)
+        if self.ignore or self.keep:
+            dataset = self._with_chosen_columns(dataset, entry)
         if type(dataset) is Table:
             if dataset.label in self.prediction_columns:
                 raise InputError(f'--predictions: "{dataset.label}" holds the labels. Name the predictions\' column')
@@ -168,14 +166,17 @@ class DiagnoseArguments:
                 return dataset.model_copy(update={"size": PICTURE_SIDE})
         return dataset
 
-    def _without_ignored_columns(self, dataset: Dataset, entry: dict[str, Any]) -> Dataset:
-        """Return the table of this entry, with the columns of `--ignore` added to those that it ignores."""
+    def _with_chosen_columns(self, dataset: Dataset, entry: dict[str, Any]) -> Dataset:
+        """Return the table of this entry, with the columns of `--ignore` and `--keep` added to its own."""
         if not isinstance(dataset, Table):
-            raise InputError(f"--ignore: only a table's columns are inputs, and this is the dataset {dataset.name}")
-        if dataset.label in self.ignored_columns:
+            flag = "--ignore" if self.ignore else "--keep"
+            raise InputError(f"{flag}: only a table's columns are inputs, and this is the dataset {dataset.name}")
+        ignored = [*dataset.ignore, *_names_in(self.ignore)]
+        kept = [*dataset.keep, *_names_in(self.keep)]
+        if dataset.label in ignored:
             raise InputError(f'--ignore: "{dataset.label}" holds the labels. Name another column with --label')
         with within("dataset"):
-            return DATASETS.resolve(entry | {"ignore": [*dataset.ignore, *self.ignored_columns]})
+            return DATASETS.resolve(entry | {"ignore": ignored, "keep": kept})
 
     def resolve_features(self) -> FeatureSource | None:
         """Return the feature source that was asked for, or None for the default."""
@@ -185,16 +186,15 @@ class DiagnoseArguments:
             return FEATURES.resolve(parse_yaml(self.features))
 
 
-def _column_names(text: str | None) -> tuple[str, ...]:
-    """Return the different names in a list such as "a, b,c"."""
-    names = (name.strip() for name in (text or "").split(","))
-    return tuple(dict.fromkeys(name for name in names if name))
-
-
 def with_flags(message: str) -> str:
-    """Return a message about the data with the dataset's options `ignore` and `group` spelt as the command's flags."""
+    """Return a message about the data with the dataset's options spelt as flags, where the command has those."""
     message = message.replace("Set group: ", "Pass --group ")
     return _OPTION_WITH_A_FLAG.sub(r"--\g<0>", message)
+
+
+def _names_in(text: str | None) -> list[str]:
+    """Return the names in a text such as "a, b"."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def _holds_the_data(folder: Path, dataset: str) -> bool:

@@ -10,6 +10,7 @@ from lnray.data.all_rows import AllRows
 from lnray.data.sources.distrusted_table import columns_from_a_diagnosis
 from lnray.data.splits.leaking_columns import other_labels
 from lnray.data.tables import kinds
+from lnray.data.tables.layout import Cells
 from lnray.review.pictures import Pictures
 
 SHOWN_VALUES = 30
@@ -83,6 +84,8 @@ class DatasetDisplay:
         hidden_columns += getattr(self.rows.dataset, "voters", ())
         hidden_columns += self.prediction_columns
         hidden_columns += columns_from_a_diagnosis(table)
+        if isinstance(self.rows.samples.inputs, Cells):
+            hidden_columns += self.rows.samples.inputs.layout.opinions
         hidden_columns += other_labels(table, self.label_names)
         return table.drop(columns=hidden_columns, errors="ignore")
 

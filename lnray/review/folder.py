@@ -30,7 +30,7 @@ from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
 from lnray.review.predictions import read_predictions
-from lnray.review.vectors import RowVectors, vectors_of
+from lnray.review.vectors import RowVectors, vectors_of, wants_default_inputs
 from lnray_output.files import Disk, OwnFiles, write_whole
 
 SAVING_SECONDS = 0.5
@@ -204,7 +204,7 @@ def judge_data(arguments: DiagnoseArguments, embed: Embed, say: Progress) -> Jud
         dataset = arguments.resolve_dataset()
         features = arguments.resolve_features()
         with blaming(f"dataset: {dataset.name}"):
-            rows = all_rows(dataset)
+            rows = all_rows(dataset, pretrained_text=wants_default_inputs(features))
     vectors = vectors_of(rows, features, embed)
     _refuse_to_cover_the_data(dataset, arguments.out, _own_files(arguments.out))
     display = DatasetDisplay(rows, vectors.description, arguments.prediction_columns)
@@ -298,4 +298,6 @@ def _warnings_about_rows(rows: AllRows, diagnosis: Diagnosis) -> list[str]:
         warnings.append(f"The {rows.test_rows:,} separate test rows are judged too. Their indices start at {start}.")
     if "-1" in rows.class_names and "-1" not in diagnosis.class_names:
         warnings.append("The label -1 is read as no label. If it is a class, give it another name.")
+    if diagnosis.class_names[:3] == ("-1", "0", "1") and len(diagnosis.class_names) > 3:
+        warnings.append("The label -1 is read as a class. If it marks a missing label, leave those cells empty.")
     return warnings

@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import lnray
 from lnray.review.arguments import DiagnoseArguments
 from lnray.review.folder import diagnose_to_folder
-from review_support import killed_at, type_into
+from review_support import files_under, killed_at, type_into
 from support import command
 
 
@@ -77,3 +78,13 @@ def test_edits_that_the_release_had_not_read_are_answers():
     type_into("diagnosis/corrected.csv", {as_given: "oak", "t007": "elm"})
     type_into("diagnosis/audit.csv", {"t006": "oak"})
     assert standing_answers() == answers_by_id().to_dict() | {as_given: "oak", "t007": "elm", "t006": "oak"}
+
+
+def test_load_diagnosis_has_every_answer_and_leaves_the_folder_unmigrated():
+    type_into("diagnosis/audit.csv", {"t006": "oak"})
+    before = files_under("diagnosis")
+    diagnosis = lnray.load_diagnosis("diagnosis")
+    table = diagnosis.table.set_index("id")
+    by_person = table.query("decided_by == 'person'").corrected_label.fillna("none of these").to_dict()
+    assert by_person == answers_by_id().loc[lambda answers: answers != "can't tell"].to_dict() | {"t006": "oak"}
+    assert files_under("diagnosis") == before

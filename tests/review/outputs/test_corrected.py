@@ -10,6 +10,7 @@ import json
 import os
 import random
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -18,10 +19,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import lnray
 from review_support import diagnose, read_text, write_animals
 
 TABLES = int(os.environ.get("LNRAY_TEST_TABLES", 2))
-ADDED = ["corrected_label", "confidence", "decided_by"]
+ADDED = ["corrected_label", "suggested_label", "confidence", "decided_by"]
 TEXTS = ["00002", "1e5", "1,50", "NA", "null", " lead", "trail ", 'a "quote"', "it's", "a;b", "a|b", "tab\there"]
 TEXTS += ["two\nlines", "猫 Café", "2024-01-02", "TRUE", "-3", "=1+1", "@home", "+ve", "#N/A", "12345678901234567890"]
 NUMBERS = [0, -1, 1234567.89, 0.1 + 0.2, 1e-12, 2**40, None]
@@ -32,9 +34,9 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def random_rows(chance, count, first_id=0):
+def random_rows(chance, count):
     rows = []
-    for number in range(first_id, first_id + count):
+    for number in range(count):
         row = {"id": f"{number:05}", "size": round(number % 2 * 3 + chance.random(), 3)}
         row |= {"note": chance.choice([*TEXTS, None]), "amount": chance.choice(NUMBERS), "label": "ab"[number % 2] * 3}
         rows.append(row)
@@ -118,15 +120,25 @@ def test_every_cell_of_a_random_table_is_unchanged(suffix, seed):
     chance = random.Random(f"{suffix} {seed}")
     write, read = FORMATS[suffix]
     paths = [Path(f"main{suffix}"), Path(f"test{suffix}")][: 1 + seed % 2]
+    written = random_rows(chance, 30 * len(paths))
     for number, path in enumerate(paths):
-        write(path, random_rows(chance, 30, 30 * number), chance)
+        write(path, written[30 * number : 30 * number + 30], chance)
+    if suffix == ".xlsx":  # openpyxl has saved only 16 digits
+        written = [row for path in paths for row in read(path)]
     test_path = f", test_path: {paths[1]}" if paths[1:] else ""
     diagnose(f"{{name: table, path: {paths[0]}, ignore: [note, amount]{test_path}}}")
     rows = read(Path(f"diagnosis/corrected{suffix}"))
-    assert all(list(row)[-3:] == ADDED and row["corrected_label"] == row["label"] for row in rows)
+    assert all(list(row)[-4:] == ADDED and row["corrected_label"] == row["label"] for row in rows)
     # Test rows have their keys in the order of the main file's. repr tells 1 from 1.0.
     own_cells = [{name: repr(cell) for name, cell in row.items() if name not in ADDED} for row in rows]
     assert own_cells == [{name: repr(cell) for name, cell in row.items()} for path in paths for row in read(path)]
+
+    # In Python, a gap is NaN, and a text file's numbers are numbers again.
+    table = lnray.load_diagnosis("diagnosis").table
+    assert list(table)[-4:] == ADDED
+    assert table.suggested_label.tolist() == [row["suggested_label"] for row in rows]
+    for name in written[0]:
+        assert [None if pd.isna(cell) else cell for cell in table[name]] == [row[name] for row in written], name
 
 
 def test_a_text_file_keeps_its_bytes_but_for_the_added_cells():
@@ -136,8 +148,8 @@ def test_a_text_file_keeps_its_bytes_but_for_the_added_cells():
     Path("a.txt").write_bytes("\r\n".join(lines).encode("cp1252"))
     diagnose("{name: table, path: a.txt, encoding: cp1252}")
     new_lines = Path("diagnosis/corrected.txt").read_bytes().decode("cp1252").split("\r\n")
-    assert [line.rsplit(";", 3)[0] for line in new_lines] == [*lines, ""]
-    assert new_lines[3].split(";")[-3] == "chât"
+    assert [line.rsplit(";", 4)[0] for line in new_lines] == [*lines, ""]
+    assert new_lines[3].split(";")[-4:-2] == ["chât", "chât"]
     assert new_lines[3].split(";")[-2].startswith("0,")
 
 
@@ -157,7 +169,7 @@ def test_a_workbook_keeps_its_sheets_formats_and_formulas_and_takes_answers():
     animals = book["Tiere 猫"]
     assert (book.sheetnames, book["Notes"]["A2"].value) == (["Notes", "Tiere 猫"], "first")
     assert (animals["F3"].number_format, animals["G3"].value, animals["H2"].value) == ("dd.mm.yyyy", "=B3*2", ADDED[0])
-    assert animals.auto_filter.ref == "A2:J32"
+    assert animals.auto_filter.ref == "A2:K32"
     assert set(pd.read_excel("diagnosis/corrected.xlsx", "Tiere 猫", header=1).twice) == {0.1 + 0.2}
     animals["H3"] = "fox"
     book.save("diagnosis/corrected.xlsx")
@@ -192,3 +204,19 @@ def test_row_names_without_a_heading_keep_their_column():
     corrected = pd.read_csv("diagnosis/corrected.csv", index_col=0)
     assert list(corrected) == ["a", "b", "c", "label", *ADDED]
     assert corrected.label.to_dict() == table.set_index("id").label.to_dict()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl", ".parquet"])
+def test_a_table_that_an_earlier_release_corrected_gets_new_columns_in_place_of_its_three(suffix):
+    table = write_animals()
+    earlier = table.assign(corrected_label="fox", confidence=0.5, decided_by="model")
+    writers = {".csv": earlier.to_csv, ".xlsx": earlier.to_excel, ".parquet": earlier.to_parquet}
+    writers[".jsonl"] = partial(earlier.to_json, orient="records", lines=True)
+    writers[suffix](f"a{suffix}", index=False)
+    assert "from a diagnosis" in diagnose(f"a{suffix}")
+    readers = {".csv": pd.read_csv, ".xlsx": pd.read_excel, ".parquet": pd.read_parquet}
+    readers[".jsonl"] = partial(pd.read_json, lines=True)
+    for corrected in (readers[suffix](f"diagnosis/corrected{suffix}"), lnray.load_diagnosis("diagnosis").table):
+        assert sorted(corrected) == sorted([*table, *ADDED])
+        assert corrected.corrected_label.tolist() == table.label.tolist()
+        assert corrected.suggested_label.tolist() == ["cat", "dog", "fox"] * 10
