@@ -1,7 +1,7 @@
 """Train a `Classifier` on a folder's diagnosis, so that it takes new rows as the diagnosis's dataset had them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -50,7 +50,7 @@ class _OnKnownBeliefs(Relabel):
         return {}
 
     def fit_tasks(self, learner: Fitter, tasks: Sequence[Task]) -> list[Fit]:
-        return super().fit_tasks(learner, [task.but(prerequisites={"beliefs": self._beliefs}) for task in tasks])
+        return super().fit_tasks(learner, [replace(task, prerequisites={"beliefs": self._beliefs}) for task in tasks])
 
 
 class DiagnosedClassifier(Classifier):

@@ -112,7 +112,9 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
     return scores
 
 
-def _likeliest_settings(prior: Prior, likeness: Likeness, unreliability: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> _Settings:
+def _likeliest_settings(
+    prior: Prior, likeness: Likeness, unreliability: np.ndarray, rows: np.ndarray, targets: np.ndarray
+) -> _Settings:
     """Return the settings that maximise the marginal likelihood of the one-hot targets [m, k], times their priors."""
     row_count, outcome_count = targets.shape
     freedom = outcome_count - 1  # a one-hot vector sums to 1

@@ -14,6 +14,7 @@ from lnray.data.files.options import PARQUET_SUFFIXES
 from lnray.data.files.writing import sheet_file, workbook
 from lnray.data.sources.distrusted_table import DIAGNOSIS_COLUMNS, DistrustedTable
 from lnray.diagnosis.checks.answers import UNCHECKED, is_decided
+from lnray.diagnosis.given_labels import GivenLabels
 from lnray.diagnosis.result import Diagnosis
 from lnray.review.answers.data_version import DataVersion
 from lnray.review.answers.edited_table import TableReading, confidence_marks
@@ -106,7 +107,12 @@ def _file_for_other_data(display: DatasetDisplay) -> OwnFormat:
         if len(table) == row_count:
             return ParquetFile(table, np.arange(row_count))
     names = pd.DataFrame({"index": range(row_count)}) if rows.originals is None else rows.originals
-    return _NewTable(names.reset_index(drop=True).assign(label=display.label_names))
+    return _NewTable(names.reset_index(drop=True).assign(label=_label_values(rows)))
+
+
+def _label_values(rows: AllRows) -> np.ndarray:
+    """Return each row's label [n] with the type that the added columns have, or None for a row without one."""
+    return GivenLabels.from_class_numbers(rows.labels, rows.class_names).values_of(rows.labels)
 
 
 def _source_file(rows: AllRows, dataset: DistrustedTable) -> tuple[OriginalFile, Sheet | None]:

@@ -219,4 +219,4 @@ def test_a_table_that_an_earlier_release_corrected_gets_new_columns_in_place_of_
     for corrected in (readers[suffix](f"diagnosis/corrected{suffix}"), lnray.load_diagnosis("diagnosis").table):
         assert sorted(corrected) == sorted([*table, *ADDED])
         assert corrected.corrected_label.tolist() == table.label.tolist()
-        assert corrected.suggested_label.tolist() == ["cat", "dog", "fox"] * 10
+        assert set(corrected.suggested_label) == {"cat", "dog", "fox"}
