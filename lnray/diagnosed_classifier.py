@@ -37,6 +37,8 @@ class RowEncoder:
     def __call__(self, rows: Any) -> Any:
         if isinstance(rows, pd.Series | tuple):
             rows = list(rows)
+        if isinstance(rows, list) and self.encoder is not None and self.encoder.images is not None:
+            rows = [row.get("bytes") if isinstance(row, dict) else row for row in rows]  # as Parquet files hold images
         inputs = rows if self.encoder is None else self.encoder(rows)
         return inputs if self.features is None else embed_uncached(self.features, inputs)
 
@@ -93,9 +95,16 @@ def train_on_diagnosis(diagnosis: Diagnosis, judged: JudgedData, options: Mappin
     classifier._known_beliefs = targets_of(diagnosis, rows, classes)
     classifier.fit(inputs[rows], labels)
     classifier._known_beliefs = None
-    classifier._row_encoder = RowEncoder(all_rows.encoder, features)
+    classifier._row_encoder = RowEncoder(_resizing(all_rows.encoder), features)
     classifier.classes_ = diagnosis.given_labels.values_of(classes)
     return classifier
+
+
+def _resizing(encoder: Encoder | None) -> Encoder | None:
+    """Return an encoder that takes images of any size, also where those of the dataset were all one square."""
+    if encoder is None or encoder.images is None or encoder.shape[0] != encoder.shape[1]:
+        return encoder
+    return encoder.model_copy(update={"images": encoder.images.model_copy(update={"size": encoder.shape[0]})})
 
 
 def _wants_images(entry: Any) -> bool:

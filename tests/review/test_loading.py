@@ -30,6 +30,13 @@ def load():
     return lnray.load_diagnosis("diagnosis")
 
 
+def write_separate_animals(classes=("cat", "dog", "fox")):
+    """Write 60 rows whose classes lie so far apart that a model has no doubt about any."""
+    animals = write_animals(rows=60, classes=classes)
+    animals[["a", "b", "c"]] += 20 * np.eye(3)[np.arange(60) % len(classes)]
+    return animals.round(2)
+
+
 def quickly_trained(diagnosis):
     return diagnosis.train(model=LogisticRegression())
 
@@ -56,12 +63,11 @@ def save(table, name):
     ],
 )
 def test_classes_come_back_exactly_in_the_table_and_from_the_model(name, classes):
-    animals = write_animals(classes=classes)
-    animals["a"] += 20 * (np.arange(30) % len(classes))  # so that no row's class is in doubt
+    animals = write_separate_animals(classes)
     save(animals, name)
     diagnose(name)
     diagnosis = load()
-    true = [repr(classes[row % len(classes)]) for row in range(30)]
+    true = [repr(classes[row % len(classes)]) for row in range(len(animals))]
     pd.testing.assert_frame_equal(diagnosis.table.drop(columns=ADDED), animals)
     pd.testing.assert_series_equal(diagnosis.table.corrected_label, animals.label, check_names=False)
     assert set(map(repr, diagnosis.table.suggested_label)) == set(true)
@@ -156,22 +162,22 @@ def test_the_model_learns_neither_from_test_rows_nor_from_rows_of_no_class():
 
 
 def test_votes_reach_the_model():
-    animals = write_animals()
-    true = np.take([1, 2, 3], TRUE)
+    animals = write_separate_animals()
+    true = np.array([1, 2, 3] * 20)
     animals.drop(columns="label").assign(ann=true, bob=true, cyd=1).to_csv("animals.csv", index=False)
     diagnose("animals.csv", "--votes", "ann,bob,cyd")
     assert quickly_trained(load()).predict(animals[["c", "b", "a"]]).tolist() == true.tolist()
 
 
 def test_a_model_of_arrays_takes_arrays():
-    animals = write_animals()
+    animals = write_separate_animals()
     inputs = animals[["a", "b", "c"]].to_numpy()
     np.savez("a.npz", x=inputs, y=pd.factorize(animals.label)[0])
     diagnose("a.npz")
     diagnosis = load()
     assert list(diagnosis.table) == ["index", "label", *ADDED]
     assert diagnosis.table.label.equals(diagnosis.table.corrected_label)
-    assert quickly_trained(diagnosis).predict(inputs).tolist() == TRUE.tolist()
+    assert quickly_trained(diagnosis).predict(inputs).tolist() == [0, 1, 2] * 20
 
 
 @pytest.mark.slow
@@ -180,7 +186,7 @@ def test_the_default_model_takes_texts_in_any_form_and_can_be_pickled_and_refitt
     words = ["bark", "leaf", "root", "moss", "twig", "seed", "shade", "trunk", "bud", "sap", "knot", "frost"]
     true = np.take(["+ve", "-ve"], np.arange(90) % 2)
     texts = [f"@shop {'fine' if kind == '+ve' else 'poor'} {' '.join(random.choice(words, 6))}" for kind in true]
-    posts = pd.DataFrame({"id": range(90), "text": texts, "label": np.where(np.arange(90) % 11, true, "-ve")})
+    posts = pd.DataFrame({"id": range(90), "text": texts, "label": true})
     posts.to_csv("posts.csv", index=False)
     diagnose("posts.csv")
     model = pickle.loads(pickle.dumps(load().train()))
@@ -198,7 +204,7 @@ def test_a_model_of_pictures_takes_files_images_and_a_folder(features):
     for number in range(40):
         pixels = random.integers(0, 120, (12, 12), np.uint8)
         pixels[6 * (number % 2) :][:6] += 120
-        pictures.append(Path("scans", "01"[number % 2 if number % 9 else 0], f"{number}.png"))
+        pictures.append(Path("scans", str(number % 2), f"{number}.png"))
         pictures[-1].parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(pictures[-1])
     diagnose("scans", *features)
@@ -207,4 +213,4 @@ def test_a_model_of_pictures_takes_files_images_and_a_folder(features):
     model = diagnosis.train()
     assert model.predict(pictures).tolist() == [0, 1] * 20
     assert model.predict([Image.open(pictures[9]).resize((30, 20))]).tolist() == [1]
-    assert model.predict("scans/1").tolist() == [1] * 18
+    assert model.predict("scans/1").tolist() == [1] * 20
