@@ -5,6 +5,7 @@ digits: it may belong to no class. Neither changes a label.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,15 +22,20 @@ FEWEST_ROWS = 50
 """Fewer rows don't show what is usual."""
 SAMPLE_ROWS = 500
 """So many rows are drawn to show what is usual, and at most so many are listed as outliers."""
-TAIL_LENGTHS = 3.5
+TAILS = 3.5
 """An outlier's remoteness exceeds the 90th percentile by so many times the way from the median to that percentile."""
+TAILS_OF_ANGLES = 2.3
+"""The same for angles, which are bounded, and so have no long tail."""
 SHARE_OF_PAIR_DISTANCE = 0.8
 """With many columns, it is also at least this share of the usual distance between any two rows."""
 SKEWED = 3.0
 """A column is skewed if one of its tails is so many times as long as the other."""
 MANY_COLUMNS = 32
-WIDEST = 256
+WIDEST = 512
 """Wider vectors are projected on so many random directions, which nearly keeps their distances."""
+
+Scaling = Callable[[np.ndarray], np.ndarray]
+"""A function that puts rows [m, d] on a scale where distances say how unlike they are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,65 +72,83 @@ def _conflicting_copies(labels: np.ndarray, copies: np.ndarray | None) -> tuple[
 def _outliers(inputs: np.ndarray | None, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows that lie far from all others, and how far.
 
-    Only two samples are compared with all rows: a random one, and the rows that lie farthest from that. So the work
-    grows only in step with the rows.
+    Embeddings and pixels are compared by distance and by angle, and a table's rows by distance in its columns' units.
     """
     if inputs is None or len(inputs) < FEWEST_ROWS:
         return np.empty(0, np.int64), np.empty(0)
     sample = random.permutation(len(inputs))[:SAMPLE_ROWS]
-    points = _points(inputs, sample, random)
+    usual_rows = inputs[sample].astype(np.float64)
+    deviation = usual_rows.std(axis=0)
+    if share_a_unit(deviation):
+        centre = usual_rows.mean(axis=0)
+        by_distance = _points(inputs, lambda rows: (rows - centre) / deviation.max(), random)
+        by_angle = _points(inputs, _of_length_one, random)
+        remoteness = np.maximum(_if_remote(by_distance, sample, TAILS), _if_remote(by_angle, sample, TAILS_OF_ANGLES))
+    else:
+        remoteness = _if_remote(_points(inputs, _table_scaling(inputs, usual_rows), random), sample, TAILS)
+    rows = np.argsort(-remoteness, kind="stable")[: min(np.count_nonzero(remoteness), SAMPLE_ROWS)]
+    return rows, remoteness[rows]
+
+
+def _if_remote(points: np.ndarray, sample: np.ndarray, tails: float) -> np.ndarray:
+    """Return the remoteness [n] of each outlier, in usual distances between two rows, and 0 for any other row.
+
+    Only two samples are compared with all rows: the random one, and the rows that lie farthest from that. So the work
+    grows only in step with the rows.
+    """
+    remoteness = np.zeros(len(points))
     distances = _distances(points[sample], points[sample])
     if not distances.any():
-        return np.empty(0, np.int64), np.empty(0)
+        return remoteness
     pair_distance = np.median(distances[distances > 0])
 
     # With many columns, all rows are far apart, and the first limit counts. With few, most rows have close neighbours
     # while those at the edge do not, and the second limit keeps them from being listed.
     median, high = np.quantile(_remoteness(points[sample], points), [0.5, 0.9])
     varying_columns = np.count_nonzero(np.ptp(points[sample], axis=0))
-    limit = max(
-        high + TAIL_LENGTHS * (high - median),
-        (SHARE_OF_PAIR_DISTANCE + 1 / math.sqrt(varying_columns)) * pair_distance,
-    )
+    least_share = SHARE_OF_PAIR_DISTANCE + 1 / math.sqrt(varying_columns)
+    limit = max(high + tails * (high - median), least_share * pair_distance)
 
     candidates = np.argsort(-_remoteness(points, points[sample]), kind="stable")[:SAMPLE_ROWS]
-    remoteness = _remoteness(points[candidates], points)
-    order = np.argsort(-remoteness, kind="stable")
-    order = order[remoteness[order] > limit]
-    return candidates[order], (remoteness[order] / pair_distance).astype(np.float64)
+    remoteness[candidates] = _remoteness(points[candidates], points)
+    return np.where(remoteness > limit, remoteness / pair_distance, 0)
 
 
-def _points(inputs: np.ndarray, sample: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Return float32 points [n, at most WIDEST] whose distances say how unlike two rows are.
-
-    Embeddings and pixels keep their proportions. A table's columns each get a unit of their own, and a skewed one,
-    such as incomes, has its long tail drawn in.
-    """
-    usual_rows = inputs[sample].astype(np.float64)
-    low, median, high = np.quantile(usual_rows, [0.05, 0.5, 0.95], axis=0)
-    unit = (high - low) / 3.3  # for a normal column, that is its standard deviation
-    if share_a_unit(unit):
-        unit[:] = unit.max()
-        is_skewed = np.zeros(len(unit), bool)
-    else:
-        is_skewed = np.maximum(high - median, median - low) > SKEWED * np.minimum(high - median, median - low)
-        if len(unit) >= MANY_COLUMNS:  # among so many, most rows are extreme in one, as a text is in its rare words
-            squares = sum(np.square(inputs[part] - median).sum(axis=0) for part in chunks(inputs, 200_000))
-            unit = np.maximum(unit, np.sqrt(squares / len(inputs)))
-        # A rare category, or a count that is nearly always 0, must not set a row apart by itself.
-        is_coarse = (low == high) | ((usual_rows == low) | (usual_rows == high)).all(axis=0)
-        unit[is_coarse] = np.ptp(inputs[:, is_coarse].astype(np.float64), axis=0)
-        unit[unit == 0] = 1
-
+def _points(inputs: np.ndarray, scale: Scaling, random: np.random.Generator) -> np.ndarray:
+    """Scale the inputs a chunk at a time, and return them as float32 points [n, at most WIDEST]."""
     width = inputs.shape[1]
     directions = random.standard_normal((width, WIDEST), np.float32) if width > WIDEST else None
     points = []
     for part in chunks(inputs, 200_000):
-        columns = (inputs[part] - median) / unit
-        columns[:, is_skewed] = np.arcsinh(columns[:, is_skewed])
+        columns = scale(inputs[part].astype(np.float64))
         columns = columns.clip(-1_000, 1_000).astype(np.float32)  # so that single precision holds their squares
         points.append(columns if directions is None else columns @ directions)
     return np.concatenate(points)
+
+
+def _of_length_one(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+
+
+def _table_scaling(inputs: np.ndarray, usual_rows: np.ndarray) -> Scaling:
+    """Return what gives each of a table's columns a unit of its own, and draws in the long tail of a skewed one."""
+    low, median, high = np.quantile(usual_rows, [0.05, 0.5, 0.95], axis=0)
+    is_skewed = np.maximum(high - median, median - low) > SKEWED * np.minimum(high - median, median - low)
+    unit = (high - low) / 3.3  # for a normal column, that is its standard deviation
+    if len(unit) >= MANY_COLUMNS:  # among so many, most rows are extreme in one, as a text is in its rare words
+        squares = sum(np.square(inputs[part] - median).sum(axis=0) for part in chunks(inputs, 200_000))
+        unit = np.maximum(unit, np.sqrt(squares / len(inputs)))
+    # A rare category, or a count that is nearly always 0, must not set a row apart by itself.
+    is_coarse = (low == high) | ((usual_rows == low) | (usual_rows == high)).all(axis=0)
+    unit[is_coarse] = np.ptp(inputs[:, is_coarse].astype(np.float64), axis=0)
+    unit[unit == 0] = 1
+
+    def scale(rows: np.ndarray) -> np.ndarray:
+        columns = (rows - median) / unit
+        columns[:, is_skewed] = np.arcsinh(columns[:, is_skewed])
+        return columns
+
+    return scale
 
 
 def _distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:

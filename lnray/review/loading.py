@@ -123,4 +123,6 @@ def _with_users_values(diagnosis: Diagnosis, label_columns: list[pd.Series]) -> 
         value_of_class.setdefault(int(number), value)
     values = [value_of_class.get(number, value) for number, value in enumerate(diagnosis.given_labels.class_values)]
     class_values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if class_values.dtype.kind == "f" and diagnosis.given_labels.class_values.dtype.kind == "i":
+        return diagnosis  # only gaps have made the column one of floats
     return replace(diagnosis, given_labels=replace(diagnosis.given_labels, class_values=class_values))

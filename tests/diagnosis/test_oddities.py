@@ -60,3 +60,10 @@ def test_rows_that_are_equal_by_chance_are_no_copies():
     diagnosis = lnray.diagnose(random.integers(2, size=200), random.integers(2, size=(200, 3)))
     assert diagnosis.conflicting_copies.empty
     assert diagnosis.outliers.empty
+
+
+def test_an_embedding_of_the_usual_length_that_points_elsewhere_is_an_outlier():
+    random = np.random.default_rng(0)
+    inputs = random.gamma(0.5, size=(400, 300)) * random.uniform(0.5, 2, (400, 1))  # as a network's features are
+    inputs[7] = 5 * (random.random(300) < 0.03)
+    assert outliers_of(inputs) == [7]
