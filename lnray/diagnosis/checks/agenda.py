@@ -14,6 +14,10 @@ from lnray.diagnosis.checks.rate import FEWEST_CHECKS
 
 MOST_AUDIT_SHARE = 0.5
 LEAST_AUDIT_SHARE = 0.25
+"""The audit's share of the usual number of checks. Its rows grow with the root of the checks."""
+USUAL_CHECKS = 200
+EARLY_AUDIT_SHARE = 0.7
+"""Its share is never more than this, so that the first checks also test the suggested changes."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Agenda:
 
         questions: dict[int, bool] = {}
         while len(questions) < count:
-            is_audits_turn = decided_checks < FEWEST_CHECKS or audited < self.audit_share * (answered + len(questions))
+            is_audits_turn = decided_checks < FEWEST_CHECKS or audited < self._audit_quota(answered + len(questions))
             row = next(audit_rows, None) if is_audits_turn else None
             if row is None:
                 questions.setdefault(next(helpful_rows), False)
@@ -47,6 +51,10 @@ class Agenda:
                 audited += 1
                 decided_checks += 1
         return questions
+
+    def _audit_quota(self, checks: int) -> float:
+        """Return how many of so many checks go to the audit. Early ones help it most, and teach where to look later."""
+        return min(EARLY_AUDIT_SHARE * checks, self.audit_share * np.sqrt(USUAL_CHECKS * checks))
 
 
 def rows_by_benefit(chances: np.ndarray, outcomes: np.ndarray) -> np.ndarray:

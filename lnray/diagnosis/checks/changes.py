@@ -1,7 +1,8 @@
 """Which labels the corrected table may change. A label changes only when checks show that such changes are right.
 
 Every checked row has chances that owe nothing to its own answer. Where those would have changed its label, the answer
-tells whether the change would have mended it or broken it. Nothing changes until the mends clearly outweigh the breaks.
+tells whether the change would have mended it or broken it. Changes are made from the surest down, and only as far as
+those answers show that they mend clearly more labels than they break. Even then, they may not empty a class.
 """
 
 import numpy as np
@@ -10,13 +11,10 @@ from lnray.diagnosis.checks.answers import is_decided
 from lnray.diagnosis.checks.correction import outcomes_of, with_answers_certain
 from lnray.diagnosis.models.unlabelled import UNLABELLED
 
-LEAST_SUPPORT = 20.0
-"""The answers must be so many times likelier if the changes are as good as they claim than if they are coin tosses."""
-SUREST_CLAIM = 0.9
-"""No change claims better odds than this in that test, so that one answer can neither pass it nor ruin it."""
-CAUTION = 15
-"""A change must lead the given label by this over the number of answers: by 0.5 after 30, and by 0.15 after 100. A few
-answers can show that the clear changes are right, but not where the close calls fall."""
+BANDS = 5
+"""The changes are tested in so many bands, since the surest may be right while the close calls are wrong."""
+CLEAR_SUPPORT = 2.3
+"""The mends must outnumber the breaks by so many standard errors, which luck does once in a hundred times."""
 CLEAR_SURPLUS = 2.0
 """The labels clearly overstate a class if they have so many standard errors more of it than it is believed to have."""
 LEEWAY = 0.5
@@ -36,24 +34,38 @@ def outcomes_without_own_answer(
     is_labelled = labels != UNLABELLED
     gains = chances[all_rows, likeliest] - chances[all_rows, labels]
     is_change = is_labelled & ~is_rare[labels] & (gains > 0)
+    if not len(teaching):
+        return np.where(is_labelled, labels, likeliest)
 
     tested = teaching[is_change[teaching]]
-    if _support(chances[tested], labels[tested], outcomes_of(answers[tested], class_count)) < np.log(LEAST_SUPPORT):
-        return np.where(is_labelled, labels, likeliest)
-    is_change &= gains > CAUTION / len(teaching)
-    least_gains = _least_gains_that_keep_classes(chances, labels, answers, np.where(is_change, gains, 0))
-    is_change &= gains > least_gains[labels]
+    true_outcomes = outcomes_of(answers[tested], class_count)
+    effects = (true_outcomes == likeliest[tested]).astype(int) - (true_outcomes == labels[tested])
+    is_change &= gains >= _least_supported_gain(gains[is_change & ~is_decided(answers)], gains[tested], effects)
+    is_change &= gains > _least_gains_that_keep_classes(chances, labels, answers, np.where(is_change, gains, 0))[labels]
     return np.where(is_change | ~is_labelled, likeliest, labels)
 
 
-def _support(chances: np.ndarray, labels: np.ndarray, outcomes: np.ndarray) -> float:
-    """Return the log likelihood ratio that these m changes are as good as they claim, against being coin tosses."""
-    chance_of_mending = chances.max(axis=1)
-    chance_of_breaking = chances[np.arange(len(labels)), labels]
-    claims = np.minimum(chance_of_mending / (chance_of_mending + chance_of_breaking), SUREST_CLAIM)
-    mends = outcomes == chances.argmax(axis=1)
-    breaks = outcomes == labels
-    return float(np.log(2 * claims[mends]).sum() + np.log(2 - 2 * claims[breaks]).sum())
+def _least_supported_gain(gains: np.ndarray, tested_gains: np.ndarray, effects: np.ndarray) -> float:
+    """Return the gain down to which the changes are together clearly right, or infinity if none are.
+
+    A change's gain is by how much its new label is likelier than the given one. `gains` are those of the changes that
+    could be made. The `effects` of the tested ones are 1 for a mend, −1 for a break, and 0 if both labels are wrong.
+    """
+    if not len(gains):
+        return np.inf
+    cuts = np.quantile(gains, np.arange(1, BANDS) / BANDS)
+    band = np.searchsorted(cuts, tested_gains, side="right")
+    # Each band starts with half a mend and half a break, so one without a test adds doubt and no support.
+    tests = np.bincount(band, minlength=BANDS) + 1
+    mean_effects = np.bincount(band, effects, BANDS) / tests
+    variances = ((np.bincount(band, effects**2, BANDS) + 1) / tests - mean_effects**2) / (tests + 1)
+    sizes = np.bincount(np.searchsorted(cuts, gains, side="right"), minlength=BANDS)
+
+    for lowest_band, least_gain in enumerate([0.0, *cuts]):
+        net_mends = sizes[lowest_band:] @ mean_effects[lowest_band:]
+        if net_mends > CLEAR_SUPPORT * np.sqrt(sizes[lowest_band:] ** 2 @ variances[lowest_band:]):
+            return least_gain
+    return np.inf
 
 
 def _least_gains_that_keep_classes(
@@ -68,10 +80,10 @@ def _least_gains_that_keep_classes(
     outcome_count = chances.shape[1]
     is_labelled = labels != UNLABELLED
     is_open = is_labelled & ~is_decided(answers)
-    counts = np.bincount(labels[is_open], minlength=outcome_count)
-    surplus = counts - chances[is_open].sum(axis=0, dtype=np.float64)
+    true_counts = with_answers_certain(chances, answers)[is_labelled].sum(axis=0, dtype=np.float64)
+    surplus = np.bincount(labels[is_labelled], minlength=outcome_count) - true_counts
     rows_for_each_check = is_open.sum() / max(np.sum(is_labelled & ~is_open), 1)
-    standard_error = np.sqrt(counts * rows_for_each_check)
+    standard_error = np.sqrt(rows_for_each_check * np.sum(chances[is_open] * (1 - chances[is_open]), axis=0))
 
     changes = np.flatnonzero(is_open & (gains > 0))
     changes = changes[np.argsort(-gains[changes], kind="stable")]

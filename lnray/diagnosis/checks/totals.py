@@ -16,6 +16,8 @@ from lnray.diagnosis.checks.queue import OUTSIDE, AuditQueue, sampled_rows
 
 Z = 1.96
 """A 95% interval reaches so many standard errors."""
+LEARNING_ALLOWANCE = 1.2
+"""The variance is so many times that for fixed chances, since these are learned from the same answers."""
 DOUBT_BANDS = np.array([0.5, 0.7, 0.8, 0.9, 0.95])
 """The quantiles of doubt at which the rows are cut into bands."""
 
@@ -85,11 +87,12 @@ class Survey:
         variances = p_up + p_down - expected**2
         third_moments = expected - 3 * expected * (p_up + p_down) + 2 * expected**3
         expected_variance = np.sum(((weights + 1) * variances)[is_estimated])
-        variance = max(expected_variance, corrections @ corrections)
-        # As in Wilson's interval, the variance is that at each end: a rare value varies more if there is more of it.
-        slope = np.sum(((weights + 1) ** 2 * third_moments)[is_estimated]) / max(expected_variance, 1e-300)
-        middle = estimate + Z**2 * slope / 2
-        reach = Z * np.sqrt(variance + (Z * slope / 2) ** 2)
+        variance = LEARNING_ALLOWANCE * max(expected_variance, corrections @ corrections)
+        # A rare value varies more if there is more of it, so the interval leans that way, half as far as Wilson's.
+        skew = np.sum(((weights + 1) ** 2 * third_moments)[is_estimated]) / max(expected_variance, 1e-300)
+        lean = Z**2 * skew / 4
+        middle = estimate + lean
+        reach = np.sqrt(Z**2 * variance + lean**2)
 
         # Nothing is known of the rows that "can't tell" stands for, nor of a stratum without a check.
         unknown_rows = np.where(is_sampled & ~is_known, weights + 1, is_unseen)
