@@ -149,7 +149,9 @@ def left(bench: Bench) -> pd.DataFrame:
         line["sheet"] = is_wrong(answered(first, first.to_check, true).corrected, true).sum() / was_wrong.sum()
         quality = get_label_quality_scores(first.labels, out_of_sample(first.likeness.inputs, first.labels, seed))
         line["cleanlab"] = was_wrong[np.argsort(quality)[CHECKS:]].sum() / was_wrong.sum()
-        line["harm"] = max(wrong[stop] / was_wrong[stage.decided_by != "person"].sum() for stop, stage in stages.items())
+        line["harm"] = max(
+            wrong[stop] / was_wrong[stage.decided_by != "person"].sum() for stop, stage in stages.items()
+        )
 
         last = stages[CHECKS]
         is_right = ~is_wrong(last.corrected, true)
@@ -203,7 +205,9 @@ def intervals(bench: Bench) -> pd.DataFrame:
                     "accuracy": holds(last.accuracy_of(plain), plain_accuracy),
                     "of a better model": holds(last.accuracy_of(better), better_accuracy),
                     "difference": holds(last.accuracy_difference(better, plain), better_accuracy - plain_accuracy),
-                    "errors left": last.errors_left_low <= is_wrong(last.corrected, true).sum() <= last.errors_left_high,
+                    "errors left": last.errors_left_low
+                    <= is_wrong(last.corrected, true).sum()
+                    <= last.errors_left_high,
                     "confusions": np.mean(confusions),
                     "harmed": max(harms) > 1.02,
                     "width": last.rate_high - last.rate_low,

@@ -63,7 +63,9 @@ def learned_chances(
     beliefs = _with_outcomes(beliefs, outcome_count).astype(np.float32)
     is_label = (labels_that_were_checked[:, None] == np.arange(outcome_count)).astype(np.float32)
     start = np.where(labels_that_were_checked[:, None] == UNLABELLED, beliefs, is_label)
-    prior = Prior(labels_that_were_checked, start, beliefs, _with_outcomes(evidence.predicted, outcome_count))
+    opinions = [beliefs, _with_outcomes(evidence.predicted, outcome_count)]
+    leanings = [_with_outcomes(leaning, outcome_count) for leaning in likeness.leanings]
+    prior = Prior(labels_that_were_checked, start, opinions, leanings)
 
     scores = held_out_scores(prior, likeness, rows, outcomes)
     terms = [

@@ -45,6 +45,17 @@ class Likeness:
             yield (self._ballots[rows] @ self._ballots[others].T).toarray()
 
     @cached_property
+    def leanings(self) -> list[np.ndarray]:
+        """Return two sets of scores [n, c] for how much more like each class a row looks than most rows do.
+
+        They are the models' logits, and a regression of the given labels on the main axes, which is too stiff to learn
+        a rule's every quirk. Unlike a prediction, they also point to a class that the labels seldom name.
+        """
+        main_points = self._points[:, :MAIN_AXES]
+        slopes = self._sums_of_labels[:, :MAIN_AXES] / self._variances[:MAIN_AXES]
+        return [self._opinions, _standardised(main_points @ slopes.T / len(main_points))]
+
+    @cached_property
     def _points(self) -> np.ndarray:
         """Return the inputs [n, axes] along their principal axes, on a scale where distances mean something."""
         _, points = scaled(self.inputs, np.random.default_rng(0))
@@ -53,15 +64,26 @@ class Likeness:
         return points @ axes[:, ::-1].astype(np.float32)
 
     @cached_property
+    def _variances(self) -> np.ndarray:
+        """Return the variance along each axis, and a little more so that none is 0."""
+        return np.square(self._points).mean(axis=0) + 1e-3 / self._points.shape[1]
+
+    @cached_property
+    def _sums_of_labels(self) -> np.ndarray:
+        """Return the sum [c, axes] of the points that have each given label."""
+        labels = self.given_labels.labels
+        rows = np.flatnonzero(labels != UNLABELLED)
+        marks = np.ones(len(rows), np.float32)
+        return csr_array((marks, (labels[rows], rows)), shape=self.predicted.T.shape) @ self._points
+
+    @cached_property
     def _weightings(self) -> list[np.ndarray]:
         """Return two weightings of the first axes: the main ones alone, and all by how much they tell of the labels.
 
         The given labels are noisy, but the axes that tell of them are the likeliest to tell of the true ones.
         """
-        variances = np.square(self._points).mean(axis=0) + 1e-3 / self._points.shape[1]
-        labels = self.given_labels.labels - UNLABELLED  # from 0
-        is_label = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
-        relevance = np.linalg.norm(is_label @ self._points, axis=0) / np.sqrt(variances)
+        variances = self._variances
+        relevance = np.linalg.norm(self._sums_of_labels, axis=0) / np.sqrt(variances)
         weightings = [np.ones_like(variances[:MAIN_AXES]), (relevance + 1e-6) / variances]
         return [weights / (weights @ variances[: len(weights)]) for weights in weightings]
 

@@ -2,7 +2,7 @@
 
 With each label as a one-hot vector, the model is
 
-    true label = given label + Σ pull · (opinion − given label) + Σ kernel's function + noise
+    true label = given label + Σ pull · (opinion − given label) + Σ pull · leaning + Σ kernel's function + noise
 
 The pulls say how far the models' opinions can be trusted. The functions let an answer speak for the rows like it. Each
 kernel of `likeness.py` has one that all rows share, and one for each given label. The pulls, and the variances of the
@@ -29,8 +29,8 @@ NOISE_VARIANCE = 0.06
 LEAST_NOISE = 0.005
 VARIANCE_WIDTH = 1.5
 """The deviation of the normal prior on the logarithm of each variance."""
-PULLS = (0.4, 0.1)
-"""The expected pulls toward the beliefs before checks, and toward the prediction from the inputs alone."""
+PULLS = (0.4, 0.1, 0.1, 0.1)
+"""The expected pulls toward the two opinions, and along the two leanings."""
 PULL_WIDTH = 0.3
 POOLING = 5
 """A label is taken to be as unreliable as all are, as if so many answers had said so."""
@@ -48,28 +48,26 @@ class Prior:
     """[n]: the given labels, or UNLABELLED."""
     start: np.ndarray
     """[n, k]: the given labels as one-hot vectors. A row without one has its beliefs."""
-    beliefs: np.ndarray
-    """[n, k]"""
-    predicted: np.ndarray
-    """[n, k]"""
+    opinions: list[np.ndarray]
+    """Each [n, k]: the beliefs before checks, and the prediction from the inputs alone."""
+    leanings: list[np.ndarray]
+    """Each [n, k]: as in `Likeness`."""
 
-    def mean(self, pulls: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return the scores [rows, k] that these pulls give."""
-        return self.start[rows] + self.directions(rows) @ pulls
+    def directions(self, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return the steps [rows, k, pulls] that each pull takes from the given labels. `sizes` is [n]."""
+        toward_opinions = [opinion[rows] - self.start[rows] for opinion in self.opinions]
+        along_leanings = [leaning[rows] * sizes[rows, None] / 2 for leaning in self.leanings]
+        return np.stack([*toward_opinions, *along_leanings], axis=-1)
 
-    def directions(self, rows: np.ndarray) -> np.ndarray:
-        """Return the steps [rows, k, 2] from the given labels to the two opinions."""
-        return np.stack([self.beliefs[rows], self.predicted[rows]], axis=-1) - self.start[rows][:, :, None]
-
-    def unreliability(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return how many times as often as usual each row's label [n] is wrong, by the targets [m, k] of some rows."""
+    def sizes(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return the root of how many times as often as usual each label [n] is wrong, by some rows' targets [m, k]."""
         errors = np.square(targets - self.start[rows]).sum(axis=1) / 2
         usual_error = (errors.sum() + 1) / (len(rows) + 2)
         labels = self.labels - UNLABELLED  # from 0
         label_count = labels.max() + 1
         errors_of_label = np.bincount(labels[rows], errors, label_count) + POOLING * usual_error
         error_rates = (errors_of_label / (np.bincount(labels[rows], minlength=label_count) + POOLING))[labels]
-        return (error_rates / error_rates[rows].mean()).astype(np.float32)
+        return np.sqrt(error_rates / error_rates[rows].mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,11 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
     outcome_count = prior.start.shape[1]
     rows = rows[:MOST_FOR_SOLVING]
     targets = (outcomes[: len(rows), None] == np.arange(outcome_count)).astype(np.float64)
-    unreliability = prior.unreliability(rows, targets)
-    sizes = np.sqrt(unreliability)
-    settings = _likeliest_settings(prior, likeness, unreliability, rows[:MOST_FOR_TUNING], targets[:MOST_FOR_TUNING])
+    sizes = prior.sizes(rows, targets)
+    settings = _likeliest_settings(prior, likeness, sizes, rows[:MOST_FOR_TUNING], targets[:MOST_FOR_TUNING])
+
+    def mean(others: np.ndarray) -> np.ndarray:
+        return prior.start[others] + prior.directions(others, sizes) @ settings.pulls.astype(np.float32)
 
     def covariance_with_answers(others: np.ndarray) -> np.ndarray:
         kernels = np.stack(list(likeness.kernels(others, rows)))
@@ -100,28 +100,29 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
         same_label = prior.labels[others, None] == prior.labels[rows]
         return (shared + by_label * same_label) * np.outer(sizes[others], sizes[rows])
 
-    noise = settings.noise_variances @ _noise_shapes(unreliability[rows]) + LEAST_NOISE / outcome_count
+    noise = settings.noise_variances @ _noise_shapes(sizes[rows]) + LEAST_NOISE / outcome_count
     precision = np.linalg.inv(covariance_with_answers(rows) + np.diag(noise))
-    weights = precision @ (targets - prior.mean(settings.pulls, rows))
+    weights = precision @ (targets - mean(rows))
 
     scores = np.empty(prior.start.shape, np.float32)
     part_count = 1 + len(scores) * max(len(rows), outcome_count) // PAIRS_AT_ONCE
     for part in np.array_split(np.arange(len(scores)), part_count):
-        scores[part] = prior.mean(settings.pulls, part) + covariance_with_answers(part) @ weights.astype(np.float32)
+        scores[part] = mean(part) + covariance_with_answers(part) @ weights.astype(np.float32)
     scores[rows] = targets - weights / precision.diagonal()[:, None]  # leaving one out, in closed form
     return scores
 
 
-def _likeliest_settings(prior: Prior, likeness: Likeness, unreliability: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> _Settings:
+def _likeliest_settings(
+    prior: Prior, likeness: Likeness, sizes: np.ndarray, rows: np.ndarray, targets: np.ndarray
+) -> _Settings:
     """Return the settings that maximise the marginal likelihood of the one-hot targets [m, k], times their priors."""
     row_count, outcome_count = targets.shape
     freedom = outcome_count - 1  # a one-hot vector sums to 1
-    sizes = np.sqrt(unreliability[rows], dtype=np.float64)
-    shared = np.stack(list(likeness.kernels(rows, rows))) * np.outer(sizes, sizes)
+    shared = np.stack(list(likeness.kernels(rows, rows))) * np.outer(sizes[rows], sizes[rows])
     same_label = prior.labels[rows, None] == prior.labels[rows]
-    kernels = np.concatenate([shared, shared * same_label]).reshape(-1, row_count**2)
-    noise_shapes = _noise_shapes(unreliability[rows])
-    directions = prior.directions(rows).astype(np.float64)
+    kernels = np.concatenate([shared, shared * same_label]).reshape(-1, row_count**2).astype(np.float64)
+    noise_shapes = _noise_shapes(sizes[rows])
+    directions = prior.directions(rows, sizes).astype(np.float64)
     errors = targets - prior.start[rows]
 
     usual_variances = np.repeat([KERNEL_VARIANCE, NOISE_VARIANCE], [len(kernels), len(noise_shapes)]) / outcome_count
@@ -155,9 +156,9 @@ def _likeliest_settings(prior: Prior, likeness: Likeness, unreliability: np.ndar
     return settings_at(best.x)
 
 
-def _noise_shapes(unreliability: np.ndarray) -> np.ndarray:
+def _noise_shapes(sizes: np.ndarray) -> np.ndarray:
     """Return the two parts [2, m] of the noise: one for all rows alike, and one for those with unreliable labels."""
-    return np.stack([np.ones(len(unreliability)), unreliability])
+    return np.stack([np.ones(len(sizes)), sizes**2])
 
 
 def _inverse_and_log_determinant(covariance: np.ndarray) -> tuple[np.ndarray, float]:
