@@ -51,10 +51,8 @@ def predicted_classes(
     values = np.asarray(predictions, object)
     if values.shape != is_needed.shape:
         raise InputError(f"predictions must name one class for each of {len(is_needed):,} rows, not be {values.shape}")
-    if isinstance(predictions, pd.Series) and labels_index is not None:
-        has_order_of_labels = predictions.index.equals(labels_index)
-        if not has_order_of_labels and not predictions.index.equals(pd.RangeIndex(len(values))):
-            raise InputError("the predictions have another index than the labels. Give them in the labels' order")
+    if isinstance(predictions, pd.Series) and labels_index is not None and not predictions.index.equals(labels_index):
+        raise InputError("the predictions have another index than the labels. Give them as an array, in the same order")
 
     codes, distinct_values = pd.factorize(values, use_na_sentinel=False)
     numbers = answer_numbers(distinct_values, class_names)[codes]

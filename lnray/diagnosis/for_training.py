@@ -15,6 +15,8 @@ CLEARLY_NOISY = 0.3
 """Once this share of the labels is disputed, the beliefs for training no longer lean towards the given labels."""
 MANY_ROWS = 1_500
 """With this many rows, they lean half as much as with very few."""
+ENOUGH_CHECKS = 100
+"""With this many checks they don't lean at all, since the checks have shown how far the labels can be trusted."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,15 @@ def beliefs_for_training(
     likeness = Likeness(vectors, evidence.predicted, given_labels)
     chances = learned_chances(evidence, likeness, labels_before_checks, answers, teaching, labels_before_checks)
     beliefs = with_answers_certain(chances, answers)[:, :-1].astype(np.float64)
+    return _leaning_to_labels(beliefs, labels, labels_before_checks, len(teaching))
 
+
+def _leaning_to_labels(
+    beliefs: np.ndarray, labels: np.ndarray, labels_before_checks: np.ndarray, checks: int
+) -> np.ndarray:
+    """Return the beliefs [n, c], which so many checks have taught, moved some way to the labels."""
     # Where rows and errors are both few, a disputed row is likelier hard than wrong, and a model needs the hard rows.
     disputed = np.mean(beliefs.argmax(axis=1) != labels_before_checks)
     trust_in_labels = max(0, 1 - disputed / CLEARLY_NOISY) / (1 + len(labels) / MANY_ROWS)
+    trust_in_labels *= max(0, 1 - checks / ENOUGH_CHECKS)
     return moved_to_labels(beliefs, labels, np.full(len(labels), trust_in_labels)).astype(np.float32)

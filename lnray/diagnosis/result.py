@@ -11,7 +11,7 @@ import pandas as pd
 from lnray.diagnosis import cautions
 from lnray.diagnosis.checks.agenda import MOST_AUDIT_SHARE, Agenda, audit_share, rows_by_benefit
 from lnray.diagnosis.checks.answers import UNCHECKED, as_answers, is_decided, refuse_unclear_index
-from lnray.diagnosis.checks.correction import learned_chances, teaching_rows
+from lnray.diagnosis.checks.correction import learned_chances, outcomes_of, teaching_rows
 from lnray.diagnosis.checks.likeness import Likeness
 from lnray.diagnosis.checks.queue import AuditQueue, draw_queue, lengthened, sampled_rows
 from lnray.diagnosis.given_labels import GivenLabels
@@ -302,7 +302,8 @@ class Diagnosis(NoiseAccount):
     def agenda(self) -> Agenda:
         """Return the order of a review, for lnray's own use."""
         share = audit_share(self.queue, self.held_out_p_wrong) if self.is_audit_as_drawn else MOST_AUDIT_SHARE
-        return Agenda(self.queue, rows_by_benefit(self.held_out_chances, self.held_out_outcomes), share)
+        by_benefit = rows_by_benefit(self.chances, outcomes_of(self.best, len(self.class_names)))
+        return Agenda(self.queue, by_benefit, share)
 
     # What limits the diagnosis
 

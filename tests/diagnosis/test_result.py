@@ -29,8 +29,11 @@ def test_rows_and_joint_are_in_the_users_own_labels(blobs):
     assert diagnosis.classes.mistaken_for.to_dict() == {"oak": "elm", "elm": "ash", "ash": "yew", "yew": "oak"}
     assert diagnosis.effective_spread == pytest.approx(1, abs=0.05)
     assert (diagnosis.rate, diagnosis.rate_low, diagnosis.errors_lie, diagnosis.warnings) == (None, None, None, [])
-    assert np.mean(diagnosis.corrected == names[true]) > 0.99
-    assert diagnosis.disputed == np.mean(diagnosis.corrected != names[given])
+    assert np.mean(diagnosis.suggested == names[true]) > 0.99
+    assert diagnosis.disputed == np.mean(diagnosis.suggested != names[given])
+    assert (diagnosis.corrected == names[given]).all()
+    assert diagnosis.classes[["flip_rate", "mistaken_rate", "distance_from_tipping"]].isna().all(axis=None)
+    assert (diagnosis.confusions.empty, diagnosis.gain_of_checks(), diagnosis.errors_left_high) == (True, None, None)
 
 
 def test_clean_digits_are_hardly_suspected():
@@ -110,16 +113,19 @@ def test_a_handful_of_checks_gives_a_wide_interval_and_no_verdict(blobs):
     after = before.audited({row: true[row] for row in before.to_check[:3]})
     assert after.rate_high - after.rate_low > 0.3
     assert (after.errors_left, "too few checks" in repr(after)) == (None, True)
-    assert np.mean(after.corrected == true) > 0.99
+    assert np.mean(after.suggested == true) > 0.99
+    assert "model" not in after.decided_by
 
 
-def test_mending_adds_up_and_leaves_the_rate_alone(blobs):
+def test_mending_adds_up_and_sharpens_the_rate_but_is_no_sample(blobs):
     inputs, true, given = blobs(apart=0.2)
     before = lnray.diagnose(given, inputs)
     assert before.audited({row: true[row] for row in before.rows["index"][1:80]}).errors_left is None
     audited = before.audited(answers(before, true))
     mended = audited.audited({row: true[row] for row in audited.to_fix[:200]})
-    assert (mended.rate, mended.audit.rate.checks) == (audited.rate, 200)
+    assert mended.audit.rate.checks == 200
+    assert mended.rate_low < np.mean(true != given) < mended.rate_high
+    assert mended.rate_high - mended.rate_low < 0.8 * (audited.rate_high - audited.rate_low)
     assert len(mended.to_fix) == 800
     assert np.sum(mended.corrected != true) < 0.6 * np.sum(audited.corrected != true)
 
@@ -147,7 +153,7 @@ def test_rows_without_a_label_get_one_and_stay_out_of_the_rate(blobs, gap, class
 
 def test_minus_one_is_a_class_where_the_inputs_show_one(blobs):
     inputs, true, given = blobs(rows=400, classes=3)
-    assert np.mean(lnray.diagnose(given - 1, inputs).corrected == true - 1) > 0.97
+    assert np.mean(lnray.diagnose(given - 1, inputs).suggested == true - 1) > 0.97
 
 
 def test_a_small_class_that_cannot_be_learnt_is_not_relabelled_away(blobs):
@@ -192,7 +198,7 @@ def test_the_consensus_beats_the_majority_and_finds_who_guesses(blobs, apart, an
     cast = np.array(list("abcd"), object)[np.where(knows, true[:, None], random.integers(4, size=knows.shape))]
     cast[random.random(cast.shape) < 0.1] = None
     found = lnray.diagnose(votes=pd.DataFrame(cast).add_prefix("w"), inputs=inputs)
-    assert np.mean(found.best == true) > np.mean(found.labels == true) + gain
+    assert np.mean(found.likeliest == true) > np.mean(found.labels == true) + gain
     assert found.annotators.index[0] == "w0"
     assert found.annotators.quality["w0"] == pytest.approx(0.25, abs=0.04)
 

@@ -58,13 +58,19 @@ class Agenda:
 
 
 def rows_by_benefit(chances: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-    """Order all rows by how far another outcome leads the one that they have in the corrected table [n].
+    """Order all rows by how much a check helps, for their chances [n, k] and their outcomes [n] in the corrected table.
 
-    First come the changes that still wait for checks to support them, and then the closest calls, which teach most.
+    Two kinds of row take turns. The closest calls teach most. The suggested changes that have not been made are the
+    likeliest errors, and checking them shows whether they may be made.
     """
-    is_own = outcomes[:, None] == np.arange(chances.shape[1])
-    best_other = np.max(chances, axis=1, where=~is_own, initial=0).astype(np.float64)
-    return np.argsort(chances[is_own] - best_other, kind="stable")
+    second_best, best = np.partition(chances, -2, axis=1)[:, -2:].T.astype(np.float64)
+    turns = np.empty(len(chances))
+    turns[np.argsort(best - second_best, kind="stable")] = np.arange(len(chances))
+
+    gains = best - chances[np.arange(len(chances)), outcomes]
+    held_back = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    turns[held_back] = np.minimum(turns[held_back], np.arange(len(held_back)) - 0.5)
+    return np.argsort(turns)
 
 
 def audit_share(queue: AuditQueue, p_wrong: np.ndarray) -> float:

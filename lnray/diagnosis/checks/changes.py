@@ -11,12 +11,16 @@ from lnray.diagnosis.checks.answers import is_decided
 from lnray.diagnosis.checks.correction import outcomes_of, with_answers_certain
 from lnray.diagnosis.models.unlabelled import UNLABELLED
 
-BANDS = 5
-"""The changes are tested in so many bands, since the surest may be right while the close calls are wrong."""
+LEVELS = np.linspace(0, 1, 6)
+"""The changes are tested at each of these gains, since the surest may be right while the close calls are wrong."""
 CLEAR_SUPPORT = 2.3
 """The mends must outnumber the breaks by so many standard errors, which luck does once in a hundred times."""
+CAUTION = 12
+"""A change needs a gain of this over the number of answers: 0.4 after 30, and 0.12 after 100. A few answers can show
+that the clear changes are right, but not where the close calls fall."""
+CLEAR_SHORTFALL = 1.0
 CLEAR_SURPLUS = 2.0
-"""The labels clearly overstate a class if they have so many standard errors more of it than it is believed to have."""
+"""The labels miss a class, or clearly overstate it, if their count is so many standard errors from its true one."""
 LEEWAY = 0.5
 """A loss of this part of a row is none."""
 
@@ -33,9 +37,7 @@ def outcomes_without_own_answer(
     likeliest = chances.argmax(axis=1)
     is_labelled = labels != UNLABELLED
     gains = chances[all_rows, likeliest] - chances[all_rows, labels]
-    is_change = is_labelled & ~is_rare[labels] & (gains > 0)
-    if not len(teaching):
-        return np.where(is_labelled, labels, likeliest)
+    is_change = is_labelled & ~is_rare[labels] & (gains > CAUTION / max(len(teaching), 1))
 
     tested = teaching[is_change[teaching]]
     true_outcomes = outcomes_of(answers[tested], class_count)
@@ -51,21 +53,22 @@ def _least_supported_gain(gains: np.ndarray, tested_gains: np.ndarray, effects: 
     A change's gain is by how much its new label is likelier than the given one. `gains` are those of the changes that
     could be made. The `effects` of the tested ones are 1 for a mend, −1 for a break, and 0 if both labels are wrong.
     """
-    if not len(gains):
-        return np.inf
-    cuts = np.quantile(gains, np.arange(1, BANDS) / BANDS)
-    band = np.searchsorted(cuts, tested_gains, side="right")
-    # Each band starts with half a mend and half a break, so one without a test adds doubt and no support.
-    tests = np.bincount(band, minlength=BANDS) + 1
-    mean_effects = np.bincount(band, effects, BANDS) / tests
-    variances = ((np.bincount(band, effects**2, BANDS) + 1) / tests - mean_effects**2) / (tests + 1)
-    sizes = np.bincount(np.searchsorted(cuts, gains, side="right"), minlength=BANDS)
+    nearness = _nearness_to_levels(tested_gains)
+    # Each level starts with half a mend and half a break, so one without a test adds doubt and no support.
+    tests = nearness.sum(axis=0) + 1
+    mean_effects = effects @ nearness / tests
+    variances = ((effects**2 @ nearness + 1) / tests - mean_effects**2) / (tests + 1)
 
-    for lowest_band, least_gain in enumerate([0.0, *cuts]):
-        net_mends = sizes[lowest_band:] @ mean_effects[lowest_band:]
-        if net_mends > CLEAR_SUPPORT * np.sqrt(sizes[lowest_band:] ** 2 @ variances[lowest_band:]):
-            return least_gain
+    for least_gain in np.arange(0, 1, 0.1):
+        changes = _nearness_to_levels(gains[gains >= least_gain]).sum(axis=0)
+        if changes @ mean_effects > CLEAR_SUPPORT * np.sqrt(changes**2 @ variances):
+            return float(least_gain)
     return np.inf
+
+
+def _nearness_to_levels(gains: np.ndarray) -> np.ndarray:
+    """Share each gain out between the two levels that it lies between. The result is [gains, levels]."""
+    return (1 - np.abs(gains[:, None] - LEVELS) / LEVELS[1]).clip(min=0)
 
 
 def _least_gains_that_keep_classes(
@@ -88,7 +91,7 @@ def _least_gains_that_keep_classes(
     changes = np.flatnonzero(is_open & (gains > 0))
     changes = changes[np.argsort(-gains[changes], kind="stable")]
     sources, targets = labels[changes], chances[changes].argmax(axis=1)
-    keeps_rows = surplus <= 0
+    keeps_rows = surplus <= -CLEAR_SHORTFALL * standard_error
     keeps_true_rows = surplus <= CLEAR_SURPLUS * standard_error
     losses = np.where(keeps_rows[sources], 1, keeps_true_rows[sources] * chances[changes, sources])
     wins = np.where(keeps_rows[targets], 1, chances[changes, targets])

@@ -367,12 +367,15 @@ class Amounts(EachRow):
         would_be_wrong = classes_of(self.held_out_outcomes, len(self.class_names)) != self.answers
         rows = np.flatnonzero(self.is_labelled)
         total = self.survey.total(rows, would_be_wrong[rows], self._held_out_doubts[rows])
-        mended = np.sum(would_be_wrong & is_known & self.is_labelled)
+        by_audit, low, high = np.subtract(total, np.sum(would_be_wrong & is_known & self.is_labelled))
+        # The audit's estimate is unbiased but rough, since few errors are left. The confidences are the reverse.
+        by_confidence = self._held_out_doubts[self.is_labelled & ~is_known].sum()
+        estimate = np.clip((by_audit + by_confidence) / 2, low, high)
 
         is_filled_in = ~self.is_labelled & ~is_known
         expected = self._held_out_doubts[is_filled_in].sum()
         filled_in = [expected, expected / FILLED_IN_LEEWAY, min(expected * FILLED_IN_LEEWAY, is_filled_in.sum())]
-        return Total(*(np.add(total, filled_in) - mended).tolist())
+        return Total(*np.add([estimate, low, high], filled_in).tolist())
 
     def _predicted_classes(self, predictions: Any) -> np.ndarray:
         """Return a model's predictions as class numbers [n], if there are enough checks to judge them."""
