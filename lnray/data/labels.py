@@ -44,6 +44,8 @@ def class_name(label: Any) -> str:
 
 def tidy(text: str) -> str:
     """Give text that looks the same one spelling: no stray or no-break spaces, and one form of each accent."""
+    if text.isascii() and text.isprintable() and "  " not in text:  # as most is, and this is much faster
+        return text.strip()
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 

@@ -57,7 +57,7 @@ class MissingMarks:
             return column.isin(np.array(self.numbers, precision)).to_numpy(bool)
         if column.dtype.kind != "O" or holds_records(column):
             return np.zeros(len(column), bool)
-        marks = [cell for cell in column.dropna().unique() if cell in self]
+        marks = [cell for cell in column.dropna().unique().tolist() if cell in self]
         return column.isin(marks).to_numpy(bool)
 
 

@@ -10,6 +10,9 @@ import numpy as np
 from lnray.data.files.options import SheetOptions
 from lnray.errors import InputError
 
+_MOST_GROUPS = 20
+"""No number has more groups of digits with spaces between them."""
+
 
 class NumberStyle(NamedTuple):
     """The mark before a number's fraction, and the one between its thousands."""
@@ -30,7 +33,10 @@ class NumberStyle(NamedTuple):
                 return float(cell)
             except (TypeError, ValueError):
                 return np.nan
-        text = " ".join(cell.split())  # spreadsheets write no-break spaces
+        words = cell.split(maxsplit=_MOST_GROUPS)  # a long text is not cut up for nothing
+        if len(words) > _MOST_GROUPS:
+            return np.nan
+        text = " ".join(words)  # spreadsheets write no-break spaces
         text = text.replace("\N{MINUS SIGN}", "-")
         if not _number_pattern(self).fullmatch(text):
             return np.nan

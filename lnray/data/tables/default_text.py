@@ -16,8 +16,6 @@ from lnray.errors import InputError, listing
 MOST_TOKENS = 5_000_000
 TOKENS_A_MINUTE = 600_000
 """About so many are encoded on two cores."""
-MOST_TEXTS = 20_000
-"""The words and their directions are learnt from a sample of this size."""
 ENCODER_VARIABLE = "LNRAY_TEXT_ENCODER"
 """The environment variable that names an encoder in place of this choice."""
 
@@ -32,7 +30,7 @@ def with_text_encoder(cells: Cells, named_encoder: str | None) -> tuple[Cells, s
     if not encoder:
         obstacle = _obstacle_to_pretrained(cells)
         encoder = COUNTS if obstacle else PRETRAINED
-    layout = cells.layout.model_copy(update={"text_encoder": encoder, "most_texts": MOST_TEXTS})
+    layout = cells.layout.model_copy(update={"text_encoder": encoder, "learns_text_quickly": True})
     warning = f"text is judged by its word counts alone, since {obstacle}" if obstacle else None
     return replace(cells, layout=layout), warning
 

@@ -68,7 +68,9 @@ class TableEncoder(Storable):
         for name in text_columns:
             with within(f'column "{name}"'):
                 texts = np.asarray(train.words[name])
-                encoders[name] = fit_text(texts, layout.text_encoder, layout.text_size, layout.most_texts)
+                encoders[name] = fit_text(
+                    texts, layout.text_encoder, layout.text_size, quickly=layout.learns_text_quickly
+                )
 
         medians = np.array([_median(column) for column in train.numbers.T])
         in_column_order = {name: encoders[name] for name in train.words}
@@ -85,7 +87,11 @@ class TableEncoder(Storable):
         check_size(len(cells), self.width)
         if not self.words and not _has_gaps(cells.numbers):
             return cells.numbers
-        inputs = np.empty((len(cells), self.width), order="F")
+        text_columns = self.layout.names("text")
+        if text_columns and len(self.layout.columns) == 1:
+            return self.words[text_columns[0]].encode(cells.words[text_columns[0]])
+        # Numbers and categories come column by column, but text, which is wider, row by row.
+        inputs = np.empty((len(cells), self.width), order="C" if text_columns else "F")
         start = len(self.medians)
         inputs[:, :start] = cells.numbers
         np.copyto(inputs[:, :start], self.medians, where=np.isnan(cells.numbers))

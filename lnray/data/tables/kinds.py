@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from lnray.errors import InputError
 
 JUDGED_ROWS = 10_000
 """A column is judged by about this many of its cells."""
+_MANY_WORDS = 8
+"""A text's words are counted no further."""
 # Digits with signs, separators, a currency or a short unit.
 _NEARLY_A_NUMBER = re.compile(
     r"(\W*|[A-Z]{3}\s|[A-Z]{1,2}\$\s?|(Rs|kr|Fr)\.?\s)\d[\d\W]*([eET][\d\W]+)?[^\W\d]{0,3}\W*"
@@ -151,7 +154,7 @@ def _are_dates(distinct: list[str]) -> bool:
 
 def _are_measurements(distinct: list[str]) -> bool:
     """Tell whether most values are numbers with a shared unit: 3 years and 5 years, but not 1st class and 2nd class."""
-    measurements = [text for text in distinct if len(text.split()) <= 5 and _MEASUREMENT.fullmatch(text)]
+    measurements = [text for text in distinct if len(text.split(maxsplit=5)) <= 5 and _MEASUREMENT.fullmatch(text)]
     unit_counts = Counter(re.sub(r"[\d.,\s]+|s$", "", text) for text in measurements)
     with_shared_unit = sum(count for _, count in unit_counts.most_common(5) if count > 1)
     return with_shared_unit >= len(distinct) / 2
@@ -159,11 +162,10 @@ def _are_measurements(distinct: list[str]) -> bool:
 
 def _are_free_text(distinct: list[str], rows: int) -> bool:
     """Tell whether the values have several words and are too many to be categories, as North Dakota and site 12 are."""
-    usual_words = np.median([len(_WORD.findall(text)) for text in distinct])
+    usual_words = np.median([len(list(islice(_WORD.finditer(text), _MANY_WORDS))) for text in distinct])
     if usual_words < 2:
         return False
-    without_numbers = {re.sub(r"\d+", "", text) for text in distinct}
-    are_numbered_names = usual_words <= 2 and len(without_numbers) <= 2
+    are_numbered_names = usual_words <= 2 and len({re.sub(r"\d+", "", text) for text in distinct}) <= 2
     if are_numbered_names:
         return False
     seldom_repeat = len(distinct) > max(rows / 2, 4)

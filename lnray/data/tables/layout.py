@@ -42,8 +42,8 @@ class TableLayout(Storable):
     """The `SheetOptions` that the training file was read with."""
     text_encoder: str
     text_size: int
-    most_texts: int | None = Field(default=None, exclude_if=lambda most_texts: most_texts is None)
-    """An encoder of text learns from a sample of this size. None means all the training texts."""
+    learns_text_quickly: bool = Field(default=False, exclude=True)
+    """Whether an encoder of text learns from a sample, and in single precision. In a sweep it does not."""
     opinions: tuple[str, ...] = Field(default=(), exclude=True)
     """The columns that are no inputs because they show the given label. Whoever checks a row should not see them."""
 
@@ -156,7 +156,7 @@ def as_words(column: pd.Series) -> pd.Categorical:
     if cells.holds_records(column):
         raise InputError(f'column "{column.name}" holds lists or records. List it under ignore')
     value_of_row, values = pd.factorize(column)
-    spellings = [class_name(tidy(class_name(value))) for value in values.tolist()]
+    spellings = [class_name(tidy(value if type(value) is str else class_name(value))) for value in values.tolist()]
     if (value_of_row < 0).any():
         spellings.append("")  # a gap's code is -1, which picks the last
     word_of_value, words = pd.factorize(np.array(spellings, object))

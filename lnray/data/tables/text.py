@@ -27,6 +27,8 @@ MEANING_SIZE = 128
 """A pretrained network's vectors are reduced to so many principal components."""
 MEANING_WEIGHT = 1.5
 """Their spread is this many times that of the word counts."""
+MOST_TEXTS = 20_000
+"""An encoder that is to learn quickly takes a sample of this size."""
 FEWEST_TO_CACHE = 50
 """A network of lnray's encodes fewer texts than this anew, so that a model that serves requests writes no files."""
 
@@ -44,9 +46,8 @@ class CountsAndMeaning(Storable):
     """The principal axes [components, network's width] of those vectors, scaled to suit the word counts."""
 
     @classmethod
-    def fit(cls, texts: np.ndarray, size: int, network: str) -> Self:
-        """Learn up to `size` directions of the training texts' words, and the main axes of the network's vectors."""
-        counts = TfIdf.fit(texts, size)
+    def fit(cls, texts: np.ndarray, counts: TfIdf, network: str) -> Self:
+        """Learn the main axes of the network's vectors of the training texts, whose words `counts` has learnt."""
         vectors = network_vectors(network, texts).astype(np.float64)
         centre = vectors.mean(axis=0)
         with threadpool_limits(1):  # so that the machine's cores do not change the rounding
@@ -135,14 +136,13 @@ class SentenceEncoder(Storable):
 TextEncoder = TfIdf | CountsAndMeaning | SentenceEncoder
 
 
-def fit_text(texts: np.ndarray, encoder: str, size: int, most_texts: int | None = None) -> TextEncoder:
+def fit_text(texts: np.ndarray, encoder: str, size: int, *, quickly: bool = False) -> TextEncoder:
     """Return the encoder of a column of text. The arguments are those that a `TableLayout` has for text."""
     examples = texts
-    if most_texts and len(texts) > most_texts:
-        examples = np.random.default_rng(0).choice(texts, most_texts, replace=False)
-    if encoder == COUNTS:
-        return TfIdf.fit(examples, size)
-    if encoder == PRETRAINED:
-        return CountsAndMeaning.fit(examples, size, network_for(texts).name)
+    if quickly and len(texts) > MOST_TEXTS:
+        examples = np.random.default_rng(0).choice(texts, MOST_TEXTS, replace=False)
+    if encoder in (COUNTS, PRETRAINED):
+        counts = TfIdf.fit(examples, size, np.float32 if quickly else np.float64)
+        return counts if encoder == COUNTS else CountsAndMeaning.fit(examples, counts, network_for(texts).name)
     first_vector = _sentence_vectors(encoder, texts[:1])
     return SentenceEncoder(model=encoder, width=first_vector.shape[1])

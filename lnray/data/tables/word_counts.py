@@ -37,18 +37,19 @@ class TfIdf(Storable):
     """The singular vectors [width, words] of the training texts. Each word's numbers lie together in memory."""
 
     @classmethod
-    def fit(cls, texts: np.ndarray, size: int) -> Self:
+    def fit(cls, texts: np.ndarray, size: int, precision: type = np.float64) -> Self:
         """Learn the commonest words of the training texts, and up to `size` directions."""
         from sklearn.utils.extmath import randomized_svd
 
         counts, vocabulary = _counts_of_commonest_words(texts)
         texts_with_word = np.bincount(counts.indices, minlength=len(vocabulary))
         weights = np.log((len(texts) + 1) / (texts_with_word + 1)) + 1
-        weighted = _weighted(counts, weights)
+        weighted = _weighted(counts, weights).astype(precision)
         with threadpool_limits(1):  # so that the machine's cores do not change the rounding
             _, strengths, directions = randomized_svd(weighted, min(size, *counts.shape), n_iter=4, random_state=0)
         # A direction that no text has holds only rounding errors, which standardising would blow up.
-        directions = directions[strengths > 1e-6 * strengths[0]].astype(np.float32)
+        least_strength = strengths[0] * (1e-6 if precision is np.float64 else 1e-4)
+        directions = directions[strengths > least_strength].astype(np.float32)
         return cls(vocabulary=vocabulary, weights=weights, directions=directions)
 
     @property

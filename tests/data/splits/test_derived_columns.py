@@ -66,6 +66,7 @@ def rows_of(tmp_path):
     return read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_column_goes_if_it_follows_the_given_label_and_stays_if_it_follows_the_true_class(rows_of, form):
     derived = FORMS[form](GIVEN)
