@@ -34,6 +34,7 @@ def write_the_readers_files():
     tables = {
         "news.csv": {"label": ann, "true_label": topics},
         "tickets.csv": {"topic": ann},
+        "scored.csv": {"topic": ann, "new_model": topics, "old_model": bob},
         "crowd.csv": {"ann": ann, "bob": bob, "cyd": cyd},
         "reviews.csv": {"stars": ann, "helpful_votes": random.integers(9, size=300), "customer": np.arange(300) // 3},
     }
@@ -114,7 +115,7 @@ def check_distrusted_labels(names, output):
     table, true_labels = names["table"], names["true_labels"]
     assert (table.decided_by == "person").sum() == 200
     assert (table.corrected_label != true_labels).sum() < (table.label != true_labels).sum() / 4
-    assert names["model"].score(names["inputs"], true_labels) > 0.9
+    assert names["model"].score(names["paths"], true_labels) > 0.9
 
 
 def check_own_components(names, output):

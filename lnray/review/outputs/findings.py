@@ -107,14 +107,15 @@ def _changes_finding(diagnosis: Diagnosis) -> Finding:
     changed_count = int(diagnosis.is_changed.sum())
     answered_count = int(np.sum(diagnosis.is_changed & is_decided(diagnosis.answers)))
     disputed = counted(disputed_count, "disputed label")
+    changed = f"the {disputed}" if changed_count == disputed_count else f"{changed_count:,} of the {disputed}"
     sentences = []
     if changed_count > answered_count:
         sentences.append(
-            f"The corrected table changes {changed_count:,} of the {disputed}: {answered_count:,} by your answers, and "
+            f"The corrected table changes {changed}: {answered_count:,} by your answers, and "
             f"{changed_count - answered_count:,} by what those taught."
         )
     elif changed_count:
-        sentences.append(f"The corrected table changes {changed_count:,} of the {disputed}, all by your answers.")
+        sentences.append(f"The corrected table changes {changed}, all by your answers.")
     elif disputed_count:
         sentences.append("No label is changed yet, since only checks can show that a change is right.")
         sentences.append(f"For the {disputed}, the corrected table has the models' opinion under suggested_label.")
