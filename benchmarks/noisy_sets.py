@@ -10,7 +10,18 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 MOST_ROWS = 6_000
-SYSTEMATIC = "chemprot commits jira_types medical_cause products trec triage weather yelp youtube".split()
+SYSTEMATIC = [
+    "chemprot",
+    "commits",
+    "jira_types",
+    "medical_cause",
+    "products",
+    "trec",
+    "triage",
+    "weather",
+    "yelp",
+    "youtube",
+]
 """The sets in real-noise/, most of them labelled by rules or heuristics."""
 CIFAR_10N = ["aggre_label", "random_label1", "worse_label"]
 CROWDS = [*CIFAR_10N, "news", "labelme", "songs", "hausa"]

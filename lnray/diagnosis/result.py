@@ -11,7 +11,7 @@ import pandas as pd
 from lnray.diagnosis import cautions
 from lnray.diagnosis.checks.agenda import MOST_AUDIT_SHARE, Agenda, audit_share, rows_by_benefit
 from lnray.diagnosis.checks.answers import UNCHECKED, as_answers, is_decided, refuse_unclear_index
-from lnray.diagnosis.checks.correction import learned_chances, outcomes_of, teaching_rows
+from lnray.diagnosis.checks.correction import classes_of, learned_chances, outcomes_of, teaching_rows
 from lnray.diagnosis.checks.likeness import Likeness
 from lnray.diagnosis.checks.queue import AuditQueue, draw_queue, lengthened, sampled_rows
 from lnray.diagnosis.given_labels import GivenLabels
@@ -96,7 +96,7 @@ class Diagnosis(NoiseAccount):
         random = np.random.default_rng([seed, QUEUE_STREAM])
         queue = draw_queue(doubt(chances, labels), checks, random, is_eligible=labels != UNLABELLED)
         is_chosen = np.zeros(len(labels), bool)
-        return cls(given_labels, evidence, likeness, queue, answers, is_chosen, no_rows, chances, seed)
+        return cls(given_labels, evidence, likeness, queue, answers, is_chosen, labels, no_rows, chances, seed)
 
     def new_queue(self, checks: int, answers: np.ndarray) -> AuditQueue:
         """Draw an audit of the labelled rows that these answers [n] have not decided."""
@@ -168,7 +168,13 @@ class Diagnosis(NoiseAccount):
         teaching = teaching_rows(labels_when_answered, answers, is_asked)
         chances = learned_chances(self.evidence, self.likeness, self.labels, answers, teaching, labels_when_answered)
         return replace(
-            self, queue=queue, answers=answers, is_chosen=is_chosen, teaching=teaching, held_out_chances=chances
+            self,
+            queue=queue,
+            answers=answers,
+            is_chosen=is_chosen,
+            labels_when_answered=labels_when_answered,
+            teaching=teaching,
+            held_out_chances=chances,
         )
 
     def _were_proposed(self, is_new: np.ndarray) -> np.ndarray:
@@ -230,8 +236,9 @@ class Diagnosis(NoiseAccount):
         Returns
         -------
         float or None
-            The wrong labels that are expected among those rows themselves. What they teach about other rows comes on
-            top. It is None when `errors_left` is.
+            A rough forecast: the wrong labels that are expected among those rows, and those that they would mend by
+            teaching, if each doubling of the answers teaches as much as the last.
+            It is None when `errors_left` is.
 
         Examples
         --------
@@ -248,7 +255,23 @@ class Diagnosis(NoiseAccount):
         rows = self.next_rows(count)
         if self.errors_left is None:
             return None
-        return min(float(np.sum(1 - self.confidence[rows])), self.errors_left)
+        by_answers = np.sum(1 - self.confidence[rows])
+        doublings = np.log2(1 + len(rows) / max(len(self.teaching), 1))
+        by_teaching = doublings * self._gain_of_last_doubling
+        return float(min(by_answers + by_teaching, self.errors_left))
+
+    @cached_property
+    def _gain_of_last_doubling(self) -> float:
+        """Return how many more of the unchecked rows are expected to be wrong if only half the answers teach."""
+        is_open = ~is_decided(self.answers)
+        if not (self.is_changed & is_open).any():  # so far, the checks support nothing that they have taught
+            return 0.0
+        half = self.teaching[::2]
+        chances = learned_chances(
+            self.evidence, self.likeness, self.labels, self.answers, half, self.labels_when_answered
+        )
+        likeliest_by_half = classes_of(chances.argmax(axis=1), len(self.class_names))
+        return float(np.sum((self.held_out_chances.max(axis=1) - self.held_out_chance_of(likeliest_by_half))[is_open]))
 
     @property
     def to_check(self) -> np.ndarray:

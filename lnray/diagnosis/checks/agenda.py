@@ -12,8 +12,8 @@ from lnray.diagnosis.checks.answers import UNCHECKED, UNSURE
 from lnray.diagnosis.checks.queue import OUTSIDE, AuditQueue, sampled_rows
 from lnray.diagnosis.checks.rate import FEWEST_CHECKS
 
-MOST_AUDIT_SHARE = 0.5
-LEAST_AUDIT_SHARE = 0.25
+MOST_AUDIT_SHARE = 0.53
+LEAST_AUDIT_SHARE = 0.28
 """The audit's share of the usual number of checks. Its rows grow with the root of the checks."""
 USUAL_CHECKS = 200
 EARLY_AUDIT_SHARE = 0.7

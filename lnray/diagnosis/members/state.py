@@ -33,6 +33,8 @@ class DiagnosisState:
     """[n]: what a person has said of each row."""
     is_chosen: np.ndarray
     """[n]: the rows that were asked about because a check would help most there."""
+    labels_when_answered: np.ndarray
+    """[n]: the label that each answered row had then. The user may have mended it since."""
     teaching: np.ndarray
     """The rows whose answers were learned from."""
     held_out_chances: np.ndarray

@@ -115,7 +115,7 @@ def test_any_small_data_and_any_answers_give_figures_that_fit_together(seed):
     words = [*diagnosis.class_names, "can't tell", "none of these"][: 1 + seed]
     while len(asked := diagnosis.next_rows(20)):
         diagnosis = diagnosis.audited({row: random.choice(words) for row in asked})
-        assert ((0 <= diagnosis.confidence) & (diagnosis.confidence <= 1)).all()
+        assert ((diagnosis.confidence >= 0) & (diagnosis.confidence <= 1)).all()
         if diagnosis.errors_left is not None:
             accuracy = diagnosis.accuracy_of([diagnosis.class_names[0]] * rows)
             assert 0 <= accuracy.low <= accuracy.estimate <= accuracy.high <= 1
