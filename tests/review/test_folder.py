@@ -65,9 +65,9 @@ def test_the_files_hold_what_the_manual_says(true):
     assert found["disputed"] == pytest.approx(np.mean(given != true), abs=0.03)
     assert (found["rate"], found["rate_low"]) == (None, None)
     corrected = read("out/corrected.csv")
-    assert list(corrected) == [*read("a.csv"), "corrected_label", "confidence", "decided_by"]
-    assert np.mean(corrected.corrected_label.str.lstrip("'") == true) > 0.97
-    assert ((corrected.decided_by == "given") == (corrected.label == corrected.corrected_label)).all()
+    assert list(corrected) == [*read("a.csv"), "corrected_label", "suggested_label", "confidence", "decided_by"]
+    assert np.mean(corrected.suggested_label.str.lstrip("'") == true) > 0.97
+    assert (corrected.decided_by == "given").all() and corrected.label.equals(corrected.corrected_label)
     assert all(Path("out", name).read_bytes().startswith(b"\xef\xbb\xbf") for name in ("rows.csv", "corrected.csv"))
     rows, joint, sheet = read("out/rows.csv"), read("out/joint.csv").set_index("true_label"), read("out/audit.csv")
     assert list(rows) == ["index", "given_label", "suggested_label", "p_wrong"]
@@ -203,8 +203,9 @@ def test_the_corrected_table_has_the_users_format_and_cells(table, kind):
     else:
         table.to_parquet("a.parquet")
         found = pd.read_parquet(diagnose("a.parquet", "--label", "tree")["corrected"])
-    pd.testing.assert_frame_equal(found.iloc[:, :-3], table.rename(columns={"confidence": "data.confidence"}))
-    assert found.confidence.between(0.25, 0.9999).all()
+    pd.testing.assert_frame_equal(found.iloc[:, :-4], table.rename(columns={"confidence": "data.confidence"}))
+    assert found.confidence.between(0, 0.9999).all()
+    assert (found.confidence[found.suggested_label == found.corrected_label] >= 0.25).all()
 
 
 def test_opinions_of_the_class_are_no_inputs_and_empty_labels_are_filled(table):
@@ -234,7 +235,7 @@ def test_votes_give_one_result_as_columns_and_as_a_file(table):
     long.to_csv("votes.csv")
     wide = diagnose("wide.csv", "--votes", "a,b,c")
     assert wide["annotators"][0]["annotator"] == "c"
-    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.95
+    assert np.mean(read("out/corrected.csv").suggested_label == true) > 0.95
     assert diagnose("items.csv", "--votes", "votes.csv") == wide
     table.assign(label=true).to_csv("items.csv", index=False)
     long[:300].to_csv("votes.csv")
@@ -302,7 +303,7 @@ def test_a_labelling_tools_export_gives_a_consensus_and_each_annotators_quality(
         tasks.append({"id": row, "data": cells.to_dict(), "annotations": votes})
     Path("export.json").write_text(json.dumps(tasks))
     assert [one["annotator"] for one in diagnose("export.json")["annotators"]] == ["3", "2", "1"]
-    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.95
+    assert np.mean(read("out/corrected.csv").suggested_label == true) > 0.95
 
 
 def test_a_file_of_probabilities_may_name_another_class_but_not_hide_its_order(table):
@@ -312,7 +313,7 @@ def test_a_file_of_probabilities_may_name_another_class_but_not_hide_its_order(t
     chances.to_csv("p.csv", index=False)
     found = diagnose("a.csv", "--features", "{name: file, path: p.csv, kind: probabilities}")
     assert len(found["classes"]) == 5
-    assert np.mean(read("out/corrected.csv").corrected_label == true) > 0.98
+    assert np.mean(read("out/corrected.csv").suggested_label == true) > 0.98
     np.save("p.npy", 0.05 + 0.8 * pd.get_dummies(true).to_numpy()[:, ::-1])
     with pytest.raises(InputError, match="in the order yew, oak, elm, ash"):
         diagnose("a.csv", "--features", "{name: file, path: p.npy, kind: probabilities}")
@@ -347,7 +348,7 @@ def test_every_suspect_is_on_a_page_with_its_id_and_its_rank(table):
     table[0].assign(id=range(7000, 7500)).join(wide).to_csv("a.csv", index=False)
     diagnose("a.csv")
     pages = Path("out/index.html").read_text() + Path("out/suspects-page2.html").read_text()
-    suspects = read("out/rows.csv").query("p_wrong > 0.5")["index"]
+    suspects = read("out/rows.csv").query("suggested_label != given_label")["index"]
     assert len(suspects) > 50
     listed = re.findall(r'<tr><td>(\d+)</td><td class="figure">(\d+)</td><td class="figure">(\d+)</td>', pages)
     assert listed == [(str(7000 + row), str(row), str(rank)) for rank, row in enumerate(suspects, start=1)]
