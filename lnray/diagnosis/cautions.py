@@ -40,7 +40,8 @@ def about_inputs(evidence: Evidence, given_labels: GivenLabels, is_audited: bool
     rare_names = [f'"{class_names[number]}"' for number in np.flatnonzero(evidence.is_rare & has_rows)]
     if rare_names:
         warnings.append(
-            f"Some classes are too small for the models to judge, and keep their labels: {listing(rare_names)}."
+            "Some classes are too small for the models to judge, and keep their labels unless checks find those "
+            f"wrong: {listing(rare_names)}."
         )
     if evidence.has_many_copies:
         warnings.append("Many rows are copies or near-copies of others. They were held out together.")

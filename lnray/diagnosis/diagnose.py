@@ -34,8 +34,9 @@ def diagnose(
 ) -> Diagnosis:
     """Find the labels that look wrong, and the best label for each row.
 
-    Small models judge each row without having seen its label. That shows which labels are disputed, but not how many
-    are wrong. For that, have a person check the rows `to_check`, and pass the answers to `audited`. No file is written.
+    Small models judge each row without having seen its label. That shows which labels are disputed, but not which of
+    them are wrong, or how many. For that, have a person check the rows that `next_rows` names, or those of `to_check`,
+    and pass the answers to `audited`. A label changes only when such checks support it. No file is written.
 
     Parameters
     ----------

@@ -162,6 +162,7 @@ class Diagnosis(NoiseAccount):
             is_chosen = np.zeros(len(answers), bool)
         if labels_when_answered is None:
             labels_when_answered = queue.labels_when_drawn(self.labels)
+        labels_when_answered = np.where(is_decided(answers), labels_when_answered, self.labels)
         is_chosen = is_chosen & (answers != UNCHECKED)
         is_asked = is_chosen.copy()
         is_asked[sampled_rows(queue, answers)] = True

@@ -31,25 +31,23 @@ class Agenda:
 
     def next_questions(self, answers: np.ndarray, count: int) -> dict[int, bool]:
         """Return the next `count` rows that these answers [n] lack, in order, and whether each is for the audit."""
+        answers = answers.copy()  # in which each question gets some answer, as it would in a review
         is_waiting = answers == UNCHECKED
-        count = min(count, int(is_waiting.sum()))
-        audit_rows = iter(self.queue.rows[is_waiting[self.queue.rows]].tolist())
-        helpful_rows = iter(self.by_benefit[is_waiting[self.by_benefit]][:count].tolist())
-        sampled = sampled_rows(self.queue, answers)
-        audited = len(sampled)
-        decided_checks = int(np.sum(answers[sampled] != UNSURE)) + len(self.queue.removed_checks)
         answered = int(np.sum(~is_waiting))
+        audit_rows = (row for row in self.queue.rows if answers[row] == UNCHECKED)
+        helpful_rows = (row for row in self.by_benefit[is_waiting[self.by_benefit]] if answers[row] == UNCHECKED)
+        sampled = sampled_rows(self.queue, answers)
 
-        questions: dict[int, bool] = {}
-        while len(questions) < count:
-            is_audits_turn = decided_checks < FEWEST_CHECKS or audited < self._audit_quota(answered + len(questions))
-            row = next(audit_rows, None) if is_audits_turn else None
-            if row is None:
-                questions.setdefault(next(helpful_rows), False)
-            else:
-                questions.setdefault(row, True)
-                audited += 1
-                decided_checks += 1
+        questions = {}
+        for checks in range(answered, min(answered + count, len(answers))):
+            decided_checks = np.sum(answers[sampled] != UNSURE) + len(self.queue.removed_checks)
+            is_audits_turn = decided_checks < FEWEST_CHECKS or len(sampled) < self._audit_quota(checks)
+            audit_row = next(audit_rows, None) if is_audits_turn else None
+            row = int(next(helpful_rows) if audit_row is None else audit_row)
+            questions[row] = audit_row is not None
+            answers[row] = 0
+            if row in self.queue.rows:
+                sampled = sampled_rows(self.queue, answers)
         return questions
 
     def _audit_quota(self, checks: int) -> float:

@@ -21,6 +21,7 @@ that the clear changes are right, but not where the close calls fall."""
 CLEAR_SHORTFALL = 1.0
 CLEAR_SURPLUS = 2.0
 """The labels miss a class, or clearly overstate it, if their count is so many standard errors from its true one."""
+A_FEW = 3
 LEEWAY = 0.5
 """A loss of this part of a row is none."""
 
@@ -30,14 +31,16 @@ def outcomes_without_own_answer(
 ) -> np.ndarray:
     """Return the outcome [n] that each row gets if it has no answer: its given label, or else its likeliest outcome.
 
-    The `chances` are [n, c + 1]. The labels of classes that are too rare [c] to judge always stay.
+    The `chances` are [n, c + 1]. The labels of a class that is too rare [c] for the models to judge stay, unless the
+    checks have found most of them wrong.
     """
     class_count = len(is_rare)
     all_rows = np.arange(len(labels))
     likeliest = chances.argmax(axis=1)
     is_labelled = labels != UNLABELLED
     gains = chances[all_rows, likeliest] - chances[all_rows, labels]
-    is_change = is_labelled & ~is_rare[labels] & (gains > CAUTION / max(len(teaching), 1))
+    is_shielded = is_rare & ~_mostly_found_wrong(labels[teaching], answers[teaching], class_count)
+    is_change = is_labelled & ~is_shielded[labels] & (gains > CAUTION / max(len(teaching), 1))
 
     tested = teaching[is_change[teaching]]
     true_outcomes = outcomes_of(answers[tested], class_count)
@@ -45,6 +48,13 @@ def outcomes_without_own_answer(
     is_change &= gains >= _least_supported_gain(gains[is_change & ~is_decided(answers)], gains[tested], effects)
     is_change &= gains > _least_gains_that_keep_classes(chances, labels, answers, np.where(is_change, gains, 0))[labels]
     return np.where(is_change | ~is_labelled, likeliest, labels)
+
+
+def _mostly_found_wrong(labels: np.ndarray, answers: np.ndarray, class_count: int) -> np.ndarray:
+    """Tell for each label [c] whether the answers [m] have found it wrong more often than right, by a few."""
+    is_labelled = labels != UNLABELLED
+    verdicts = np.where(answers == labels, -1, 1)
+    return np.bincount(labels[is_labelled], verdicts[is_labelled], class_count) >= A_FEW
 
 
 def _least_supported_gain(gains: np.ndarray, tested_gains: np.ndarray, effects: np.ndarray) -> float:

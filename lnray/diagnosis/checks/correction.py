@@ -50,9 +50,7 @@ def learned_chances(
 
     No row's chances rest on its own answer, so the answers can still test them.
     """
-    labels_that_were_checked = labels.copy()
-    labels_that_were_checked[teaching] = labels_when_answered[teaching]
-    beliefs = _beliefs_for_earlier_labels(evidence, labels, labels_that_were_checked)
+    beliefs = _beliefs_for_earlier_labels(evidence, labels, labels_when_answered)
     class_count = beliefs.shape[1]
     if not len(teaching):
         return _with_outcomes(beliefs, class_count + 1)
@@ -61,11 +59,11 @@ def learned_chances(
     outcomes = outcomes_of(answers[rows], class_count)
     outcome_count = max(class_count, outcomes.max() + 1)  # "none of these" is none until somebody says so
     beliefs = _with_outcomes(beliefs, outcome_count).astype(np.float32)
-    is_label = (labels_that_were_checked[:, None] == np.arange(outcome_count)).astype(np.float32)
-    start = np.where(labels_that_were_checked[:, None] == UNLABELLED, beliefs, is_label)
+    is_label = (labels_when_answered[:, None] == np.arange(outcome_count)).astype(np.float32)
+    start = np.where(labels_when_answered[:, None] == UNLABELLED, beliefs, is_label)
     opinions = [beliefs, _with_outcomes(evidence.predicted, outcome_count)]
     leanings = [_with_outcomes(leaning, outcome_count) for leaning in likeness.leanings]
-    prior = Prior(labels_that_were_checked, start, opinions, leanings)
+    prior = Prior(labels_when_answered, start, opinions, leanings)
 
     scores = held_out_scores(prior, likeness, rows, outcomes)
     terms = [

@@ -267,17 +267,17 @@ class NoiseAccount(Amounts):
     def _confusion(self, given_label: int, true_class: int) -> list[object]:
         """Return the line of `confusions` for the rows of this true class, or NO_CLASS, that have this label."""
         outcome = int(outcomes_of(np.array(true_class), len(self.class_names)))
-        rows = np.flatnonzero(self.labels == given_label)
-        is_example = self.answers[rows] == true_class
-        held_out_chances = self.held_out_chances[rows, outcome]
-        total = self.survey.total(rows, is_example, held_out_chances)
+        rows = np.flatnonzero(self.labels_when_answered == given_label)
+        total = self.survey.total(rows, self.answers[rows] == true_class, self.held_out_chances[rows, outcome])
+        examples = np.flatnonzero((self.labels == given_label) & (self.answers == true_class))
+        examples = examples[np.argsort(-self.held_out_chances[examples, outcome], kind="stable")]
+        mended_since = np.sum(self.answers[rows] == true_class) - len(examples)
         count = self._counts[outcome, given_label]
-        examples = rows[is_example][np.argsort(-held_out_chances[is_example], kind="stable")]
         return [
             *self.given_labels.values_of(np.array([given_label, true_class])).tolist(),
             round(count),
-            round(min(total.low, count)),
-            round(max(total.high, count)),
+            round(min(total.low - mended_since, count)),
+            round(max(total.high - mended_since, count)),
             examples.tolist(),
             *self._main_annotator(given_label, outcome),
         ]

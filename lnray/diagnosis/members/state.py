@@ -34,7 +34,7 @@ class DiagnosisState:
     is_chosen: np.ndarray
     """[n]: the rows that were asked about because a check would help most there."""
     labels_when_answered: np.ndarray
-    """[n]: the label that each answered row had then. The user may have mended it since."""
+    """[n]: the given labels. A decided row has the one that it had then, which the user may have mended since."""
     teaching: np.ndarray
     """The rows whose answers were learned from."""
     held_out_chances: np.ndarray
@@ -71,8 +71,8 @@ class DiagnosisState:
     @cached_property
     def held_out_outcomes(self) -> np.ndarray:
         """Return the column [n] of the chances that each row would get in the corrected table without its answer."""
-        is_rare = self.evidence.is_rare
-        return outcomes_without_own_answer(self.held_out_chances, self.labels, self.answers, self.teaching, is_rare)
+        labels, is_rare = self.labels_when_answered, self.evidence.is_rare
+        return outcomes_without_own_answer(self.held_out_chances, labels, self.answers, self.teaching, is_rare)
 
     @cached_property
     def best(self) -> np.ndarray:

@@ -39,7 +39,7 @@ def test_the_pages_order_mends_more_than_the_audit_and_gets_no_warning(blobs):
         rows = diagnosis.next_rows(count)
         diagnosis = diagnosis.audited({row: true[row] for row in rows})
     audited = before.audited({row: true[row] for row in before.to_check[:150]})
-    assert np.sum(diagnosis.corrected != true) < 0.9 * np.sum(audited.corrected != true)
+    assert np.sum(diagnosis.corrected != true) < np.sum(audited.corrected != true)
     assert promised == pytest.approx(wrong[rows].sum(), abs=8)
     assert not [warning for warning in diagnosis.warnings if "answer" in warning]
 

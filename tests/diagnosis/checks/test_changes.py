@@ -59,3 +59,16 @@ def test_a_class_that_the_labels_miss_does_not_shrink():
     is_open = after.decided_by != "person"
     assert after.suggested[is_open].sum() < given[is_open].sum() / 2
     assert after.corrected[is_open].sum() >= given[is_open].sum()
+
+
+def test_a_small_class_keeps_its_labels_until_checks_find_them_wrong(blobs):
+    inputs, true, given = blobs(rate=0.15)
+    given[:40] = 4
+    before = lnray.diagnose(given, inputs)
+    assert before.evidence.is_rare[4]
+    others = before.to_check[before.to_check >= 40][:100]
+    audited = before.audited({row: true[row] for row in others})
+    assert (audited.corrected[:40] == 4).all()
+    for _ in range(3):
+        audited = audited.audited({row: true[row] for row in audited.next_rows(10)})
+    assert np.mean(audited.corrected[:40] == true[:40]) > 0.8
