@@ -13,6 +13,7 @@ DATA is the folder that docs/studies/data.md describes. `--help` lists the optio
 
 import argparse
 import pickle
+import sys
 import tempfile
 import threading
 import time
@@ -73,7 +74,11 @@ class Bench:
 
     def table(self, measure: Callable[[str], dict[str, float] | None]) -> pd.DataFrame:
         """Return a line of figures for each set, and the mean of each family of sets."""
-        lines = {name: line for name in self.options.sets if (line := measure(name)) is not None}
+        lines = {}
+        for name in self.options.sets:
+            if (line := measure(name)) is not None:
+                lines[name] = line
+                print(name, *(f"{figure:.4g}" for figure in line.values()), file=sys.stderr)
         table = pd.DataFrame(lines).T
         for title, family in (("mean, systematic", noisy_sets.SYSTEMATIC), ("mean, crowds", noisy_sets.CROWDS)):
             if table.index.isin(family).any():
@@ -291,7 +296,7 @@ def votes(bench: Bench) -> pd.DataFrame:
 
 
 def speed(bench: Bench) -> pd.DataFrame:
-    """Time 100 answers on the page, each until its next row, while the server learns from them and writes its table."""
+    """Time 40 answers on the page, each until its next row, while the server learns from them and writes its table."""
     random = np.random.default_rng(0)
     true = random.integers(10, size=100_000)
     inputs = 0.4 * random.normal(size=(10, 128))[true] + random.normal(size=(len(true), 128))
@@ -310,29 +315,31 @@ def speed(bench: Bench) -> pd.DataFrame:
             folder.refresh()
             session = ReviewSession(lambda: folder)
             learning_seconds = time.process_time() - start
-            waits = _waits_for_next_row(session, true)
+            waits, work = _waits_for_next_row(session, true).T
             lines[f"after {earlier_answers:,} answers"] = {
                 "median wait, s": np.median(waits),
                 "longest wait, s": max(waits),
+                "longest request, processor s": max(work),
                 "learning, processor s": learning_seconds,
             }
     return pd.DataFrame(lines).T.round(3)
 
 
-def _waits_for_next_row(session: ReviewSession, true: np.ndarray) -> list[float]:
+def _waits_for_next_row(session: ReviewSession, true: np.ndarray) -> np.ndarray:
+    """Return the seconds [answers, 2] until each next row, by the clock and in the request's own thread."""
     follower = threading.Thread(target=session.follow_answers)
     follower.start()
     client = review_app(session, "token").test_client()
     row = client.get("/token/next").json["question"]["row"]
     waits = []
-    for _ in range(100):
+    for _ in range(40):
         time.sleep(0.2)
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.thread_time()])
         row = client.post("/token/answer", json={"row": row, "answer": int(true[row])}).json["question"]["row"]
-        waits.append(time.perf_counter() - start)
+        waits.append([time.perf_counter(), time.thread_time()] - start)
     session.close()
     follower.join()
-    return waits
+    return np.array(waits)
 
 
 PARTS = {part.__name__: part for part in (left, intervals, model, votes, speed)}

@@ -37,7 +37,7 @@ POOLING = 5
 MOST_FOR_TUNING = 400
 MOST_FOR_SOLVING = 2_000
 """The time is cubic in the answers. So many of them choose the variances, and so many speak for other rows."""
-PAIRS_AT_ONCE = 100_000
+PAIRS_AT_ONCE = 400_000
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,10 @@ def held_out_scores(prior: Prior, likeness: Likeness, rows: np.ndarray, outcomes
         kernels = np.stack(list(likeness.kernels(others, rows)))
         shared, by_label = np.tensordot(settings.kernel_variances.astype(np.float32), kernels, 1)
         same_label = prior.labels[others, None] == prior.labels[rows]
-        return (shared + by_label * same_label) * np.outer(sizes[others], sizes[rows])
+        covariance = np.add(shared, by_label * same_label, out=shared)
+        covariance *= sizes[rows]
+        covariance *= sizes[others, None]
+        return covariance
 
     noise = settings.noise_variances @ _noise_shapes(sizes[rows]) + LEAST_NOISE / outcome_count
     precision = np.linalg.inv(covariance_with_answers(rows) + np.diag(noise))
