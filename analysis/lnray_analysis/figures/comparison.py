@@ -209,15 +209,18 @@ def _draw_against_option(axes: Axes, cells: pd.DataFrame, styles: dict[str, Styl
 def _draw_lines(axes: Axes, cells: pd.DataFrame, styles: dict[str, Style]) -> None:
     """Draw each `line` through its cells' `position` and `mean`, with a bar from `low` to `high`."""
     scale = axes.xaxis.get_transform()
-    cells = cells.assign(scaled=scale.transform(cells["position"].to_numpy(float)))
-    labels = [label for label in styles if (cells["line"] == label).any()]
+    cells = cells.assign(scaled=scale.transform(cells["position"].to_numpy(float))).sort_values("scaled", kind="stable")
+    numbers = cells[["scaled", "mean", "low", "high"]].to_numpy(float)
+    positions_by_line = cells.groupby("line").indices
+    labels = [label for label in styles if label in positions_by_line]
     for label, offset in zip(labels, _offsets(np.unique(cells["scaled"]), len(labels)), strict=True):
-        line = cells[cells["line"] == label].sort_values("scaled")
-        x = scale.inverted().transform(line["scaled"].to_numpy() + offset)
+        positions = positions_by_line[label]
+        scaled, mean, low, high = numbers[positions].T
+        x = scale.inverted().transform(scaled + offset)
         style = styles[label]
-        is_baseline = line["method"].iloc[0] == BASELINE
-        axes.plot(x, line["mean"], **style, linewidth=1, markersize=3, zorder=4 if is_baseline else 3)
-        axes.vlines(x, line["low"], line["high"], color=style["color"], linewidth=0.6, alpha=0.7)
+        is_baseline = cells["method"].iloc[positions[0]] == BASELINE
+        axes.plot(x, mean, **style, linewidth=1, markersize=3, zorder=4 if is_baseline else 3)
+        axes.vlines(x, low, high, color=style["color"], linewidth=0.6, alpha=0.7)
     axes.grid(True)
     axes.yaxis.set_major_locator(MaxNLocator(_MOST_TICKS, steps=[1, 2, 5, 10]))
 

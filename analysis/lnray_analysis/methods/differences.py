@@ -1,16 +1,19 @@
 """Subtract a baseline's score from each method's, on the same seeds and the same noisy labels."""
 
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
+import numpy as np
 import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty
 from lnray_analysis.results.completeness import completeness, curve_completeness
-from lnray_analysis.results.grouping import grouped_rows, groups
+from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.recipes import is_method, like_baselines, recipe_difference
 from lnray_analysis.results.schema import BASELINE, CELL, HELP, LABELS, SETTING
 from lnray_analysis.results.selection import EpochRule, chosen_trials
-from lnray_analysis.statistics.means import seed_scores, with_values_of_two_seeds
+from lnray_analysis.statistics.chance import one_row
+from lnray_analysis.statistics.means import with_values_of_two_seeds
 from lnray_analysis.statistics.seeds import SPAN, means_over_levels, seed_statistics
 
 # The columns that name a method's curve in tables of differences and of ranks, and those of a difference itself.
@@ -72,6 +75,11 @@ def paired_differences(
     cells = completeness(trials, metric)
     if average:
         return averaged_differences(trials, cells, metric, baseline)
+    return level_differences(trials, cells, metric, baseline)
+
+
+def level_differences(trials: pd.DataFrame, cells: pd.DataFrame, metric: str, baseline: str) -> pd.DataFrame:
+    """Make the table of `paired_differences` at each ε, from the `chosen_trials` and their planned `cells`."""
     table = differences_by_level(trials, cells, baseline_pairs(cells, trials, baseline), metric)
     return table[[*_FIRST_COLUMNS, "seeds", "planned_seeds", "epsilon", *_LAST_COLUMNS]]
 
@@ -82,7 +90,7 @@ def baseline_pairs(cells: pd.DataFrame, trials: pd.DataFrame, baseline: str) -> 
     curves = cells.drop_duplicates("curve_id")[["curve_id", *LABELS, "recipe_label", "method", "model"]]
     curves = curves.merge(specs, how="left")
     rows = []
-    for in_setting in grouped_rows(curves.to_dict("records"), itemgetter(*SETTING)).values():
+    for in_setting in grouped_rows(records(curves), itemgetter(*SETTING)).values():
         baselines = [curve for curve in in_setting if is_method(curve, baseline)]
         methods = [curve for curve in in_setting if not is_method(curve, baseline)]
         for curve in methods:
@@ -94,20 +102,34 @@ def baseline_pairs(cells: pd.DataFrame, trials: pd.DataFrame, baseline: str) -> 
 
 def differences_by_level(trials: pd.DataFrame, cells: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Return those of `cells` that have a baseline, with their difference from it on the `seeds` that both have."""
-    statistics = difference_statistics(_trial_differences(trials, pairs, metric), [*_PAIR, "epsilon"])
+    (table,) = differences_of_metrics(trials, cells, pairs, [metric])
+    return table
+
+
+def differences_of_metrics(
+    trials: pd.DataFrame, cells: pd.DataFrame, pairs: pd.DataFrame, metrics: Sequence[str]
+) -> Iterator[pd.DataFrame]:
+    """Yield the `differences_by_level` in each of the `metrics`. The trials are paired only once."""
     planned = cells[[*METHOD_COLUMNS, "dataset", "epsilon", "planned_seeds", "gap"]]
     table = _with_gaps_of_both(planned, pairs, also_on=["epsilon"])
-    return _measured_or_missing(table.merge(statistics, how="left", on=[*_PAIR, "epsilon"]))
+    numbered_cells = table[[*_PAIR, "epsilon"]].reset_index(names="cell")
+    paired = _paired_trials(trials, pairs).merge(numbered_cells)[["cell", "position", "baseline_position"]]
+    for metric in metrics:
+        statistics = difference_statistics(_with_differences(paired, trials, metric), ["cell"])
+        yield _measured_or_missing(table.join(statistics.set_index("cell")))
 
 
 def averaged_differences(trials: pd.DataFrame, cells: pd.DataFrame, metric: str, baseline: str) -> pd.DataFrame:
     """Return a row for each curve of `cells` that has a baseline: its mean difference over the noisy levels."""
     pairs = baseline_pairs(cells, trials, baseline)
+    paired = _with_differences(_paired_trials(trials, pairs), trials, metric)
+    epsilon, seed = paired["epsilon"].to_numpy(float), paired["seed"].to_numpy()
+    values = paired[["difference", "one_row"]].to_numpy(float)
     span_rows, seed_rows = [], []
-    for pair, paired_trials in groups(_trial_differences(trials, pairs, metric), _PAIR):
-        seed_means, span = means_over_levels(paired_trials, ["difference", "one_row"])
+    for pair, positions in paired.groupby(_PAIR).indices.items():
+        seed_means, span = means_over_levels(epsilon[positions], seed[positions], values[positions])
         span_rows.append((*pair, *span))
-        seed_rows += [(*pair, *means) for means in seed_means]
+        seed_rows += [(*pair, *means) for means in seed_means.tolist()]
     spans = pd.DataFrame(span_rows, columns=[*_PAIR, *SPAN]).drop(columns="seeds")
     by_seed = pd.DataFrame(seed_rows, columns=[*_PAIR, "difference", "one_row"])
     by_seed = by_seed.astype({"difference": float, "one_row": float})
@@ -128,13 +150,20 @@ def difference_statistics(by_seed: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return seed_statistics(by_seed, by, "difference").rename(columns={"mean": "difference"})
 
 
-def _trial_differences(trials: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Return each trial's `difference` from its baseline's trial with the same ε, seed and labels."""
-    scores = seed_scores(trials, metric).assign(labels=trials["labels_id"].astype(str))
-    baseline_scores = scores[[*CELL, "seed", "labels", "score"]]
-    baseline_scores = baseline_scores.rename(columns={"curve_id": "baseline_id", "score": "baseline_score"})
-    both = scores.merge(pairs[_PAIR].astype(scores["curve_id"].dtype)).merge(baseline_scores)
-    return both.assign(difference=both["score"] - both["baseline_score"]).dropna(subset="difference")
+def _paired_trials(trials: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Set each trial's `position` beside the `baseline_position` of the trial with the same ε, seed and labels."""
+    label_numbers, _ = pd.factorize(trials["labels_id"])
+    keys = trials[[*CELL, "seed"]].assign(labels=label_numbers, position=np.arange(len(trials)))
+    baseline_keys = keys.rename(columns={"curve_id": "baseline_id", "position": "baseline_position"})
+    return keys.merge(pairs[_PAIR].astype(keys["curve_id"].dtype)).merge(baseline_keys)
+
+
+def _with_differences(paired: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Return those of the `_paired_trials` that both have the metric, with their `difference` and its `one_row`."""
+    scores = trials[metric].to_numpy(float, na_value=np.nan)
+    differences = scores[paired["position"]] - scores[paired["baseline_position"]]
+    one_rows = one_row(trials, metric).to_numpy()[paired["position"]]
+    return paired.assign(difference=differences, one_row=one_rows).dropna(subset="difference")
 
 
 def _with_gaps_of_both(planned: pd.DataFrame, pairs: pd.DataFrame, also_on: list[str]) -> pd.DataFrame:
@@ -142,10 +171,10 @@ def _with_gaps_of_both(planned: pd.DataFrame, pairs: pd.DataFrame, also_on: list
     baselines = planned[["curve_id", *also_on, "gap"]]
     baselines = baselines.rename(columns={"curve_id": "baseline_id", "gap": "baseline_gap"})
     table = planned.merge(pairs, on="curve_id").merge(baselines, on=["baseline_id", *also_on])
-    gaps = []
-    for gap, baseline, baseline_gap in table[["gap", "baseline_label", "baseline_gap"]].to_numpy():
-        of_baseline = f"{baseline} has {baseline_gap}" if baseline_gap else ""
-        gaps.append(join_nonempty("; ", [gap, of_baseline]))
+    gaps = table["gap"].tolist()
+    lacking = table.loc[table["baseline_gap"] != "", ["baseline_label", "baseline_gap"]]
+    for position, baseline, baseline_gap in lacking.itertuples():
+        gaps[position] = join_nonempty("; ", [gaps[position], f"{baseline} has {baseline_gap}"])
     return table.assign(gap=gaps)
 
 

@@ -4,13 +4,14 @@ Once a wrong label is commoner than the true one, the method that fits the label
 and noise shape has a *limit*: the ε from which its results no longer count.
 """
 
+from operator import itemgetter
 from statistics import median_low
 
 import numpy as np
 import pandas as pd
 
-from lnray_analysis.results.grouping import groups
-from lnray_analysis.results.schema import BASELINE, CONTEST, ORACLE, SETTING
+from lnray_analysis.results.grouping import grouped_rows, records
+from lnray_analysis.results.schema import BASELINE, CONTEST, ORACLE, SETTING, Row
 from lnray_analysis.statistics.chance import METRICS_WITH_CHANCE
 from lnray_analysis.tipping.estimates import break_even_rate, tipping_points
 
@@ -32,7 +33,7 @@ def ranking_limits(results: pd.DataFrame, metric: str, tipping: pd.DataFrame | N
     spreads = results["spread"].mask(results["noise"].isin(["uniform", "symmetric"]), results["classes"] - 1)
     with_spread = results[[*SETTING, "noise"]].assign(spread=spreads).dropna().drop_duplicates(SETTING)
     limits = {}
-    for setting in with_spread.to_dict("records"):
+    for setting in records(with_spread):
         limits[setting["dataset_label"], setting["noise_label"]] = break_even_rate(setting, setting["spread"])
 
     without_spread = results[spreads.isna() & (results["method"] != ORACLE)]
@@ -43,14 +44,17 @@ def ranking_limits(results: pd.DataFrame, metric: str, tipping: pd.DataFrame | N
         judge = "clean_accuracy"
     if tipping is None or judge != metric:
         tipping = _rough_tipping_points(without_spread, judge)
-    for setting, curves in groups(tipping[tipping["method"] != ORACLE], SETTING):
+    tipping = tipping[tipping["method"] != ORACLE]
+    first_falls = tipping[["tipping_point", "chance_point"]].min(axis=1).fillna(np.inf)
+    falls = records(tipping[[*SETTING, "method", "tipping_text"]].assign(first_fall=first_falls))
+    for setting, curves in grouped_rows(falls, itemgetter(*SETTING)).items():
         limits.setdefault(setting, max(_measured_limit(curves), _LEAST_LIMIT))
     return limits
 
 
 def limit_of_rows(rows: pd.DataFrame, limits: Limits) -> np.ndarray:
     """Return the limit of each labelled row's setting, which is infinite if it has none."""
-    settings = zip(rows["dataset_label"], rows["noise_label"], strict=True)
+    settings = zip(rows["dataset_label"].tolist(), rows["noise_label"].tolist(), strict=True)
     return np.array([limits.get(setting, np.inf) for setting in settings])
 
 
@@ -83,14 +87,13 @@ def _rough_tipping_points(results: pd.DataFrame, metric: str) -> pd.DataFrame:
     return tipping_points(results, metric, resamples=1)
 
 
-def _measured_limit(curves: pd.DataFrame) -> float:
+def _measured_limit(curves: list[Row]) -> float:
     """Return where one setting's baseline, or else its median method, first halves or falls to chance.
 
     That is infinite if it never does, and 0 if no curve of the setting has an estimate.
     """
-    estimated = curves[curves["tipping_text"] != ""]
-    if estimated.empty:
+    estimated = [curve for curve in curves if curve["tipping_text"]]
+    if not estimated:
         return 0
-    baselines = estimated[estimated["method"] == BASELINE]
-    judged = estimated if baselines.empty else baselines
-    return median_low(judged[["tipping_point", "chance_point"]].min(axis=1).fillna(np.inf))
+    baselines = [curve for curve in estimated if curve["method"] == BASELINE]
+    return median_low(curve["first_fall"] for curve in baselines or estimated)

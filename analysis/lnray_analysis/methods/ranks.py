@@ -9,7 +9,6 @@ from lnray_analysis.methods.best_method import standings
 from lnray_analysis.methods.differences import DIFFERENCE_COLUMNS, METHOD_COLUMNS
 from lnray_analysis.methods.ranked_levels import Limits, counting_cells, limit_of_rows, ranking_limits
 from lnray_analysis.results.completeness import curve_completeness, needed_seeds
-from lnray_analysis.results.grouping import groups
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.recipes import recipe_difference
 from lnray_analysis.results.schema import CELL, CONTEST, ORACLE
@@ -106,47 +105,56 @@ def _entering_cells(cells: pd.DataFrame, limits: Limits) -> pd.DataFrame:
 
 def _scores_by_seed(trials: pd.DataFrame, cells: pd.DataFrame, metric: str, criterion: str) -> pd.DataFrame:
     """Return the `_SCORE_COLUMNS` for each seed of each curve that can be ranked."""
-    scores = seed_scores(trials, metric).assign(labels=trials["labels_id"].astype(str), criterion=trials[criterion])
+    label_numbers, _ = pd.factorize(trials["labels_id"])
+    scores = seed_scores(trials, metric).assign(labels=label_numbers, criterion=trials[criterion])
     scores = scores.dropna(subset="score").merge(cells[[*CELL, "contest", "needed"]], on=CELL)
-    rows = []
-    for contest, contest_scores in groups(scores, "contest"):
-        rows += [(contest, *row) for row in _means_of_contest(contest_scores)]
-    return pd.DataFrame(rows, columns=_SCORE_COLUMNS).astype(dict.fromkeys(_MEANS, float))
+    shared = _on_shared_trials(scores.rename(columns={"curve_id": "entrant"}))
+
+    by_contest = shared.groupby("contest")
+    spans = by_contest["epsilon"].agg(smallest_epsilon="min", largest_epsilon="max")
+    spans["seeds"] = by_contest["seed"].nunique()
+    spans["levels"] = by_contest["epsilon"].nunique(dropna=False)
+    means = shared.groupby(["contest", "entrant", "seed"])[_MEANS].mean().reset_index()
+    lacks_criterion = means["contest"].isin(shared.loc[shared["criterion"].isna(), "contest"])
+    means["criterion"] = means["criterion"].mask(lacks_criterion)
+    return means.join(spans, on="contest")[_SCORE_COLUMNS].astype(dict.fromkeys(_MEANS, float))
 
 
-def _means_of_contest(scores: pd.DataFrame) -> list[tuple]:
-    """Average one contest's scores over its levels. While its curves share too few seeds, the least complete leaves.
+def _on_shared_trials(scores: pd.DataFrame) -> pd.DataFrame:
+    """Keep the scores that `_is_shared`. While a contest's entrants share too few seeds, the least complete leaves.
 
-    Return no rows if only one curve is left.
+    A contest keeps no scores if only one entrant is left.
     """
-    while scores["curve_id"].nunique() > 1:
-        rows = _means_over_shared_levels(scores)
-        if rows:
-            return rows
-        least_complete = scores["curve_id"].value_counts().idxmin()
-        scores = scores[scores["curve_id"] != least_complete]
-    return []
+    settled = [scores[:0]]
+    while not scores.empty:
+        is_shared = _is_shared(scores)
+        contests = scores["contest"]
+        shared_seeds = scores["seed"].where(is_shared).groupby(contests).transform("nunique")
+        has_enough = shared_seeds >= scores["needed"].groupby(contests).transform("max")
+        settled.append(scores[is_shared & has_enough])
+
+        scores = scores[~has_enough]
+        trial_counts = scores.groupby("entrant")["entrant"].transform("size")
+        least_complete = scores.loc[trial_counts.groupby(scores["contest"]).idxmin(), "entrant"]
+        scores = scores[~scores["entrant"].isin(least_complete)]
+    return pd.concat(settled)
 
 
-def _means_over_shared_levels(scores: pd.DataFrame) -> list[tuple]:
-    """Average over the levels that all curves have, for the seeds that all have at every one of them.
+def _is_shared(scores: pd.DataFrame) -> pd.Series:
+    """Mark the scores at the levels that a whole contest has, on the seeds that all in it have at each of those.
 
-    Return no rows if those seeds are too few.
+    An entrant that is alone shares nothing.
     """
-    curve_count = scores["curve_id"].nunique()
-    level_count = (scores.groupby("epsilon", dropna=False)["curve_id"].nunique() == curve_count).sum()
-    curves_with_trial = scores.groupby(["epsilon", "seed", "labels"], dropna=False)["seed"].transform("size")
-    shared = scores[curves_with_trial == curve_count]
-    shared = shared[shared.groupby("seed")["seed"].transform("size") == level_count * curve_count]
-    seed_count = shared["seed"].nunique()
-    if seed_count < scores["needed"].max():
-        return []
+    contests = scores["contest"]
+    entrant_count = scores.groupby("contest")["entrant"].transform("nunique")
+    at_level = scores.groupby(["contest", "epsilon"], dropna=False)["entrant"].transform("nunique")
+    is_first_of_level = ~scores.duplicated(["contest", "epsilon"])
+    level_count = (is_first_of_level & (at_level == entrant_count)).groupby(contests).transform("sum")
 
-    span = (seed_count, level_count, shared["epsilon"].min(), shared["epsilon"].max())
-    means = shared.groupby(["curve_id", "seed"])[_MEANS].mean()
-    if shared["criterion"].isna().any():
-        means["criterion"] = np.nan
-    return [(*curve_and_seed, *values, *span) for curve_and_seed, *values in means.itertuples()]
+    with_trial = scores.groupby(["contest", "epsilon", "seed", "labels"], dropna=False)["seed"].transform("size")
+    is_had_by_all = (with_trial == entrant_count) & (entrant_count > 1)
+    trials_of_seed = is_had_by_all.groupby([contests, scores["seed"]]).transform("sum")
+    return is_had_by_all & (trials_of_seed == level_count * entrant_count)
 
 
 def _places(scores: pd.DataFrame, metric: str, by: str | None) -> pd.DataFrame:

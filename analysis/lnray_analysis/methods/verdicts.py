@@ -8,7 +8,7 @@ import pandas as pd
 from lnray_analysis.methods.best_method import differences_from
 from lnray_analysis.methods.ranked_levels import Limits, counting_cells, is_past_limit
 from lnray_analysis.methods.ranks import Ranking
-from lnray_analysis.results.grouping import grouped_rows, groups
+from lnray_analysis.results.grouping import grouped_rows, groups, records
 from lnray_analysis.results.schema import BASELINE, CONTEST, SETTING, Row, direction
 from lnray_analysis.statistics.seeds import are_clear
 
@@ -49,7 +49,7 @@ def verdicts(cells: pd.DataFrame, ranking: Ranking, limits: Limits, metric: str)
     """Judge each contest of `cells` by its `ranking`. "Clearly" allows for all the comparisons that they make."""
     cells = cells[cells.groupby(SETTING)["curve_id"].transform("nunique") > 1]
     ranked = ranking.table.dropna(subset="rank")
-    rows_by_contest = grouped_rows(ranked.to_dict("records"), itemgetter(*CONTEST))
+    rows_by_contest = grouped_rows(records(ranked), itemgetter(*CONTEST))
     gains = _gains(ranked, ranking.scores, metric)
     clear_leads = _clear_leads(ranked)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 from lnray_output.text import printable
@@ -46,6 +46,7 @@ _ACCENT_EXAMPLES = {
 _ACCENTS = {unicodedata.normalize("NFD", example)[1]: command for example, command in _ACCENT_EXAMPLES.items()}
 
 
+@lru_cache(maxsize=2**15)  # a large table has the same few thousand texts over and over
 def latex(text: str) -> str:
     """Return `text` as LaTeX that compiles without any package, Greek too.
 

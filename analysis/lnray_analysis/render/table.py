@@ -10,6 +10,8 @@ A table is a list of panels, which stand one below the other. This panel has two
 import html
 import textwrap
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -48,12 +50,18 @@ class Entry(NamedTuple):
         return f"{before}{number}{after} {self.note}".rstrip()
 
 
-class TableColumn(NamedTuple):
+@dataclass(frozen=True)
+class TableColumn:
     """One column of entries. Neighbours with the same `group` share that heading, and `name` stands below it."""
 
     group: str
     name: str
     entries: list[Entry]
+
+    @cached_property
+    def width(self) -> int:
+        """The number of characters of the longest entry, or of the name."""
+        return max(len(self.name), *(len(entry.marked()) for entry in self.entries))
 
 
 class TablePanel(NamedTuple):
@@ -98,13 +106,9 @@ class TablePanel(NamedTuple):
         """Estimate how many characters wide the panel is."""
         total = max(len(_GAP.join(names)) for names in self.names)
         for group, columns in groupby(self.columns, key=lambda column: column.group):
-            widths = [_column_width(column) for column in columns]
+            widths = [column.width for column in columns]
             total += len(_GAP) + max(_joined_width(widths), len(group))
         return total
-
-
-def _column_width(column: TableColumn) -> int:
-    return max(len(column.name), *(len(entry.marked()) for entry in column.entries))
 
 
 def _joined_width(widths: list[int]) -> int:
@@ -303,3 +307,8 @@ def check_format(name: str) -> None:
     """Raise a ValueError unless `name` is "csv" or has one of the `WRITERS`."""
     if name != "csv" and name not in WRITERS:
         raise ValueError(f'unknown format "{name}". Choose from: csv, {", ".join(WRITERS)}')
+
+
+def table_files(texts: dict[str, str], stem: str) -> dict[str, bytes]:
+    """Return the contents of a table's LaTeX, Markdown and CSV files by their names, given its text in each format."""
+    return {f"{stem}.{suffix}": texts[name].encode() for name, suffix in FILE_SUFFIXES.items()}

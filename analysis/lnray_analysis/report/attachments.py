@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from lnray_analysis.figures import plot_curves
@@ -17,22 +18,21 @@ from lnray_analysis.figures.canvas import image_files
 from lnray_analysis.figures.fonts import MissingFontWarning
 from lnray_analysis.render import escaping
 from lnray_analysis.render.phrases import capitalized
-from lnray_analysis.render.table import FILE_SUFFIXES
+from lnray_analysis.render.table import FILE_SUFFIXES, table_files
 from lnray_analysis.report.first_screen import FirstScreen
 from lnray_analysis.report.gallery import Section, sections
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.completeness import HOW_TO_GET_DETECTION, is_before_detection
-from lnray_analysis.results.grouping import groups
 from lnray_analysis.results.schema import BASELINE, CONTEST, DETECTION, metric_name
 from lnray_analysis.statistics.means import mean_cells
 from lnray_analysis.tables.comparison import (
     PRINT_DPI,
     Comparison,
     NothingToCompareError,
-    compares_methods,
     comparison_of,
+    datasets_that_compare_methods,
+    rendered,
     stem_of,
-    table_files,
 )
 from lnray_analysis.tables.paper_layout import rendered_tables
 
@@ -131,15 +131,11 @@ def add_gallery(sweep: SweepAnalysis, contents: Contents) -> list[tuple[Section,
 
 def add_paper_tables(sweep: SweepAnalysis, contents: Contents) -> list[dict[str, str]]:
     """Add each dataset's table in the paper's layout, numbered."""
-    formats = list(FILE_SUFFIXES)
-    if len(sweep.cells) <= _MOST_CELLS:
-        formats.append("html")
     tables = []
-    texts_by_dataset = rendered_tables(sweep.results, sweep.metric, formats, sweep.deviation)
+    texts_by_dataset = rendered_tables(sweep.results, sweep.cells, sweep.metric, _formats(sweep.cells), sweep.deviation)
     for number, (dataset, texts) in enumerate(texts_by_dataset, start=1):
         stem = f"tables/{number:02}-{escaping.file_stem(dataset) or 'dataset'}"
-        for name, suffix in FILE_SUFFIXES.items():
-            contents[f"{stem}.{suffix}"] = texts[name].encode()
+        contents |= table_files(texts, stem)
         tables.append({"dataset": dataset, "stem": stem, "html": texts.get("html", "")})
     return tables
 
@@ -149,7 +145,7 @@ def _comparisons(sweep: SweepAnalysis) -> list[Comparison]:
 
     The list is empty if no dataset compares methods.
     """
-    datasets = [dataset for dataset, cells in groups(sweep.cells, "dataset_label") if compares_methods(cells)]
+    datasets = datasets_that_compare_methods(sweep.cells)
     if not datasets:
         return []
     trials = sweep.results[sweep.results["dataset_label"].isin(datasets)]
@@ -162,17 +158,22 @@ def _comparisons(sweep: SweepAnalysis) -> list[Comparison]:
     return comparisons
 
 
+def _formats(cells: pd.DataFrame) -> list[str]:
+    """Return the formats of a table's files, and "html" too if the page can show so many cells."""
+    return [*FILE_SUFFIXES, "html"] if len(cells) <= _MOST_CELLS else list(FILE_SUFFIXES)
+
+
 def _add_table(comparison: Comparison, contents: Contents, stem: str) -> dict[str, Any]:
     """Add a comparison's files to `contents`, and return what the page needs to show it.
 
     The "html" is empty for a table that has too many cells to show.
     """
-    contents |= table_files(comparison, stem)
-    cell_count = len(comparison.cells)
+    texts = rendered(comparison, _formats(comparison.cells))
+    contents |= table_files(texts, stem)
     return {
         "stem": stem,
-        "html": comparison.table("html") if cell_count <= _MOST_CELLS else "",
-        "cells": cell_count,
+        "html": texts.get("html", ""),
+        "cells": len(comparison.cells),
         "caption": comparison.caption,
         "forms": list(FILE_SUFFIXES.values()),
     }

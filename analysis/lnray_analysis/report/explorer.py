@@ -3,8 +3,8 @@
 import base64
 import gzip
 import json
-import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,10 +12,11 @@ from matplotlib.colors import to_hex
 
 from lnray_analysis.figures.canvas import KINDS
 from lnray_analysis.figures.palette import line_styles
-from lnray_analysis.methods.differences import as_cells, baseline_pairs, differences_by_level
+from lnray_analysis.methods.differences import as_cells, baseline_pairs, differences_of_metrics
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import CELL, completeness
+from lnray_analysis.results.grouping import records
 from lnray_analysis.results.labels import without_spread
 from lnray_analysis.results.schema import BASELINE, LABELS, MEASUREMENTS, is_share, metric_name, recorded_metrics
 from lnray_analysis.statistics.means import with_means
@@ -49,7 +50,7 @@ def explorer_numbers(sweep: SweepAnalysis, view: dict[str, Any]) -> ExplorerNumb
         for metric in metrics:
             descriptions[metric] = shared | {"name": metric_name(metric), "share": is_share(metric)}
 
-    tipping = sweep.tipping.dropna(subset="tipping_point").to_dict("records")
+    tipping = records(sweep.tipping.dropna(subset="tipping_point"))
     names = {*curves[LABELS].to_numpy().ravel(), *descriptions}
     first = {
         "table": tables.pop(f"{sweep.metric} value"),
@@ -97,13 +98,20 @@ def _tables(trials: pd.DataFrame, metrics: list[str], curve_numbers: dict[str, i
     planned["x"] = planned["epsilon"].fillna(planned["realized_epsilon"])
     planned["curve"] = planned["curve_id"].map(curve_numbers)
 
-    tables = {}
-    for metric in metrics:
-        tables[f"{metric} value"] = _packed(with_means(planned, trials, metric)[_COLUMNS])
-        if len(pairs):
-            differences = as_cells(differences_by_level(trials, planned, pairs, metric))
-            differences = differences.merge(planned[[*CELL, "curve", "x"]], on=CELL)
-            tables[f"{metric} difference"] = _packed(differences[[*_COLUMNS, "p_value", "baseline_label"]])
+    # Numbers are matched much faster than the curves' ids, which counts with a dozen metrics.
+    trials = trials.assign(curve_id=trials["curve_id"].map(curve_numbers))
+    planned = planned.assign(curve_id=planned["curve"])
+    pairs = pairs.assign(**{name: pairs[name].map(curve_numbers) for name in ("curve_id", "baseline_id")})
+
+    cells = planned[[*CELL, "curve", "x", "seeds", "gap"]]
+    means = (with_means(cells, trials, metric)[_COLUMNS] for metric in metrics)
+    tables = dict(zip([f"{metric} value" for metric in metrics], _packed(means), strict=True))
+    if len(pairs):
+        differences = (
+            as_cells(table).merge(cells[[*CELL, "curve", "x"]], on=CELL)[[*_COLUMNS, "p_value", "baseline_label"]]
+            for table in differences_of_metrics(trials, planned, pairs, metrics)
+        )
+        tables |= zip([f"{metric} difference" for metric in metrics], _packed(differences), strict=True)
     return tables
 
 
@@ -117,7 +125,7 @@ def _curves(curves: pd.DataFrame) -> list[dict[str, str]]:
             "spread": "none" if pd.isna(curve["spread"]) else f"{curve['spread']:g}",
             "method": curve["method_label"],
         }
-        for curve in curves.to_dict("records")
+        for curve in records(curves)
     ]
 
 
@@ -135,14 +143,26 @@ def _tipping_mark(row: Any) -> dict[str, Any]:
     return {"x": row["tipping_point"], "y": row["reference_value"] / 2, "text": crossing_text(row, "tipping")}
 
 
-def _packed(cells: pd.DataFrame) -> str:
-    """Write columns as gzipped JSON, which the page unpacks when they are asked for."""
-    cells = cells.assign(**{name: _significant(cells[name]) for name in cells if name in _MEASURED})
-    columns = cells.astype(object).where(cells.notna(), None).to_dict("list")
-    text = json.dumps(columns, separators=(",", ":"))
-    return base64.b64encode(gzip.compress(text.encode(), compresslevel=3, mtime=0)).decode()
+def _packed(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+    """Write each table's columns as gzipped JSON, which the page unpacks when they are asked for.
+
+    The tables of one family differ in little but their measurements, so a column that repeats is written once.
+    """
+    previous = pd.DataFrame()
+    texts: dict[str, str] = {}
+    for table in tables:
+        for name in table.columns:
+            if not table[name].equals(previous.get(name)):
+                texts[name] = _json_list(table[name])
+        previous = table
+        text = "{" + ",".join(f'"{name}":{texts[name]}' for name in table.columns) + "}"
+        yield base64.b64encode(gzip.compress(text.encode(), compresslevel=3, mtime=0)).decode()
 
 
-def _significant(values: pd.Series) -> list[float]:
-    """Round to six digits. JSON has no infinity, which a loss that diverged may be."""
-    return [float(f"{value:.6g}") for value in values.replace([math.inf, -math.inf], math.nan)]
+def _json_list(column: pd.Series) -> str:
+    """Write a column as JSON. Measurements get six digits, and a loss that diverged to infinity becomes null."""
+    if column.name not in _MEASURED:
+        values = column.astype(object).where(column.notna(), None).tolist()
+        return json.dumps(values, separators=(",", ":"))
+    numbers = ",".join([f"{value:.6g}" for value in column.tolist()])
+    return "[" + numbers.replace("-inf", "null").replace("inf", "null").replace("nan", "null") + "]"

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lnray_analysis.methods.differences import paired_differences
+from lnray_analysis.methods.differences import level_differences
 from lnray_analysis.reference.published import credit
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.report.wording import (
@@ -20,6 +20,7 @@ from lnray_analysis.report.wording import (
 from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.draws import BEST
+from lnray_analysis.results.grouping import records
 from lnray_analysis.results.labels import help_note
 from lnray_analysis.results.schema import BASELINE, COMPONENTS, LABELS, metric_name, recorded_metrics
 from lnray_analysis.results.specifications import parse_json
@@ -67,7 +68,7 @@ def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame,
         return
     columns = _NAMES | columns
     rows = []
-    for row in table.head(MOST_ROWS).to_dict("records"):
+    for row in records(table.head(MOST_ROWS)):
         rows.append([row[column] if isinstance(column, str) else column(row) for column in columns.values()])
     texts = without_empty_columns(pd.DataFrame(rows, columns=list(columns)))
 
@@ -120,7 +121,7 @@ def _differences(sweep: SweepAnalysis) -> Iterator[Listing]:
     columns: Columns = {"Against": "baseline_label", "Difference": difference_text}
     averaged = [about, "It is averaged over the noisy rates that rank methods."]
     yield from _listing("Paired differences", averaged, "tables/differences.csv", sweep.differences, columns | _PAIRED)
-    by_level = paired_differences(sweep.results, sweep.metric)
+    by_level = level_differences(sweep.results, sweep.cells, sweep.metric, BASELINE)
     columns = _LEVEL | columns | {"p": _p_text, "Seeds": "seeds", "Incomplete": "gap"}
     yield from _listing("Paired differences at each ε", [about], "tables/differences_by_epsilon.csv", by_level, columns)
 

@@ -18,7 +18,7 @@ from lnray_analysis.results.schema import BASELINE, CONTEST, HELP, IMBALANCED, O
 from lnray_analysis.results.specifications import is_control
 from lnray_analysis.statistics.class_counts import add_minority_recall
 from lnray_analysis.statistics.means import mean_cells
-from lnray_analysis.tipping.estimates import tipping_points
+from lnray_analysis.tipping.estimates import tipping_table
 
 
 @dataclass
@@ -40,7 +40,7 @@ class SweepAnalysis:
     @cached_property
     def tipping(self) -> pd.DataFrame:
         """The table of `tipping_points`."""
-        return tipping_points(self.results, self.metric)
+        return tipping_table(self.results, self.cells, self.metric)
 
     @cached_property
     def cells(self) -> pd.DataFrame:

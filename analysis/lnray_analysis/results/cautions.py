@@ -1,14 +1,15 @@
 """Word what a reader must be told wherever results are shown: in the terminal, in the report and under a table."""
 
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
 
 from lnray_analysis.render.phrases import capitalized, joined, listed
 from lnray_analysis.results.draws import AS_RETURNED, BEST, is_from_history
-from lnray_analysis.results.grouping import groups
-from lnray_analysis.results.schema import LABELS
+from lnray_analysis.results.grouping import grouped_rows, records
+from lnray_analysis.results.schema import LABELS, Row
 from lnray_analysis.results.specifications import options
 from lnray_output.text import counted
 
@@ -42,7 +43,7 @@ def split_note(results: pd.DataFrame) -> str:
     Otherwise return "".
     """
     seeds = results.groupby("curve_id")["seed"].transform("nunique")
-    datasets = results[seeds > 1].drop_duplicates("dataset_label")
+    datasets = results.loc[seeds > 1, ["dataset_label", "spec", "variant"]].drop_duplicates("dataset_label")
     is_shared = [_shares_a_drawn_split(spec, variant) for spec, variant in datasets[["spec", "variant"]].to_numpy()]
     if not any(is_shared):
         return ""
@@ -66,10 +67,11 @@ def _shares_a_drawn_split(spec: Any, variant: Any) -> bool:
 
 def rule_note(rows: pd.DataFrame) -> str:
     """Say which epoch and which draw the labelled `rows` are at, which labels chose them, and who is an exception."""
-    curves = rows.loc[rows["chosen_by"] != "", ["dataset_label", "method_label", "chosen_by"]].drop_duplicates()
+    curves = rows[["dataset_label", "method_label", "chosen_by"]].drop_duplicates()
+    curves = curves[curves["chosen_by"] != ""]
     curves = curves.assign(is_from_history=is_from_history(curves))
     datasets_by_note = defaultdict(list)
-    for dataset, methods in groups(curves, "dataset_label"):
+    for dataset, methods in grouped_rows(records(curves), itemgetter("dataset_label")).items():
         datasets_by_note[_rule_on_one_dataset(methods)].append(dataset)
     if len(datasets_by_note) == 1:
         (note,) = datasets_by_note
@@ -77,17 +79,17 @@ def rule_note(rows: pd.DataFrame) -> str:
     return " ".join(f"On {joined(datasets)}: {note}" for note, datasets in datasets_by_note.items())
 
 
-def _rule_on_one_dataset(methods: pd.DataFrame) -> str:
+def _rule_on_one_dataset(methods: list[Row]) -> str:
     """Say by which rule one dataset's epochs and options were chosen, and which methods are exceptions to it."""
-    from_history = methods[methods["is_from_history"]]
-    rules = methods["chosen_by"] if from_history.empty else from_history["chosen_by"]
+    from_history = [method for method in methods if method["is_from_history"]]
+    rules = [method["chosen_by"] for method in from_history or methods]
     # A method with nothing to tune follows the same rule with less to choose from, so the longest says it all.
     rule = max(rules, key=len)
     note = rule.replace(AS_RETURNED, "models are read as returned, with no choice of epoch")
     if "chosen" in rule:
         note += ", for each seed"
-    exceptions = list(methods.loc[~methods["is_from_history"], "method_label"].unique())
-    if exceptions and not from_history.empty:
+    exceptions = list(dict.fromkeys(method["method_label"] for method in methods if not method["is_from_history"]))
+    if exceptions and from_history:
         verb = "is" if len(exceptions) == 1 else "are"
         note += f", but {joined(exceptions, len(exceptions))} {verb} read as returned, with no choice of epoch"
     if rule.startswith(BEST):

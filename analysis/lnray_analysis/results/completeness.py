@@ -12,7 +12,7 @@ import pandas as pd
 from lnray_analysis.render.phrases import range_text
 from lnray_analysis.results.borrowed_labels import with_borrowed_labels
 from lnray_analysis.results.draws import is_from_history
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import groups, records
 from lnray_analysis.results.labels import in_order
 from lnray_analysis.results.planned_trials import missing_trials
 from lnray_analysis.results.recipes import recipe_labels
@@ -50,7 +50,7 @@ def _all_curves(trials: pd.DataFrame, missing: pd.DataFrame) -> pd.DataFrame:
     curves = trials.drop_duplicates("curve_id")
     if not missing.empty:
         without_results = missing[~missing["curve_id"].isin(curves["curve_id"])].drop_duplicates("curve_id")
-        curves = pd.DataFrame([*curves.to_dict("records"), *with_borrowed_labels(without_results, curves)])
+        curves = pd.DataFrame([*records(curves), *with_borrowed_labels(without_results, curves)])
     return curves[CURVE].assign(recipe_label=recipe_labels(curves)).astype({"recipe_label": str})
 
 
@@ -150,7 +150,6 @@ def _gap_texts(table: pd.DataFrame) -> pd.Series:
     """Word the `gap` of each cell or curve."""
     lacking = _lacking_trials(table)
     texts = [
-        f"{row['seeds']} of {counted(row['planned_seeds'], 'seed')}: {causes_text(row)}"
-        for row in lacking.to_dict("records")
+        f"{row['seeds']} of {counted(row['planned_seeds'], 'seed')}: {causes_text(row)}" for row in records(lacking)
     ]
     return pd.Series(texts, lacking.index, dtype=object).reindex(table.index, fill_value="")

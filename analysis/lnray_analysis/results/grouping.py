@@ -1,13 +1,15 @@
-"""Take a results table apart: into groups, into one noise level, or into a matrix of seeds by levels."""
+"""Take a results table apart: into groups, into rows, into one noise level, or into a matrix of seeds by levels."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from lnray_analysis.results.schema import Row
+
+T = TypeVar("T")
 
 
 def groups(frame: pd.DataFrame, by: str | list[str]) -> Iterator[tuple[Any, pd.DataFrame]]:
@@ -18,7 +20,22 @@ def groups(frame: pd.DataFrame, by: str | list[str]) -> Iterator[tuple[Any, pd.D
     return iter(frame.groupby(by, sort=False, dropna=False))
 
 
-def grouped_rows(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> dict[Any, list[Row]]:
+def records(frame: pd.DataFrame) -> list[Row]:
+    """Return each row as a dictionary. This reads whole columns, and so is several times as fast as `to_dict`."""
+    names = list(frame)
+    columns = [_values(column) for _, column in frame.items()]
+    return [dict(zip(names, values, strict=False)) for values in zip(*columns, strict=True)]
+
+
+def _values(column: pd.Series) -> list[Any]:
+    """Return a column as plain values. None stands for `pd.NA`, which cannot be compared."""
+    values = column.to_numpy(object).tolist()
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return values
+    return [None if value is pd.NA else value for value in values]
+
+
+def grouped_rows(rows: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
     """Collect the rows that have the same key, in their order of appearance."""
     rows_by_key = defaultdict(list)
     for row in rows:

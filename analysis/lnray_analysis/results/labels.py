@@ -1,7 +1,6 @@
 """Give a results table its label columns, and sort it as tables and legends list its curves."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from lnray_analysis.results.checking import checked
 from lnray_analysis.results.curve_names import curve_names
+from lnray_analysis.results.grouping import records
 from lnray_analysis.results.schema import GRID, LABELS
 
 # The mark that follows a method's name for each kind of `HELP`, and what the mark says of the method.
@@ -75,16 +75,16 @@ def fresh_labels(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """Name the curves of these trials or cells, whatever labels they have. Return a column for each of the `LABELS`."""
     # Of two launches of one curve, the later has the titles that its author wants.
     curves = rows.drop_duplicates("curve_id", keep="last").sort_values("curve_id")
-    names = curve_names(curves[["curve_id", *GRID, "spec", "titles"]].to_dict("records"))
+    names = curve_names(records(curves[["curve_id", *GRID, "spec", "titles"]]))
     for column, mark in HELP_MARKS.items():
         for curve_id in set(rows.loc[rows[column], "curve_id"]):
             names["method_label"][curve_id] += f" {mark}"
     return {label: rows["curve_id"].map(names[label]) for label in LABELS}
 
 
-def help_note(labels: Iterable[str]) -> str:
+def help_note(labels: list[str] | pd.Series) -> str:
     """Explain the marks that these labels have, or return "" if they have none."""
-    characters = set("".join(set(labels)))
+    characters = set("".join(pd.Series(labels).unique()))
     return " ".join(f"{mark} marks a method that {text}." for mark, text in MARK_MEANINGS.items() if mark in characters)
 
 

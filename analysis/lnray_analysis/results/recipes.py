@@ -15,7 +15,7 @@ import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty
 from lnray_analysis.results.curve_names import display_name
-from lnray_analysis.results.grouping import grouped_rows
+from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.schema import ORACLE, SETTING, Row
 from lnray_analysis.results.specifications import Options, differing, option_text, options, plain_name
 from lnray_output.text import printable
@@ -43,7 +43,7 @@ def recipe_labels(curves: pd.DataFrame) -> list[str]:
     Curves of one setting are rivals if these agree. A setting with a single method compares its recipes instead, so
     its curves get "".
     """
-    rows = curves[["curve_id", *SETTING, "method", "model", "titles", "spec"]].to_dict("records")
+    rows = records(curves[["curve_id", *SETTING, "method", "model", "titles", "spec"]])
     trained = [curve for curve in rows if curve["method"] != ORACLE]
     labels: dict[str, str] = {}
     for on_dataset in grouped_rows(trained, itemgetter("dataset_label")).values():

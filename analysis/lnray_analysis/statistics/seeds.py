@@ -79,40 +79,50 @@ def half_width(std: float | np.ndarray, seeds: int | np.ndarray) -> np.ndarray:
     return _student_quantile(seeds) * std / np.sqrt(seeds)
 
 
-def resampled_means(values: np.ndarray, resamples: int, generator: np.random.Generator) -> np.ndarray:
-    """Return seed means [resample, level] of `values` [seed, level], with whole seeds drawn with replacement.
+def drawn_seeds(seeds: int, resamples: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw whole seeds with replacement. Return the distinct draws [draw, seed], and how often each came up [draw].
+
+    A draw counts how often it has each seed. Five seeds can be drawn in only 126 ways, however many `resamples` are.
+    """
+    times_drawn = generator.multinomial(seeds, np.full(seeds, 1 / seeds), resamples)
+    draws, repeats = np.unique(times_drawn, axis=0, return_counts=True)
+    return draws.astype(float), repeats
+
+
+def resampled_means(values: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Return the means [curve, draw, level] of `values` [curve, seed, level] over each of the `draws` [draw, seed].
 
     A plain bootstrap of a few seeds is too narrow: its variance is short by (n − 1)/n and its tails are normal, not
     Student's. Each resample's departure from the mean is stretched to make up for both.
     """
     is_present = np.isfinite(values)
-    mean = np.nanmean(values, axis=0)
-    equal_chances = np.full(len(values), 1 / len(values))
-    times_drawn = generator.multinomial(len(values), equal_chances, resamples).astype(float)  # [resample, seed]
+    mean = np.nanmean(values, axis=1, keepdims=True)
     residuals = np.where(is_present, values - mean, 0)
-    departures = times_drawn @ residuals / np.maximum(times_drawn @ is_present, 1)
+    departures = draws @ residuals / np.maximum(draws @ is_present.astype(float), 1)
 
-    seeds = np.maximum(is_present.sum(axis=0), 2)
+    seeds = np.maximum(is_present.sum(axis=1, keepdims=True), 2)
     normal_quantile = scipy.special.ndtri((1 + CONFIDENCE) / 2)
     stretch = np.sqrt(seeds / (seeds - 1)) * _student_quantile(seeds) / normal_quantile
     return mean + stretch * departures
 
 
-def means_over_levels(trials: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, tuple[float, ...]]:
-    """Return means [seed, column] over noisy levels that are the same for every seed, and the `SPAN` that they cover.
+def means_over_levels(
+    epsilon: np.ndarray, seed: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, tuple[float, ...]]:
+    """Average one curve's `values` [trial, column] over noisy levels that are the same for every seed.
 
-    Clean labels count only where there are no others.
+    Return the means [seed, column], and the `SPAN` that they cover. Clean labels count only where there are no others.
     """
-    is_noisy = trials["epsilon"] != 0
+    is_noisy = epsilon != 0
     if is_noisy.any():
-        trials = trials[is_noisy]
-    levels, level_numbers = np.unique(trials["epsilon"].to_numpy(float), return_inverse=True)
-    seeds, seed_numbers = np.unique(trials["seed"], return_inverse=True)
-    values = np.full((len(seeds), len(levels), len(columns)), np.nan)
-    values[seed_numbers, level_numbers] = trials[columns].to_numpy(float)
+        epsilon, seed, values = epsilon[is_noisy], seed[is_noisy], values[is_noisy]
+    levels, level_numbers = np.unique(epsilon, return_inverse=True)
+    seeds, seed_numbers = np.unique(seed, return_inverse=True)
+    matrix = np.full((len(seeds), len(levels), values.shape[1]), np.nan)
+    matrix[seed_numbers, level_numbers] = values
 
-    whole_seeds, shared_levels = _largest_whole_rectangle(np.isfinite(values[..., 0]))
-    means = values[whole_seeds][:, shared_levels].mean(axis=1)
+    whole_seeds, shared_levels = _largest_whole_rectangle(np.isfinite(matrix[..., 0]))
+    means = matrix[whole_seeds][:, shared_levels].mean(axis=1)
     return means, (len(whole_seeds), len(shared_levels), levels[shared_levels[0]], levels[shared_levels[-1]])
 
 
@@ -132,4 +142,6 @@ def _largest_whole_rectangle(is_present: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _student_quantile(seeds: int | np.ndarray) -> np.ndarray:
     """Return the multiple of the standard error that is half the width of a t interval over this many seeds."""
-    return scipy.special.stdtrit(seeds - 1, (1 + CONFIDENCE) / 2)
+    distinct_counts, places = np.unique(seeds, return_inverse=True)  # a quantile takes long, and few counts differ
+    quantiles = scipy.special.stdtrit(distinct_counts - 1, (1 + CONFIDENCE) / 2)
+    return quantiles[places].reshape(np.shape(seeds))

@@ -59,7 +59,7 @@ def _shortfalls(cell: Any, usual_seeds: int) -> list[str]:
     """Say what a cell rests on, if that is less than usual. A difference says so when it is its baseline that lacks."""
     seeds = cell["seeds"]
     shortfalls = []
-    lacks_trials = any(cell[cause] for cause in CAUSES)
+    lacks_trials = cell["gap"] != "" and any(cell[cause] for cause in CAUSES)
     has_all_seeds = seeds == cell["planned_seeds"]
     if lacks_trials or (cell["gap"] and not has_all_seeds):
         shortfalls.append(f"{seeds}/{counted(cell['planned_seeds'], 'seed')}")

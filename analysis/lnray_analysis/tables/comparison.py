@@ -10,7 +10,7 @@ import pandas as pd
 from lnray_analysis.methods.differences import baseline_pairs
 from lnray_analysis.methods.ranked_levels import Limits, ranking_limits
 from lnray_analysis.render.phrases import join_nonempty
-from lnray_analysis.render.table import FILE_SUFFIXES, WRITERS, check_format
+from lnray_analysis.render.table import FILE_SUFFIXES, WRITERS, TablePanel, check_format, table_files
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.schema import ORACLE, SETTING, is_share
 from lnray_analysis.results.selection import EpochRule, chosen_trials
@@ -95,14 +95,7 @@ class Comparison:
         check_format(format)
         if format == "csv":
             return text.csv(self.cells)
-        panels = comparison_panels(
-            self.cells,
-            in_percent=is_share(self.metric),
-            are_differences=bool(self.against),
-            deviation=self.deviation,
-            x=self.x,
-        )
-        return WRITERS[format](panels, self.caption)
+        return WRITERS[format](_panels_of(self), self.caption)
 
     def figure(self, width: float = 3.15) -> "Figure":
         """Draw the means with their intervals, in a panel for each dataset and noise.
@@ -149,7 +142,8 @@ class Comparison:
 
         files = OwnFiles(Disk(folder))
         stem = stem_of(self)
-        files.write(table_files(self, stem) | image_files(self.figure(), stem, dpi=PRINT_DPI))
+        tables = table_files(rendered(self, list(FILE_SUFFIXES)), stem)
+        files.write(tables | image_files(self.figure(), stem, dpi=PRINT_DPI))
         if files.note:
             warnings.warn(files.note, stacklevel=2)
 
@@ -269,15 +263,34 @@ def stem_of(comparison: Comparison) -> str:
     return "differences" if comparison.against else "comparison"
 
 
-def table_files(comparison: Comparison, stem: str) -> dict[str, bytes]:
-    """Return the contents of a comparison's LaTeX, Markdown and CSV files, by their names."""
-    return {f"{stem}.{suffix}": comparison.table(format).encode() for format, suffix in FILE_SUFFIXES.items()}
+def rendered(comparison: Comparison, formats: list[str]) -> dict[str, str]:
+    """Return a comparison's table in each of the `formats`. It is laid out only once."""
+    panels = _panels_of(comparison)
+    texts = {}
+    for name in formats:
+        texts[name] = text.csv(comparison.cells) if name == "csv" else WRITERS[name](panels, comparison.caption)
+    return texts
+
+
+def _panels_of(comparison: Comparison) -> list[TablePanel]:
+    return comparison_panels(
+        comparison.cells,
+        in_percent=is_share(comparison.metric),
+        are_differences=bool(comparison.against),
+        deviation=comparison.deviation,
+        x=comparison.x,
+    )
 
 
 def compares_methods(cells: pd.DataFrame) -> bool:
     """Tell whether these planned `cells` have two methods, models or sets of options under the same noise."""
-    trained = cells[cells["method"] != ORACLE]
-    return bool((trained.groupby(SETTING)["curve_id"].nunique() > 1).any())
+    return bool(datasets_that_compare_methods(cells))
+
+
+def datasets_that_compare_methods(cells: pd.DataFrame) -> list[str]:
+    """List the labels of the datasets on which the planned `cells` have two trained curves under the same noise."""
+    curves = cells.loc[cells["method"] != ORACLE, ["curve_id", *SETTING]].drop_duplicates()
+    return list(curves.loc[curves.duplicated(SETTING), "dataset_label"].unique())
 
 
 def has_few_rates(cells: pd.DataFrame) -> bool:

@@ -12,7 +12,7 @@ from lnray_analysis.results.cautions import rule_note, split_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.curve_names import display_name
 from lnray_analysis.results.draws import BEST, is_stopped
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import groups, records
 from lnray_analysis.results.labels import help_note
 from lnray_analysis.results.schema import IMBALANCED, ORACLE, PLAIN_ACCURACIES, SETTING, is_share, metric_name
 from lnray_analysis.tables.cell_text import uncertainty_note
@@ -55,9 +55,11 @@ def unpaired_note(planned: pd.DataFrame, pairs: pd.DataFrame, baseline: str) -> 
 
     Return "" if none is left out.
     """
+    planned = planned.drop_duplicates("curve_id")
     others = planned[~_is_baseline(planned, baseline) & (planned["method"] != ORACLE)]
     is_paired = others["curve_id"].isin(pairs["curve_id"])
-    paired_somewhere = set(zip(others["dataset_label"][is_paired], others["method_label"][is_paired], strict=True))
+    paired = others.loc[is_paired, ["dataset_label", "method_label"]].drop_duplicates()
+    paired_somewhere = set(paired.itertuples(index=False, name=None))
     dataset_count = planned["dataset_label"].nunique()
     cases = []
     for (dataset, method), unpaired in groups(others[~is_paired], ["dataset_label", "method_label"]):
@@ -106,7 +108,7 @@ def _subject(cells: pd.DataFrame, trials: pd.DataFrame, metric: str, against: st
         text += " (percentage points)" if against else " (%)"
     if cells["dataset_label"].nunique() == 1:
         text += f" on {cells['dataset_label'].iloc[0]}"
-    curves = trials.drop_duplicates("curve_id").to_dict("records")
+    curves = records(trials[["curve_id", "model", "titles", "spec"]].drop_duplicates("curve_id"))
     models = {display_name(curve, "model") for curve in curves} - {""}
     if len(models) == 1:
         text += f" with {models.pop()}"
@@ -151,10 +153,9 @@ def _chance_note(planned: pd.DataFrame) -> str:
         return "No method starts clearly above chance."
     dataset_count = starts["dataset_label"].nunique()
     cases = []
-    for (dataset, method), of_method in groups(starts, ["dataset_label", "method_label"]):
+    is_affected = starts.groupby(["dataset_label", "method_label"])["at_chance"].transform("any")
+    for (dataset, method), of_method in groups(starts[is_affected], ["dataset_label", "method_label"]):
         at_chance = of_method[of_method["at_chance"]]
-        if at_chance.empty:
-            continue
         case = _on_dataset(method, dataset, dataset_count)
         if len(at_chance) < len(of_method):
             case += _under_noises(at_chance)
@@ -179,7 +180,9 @@ def _imbalance_note(trials: pd.DataFrame, metric: str) -> str:
 def _misleading_labels_note(trials: pd.DataFrame, limits: Limits) -> str:
     """Name the rates that lie past the limit below which methods are ranked."""
     dataset_count = trials["dataset_label"].nunique()
+    levels = trials[[*SETTING, "epsilon"]].drop_duplicates()
+    first_levels = levels[is_past_limit(levels, limits)].groupby(SETTING, sort=False, as_index=False).min()
     cases = []
-    for (dataset, noise), past_limit in groups(trials[is_past_limit(trials, limits)], SETTING):
-        cases.append(f"{_on_dataset(noise, dataset, dataset_count)} from ε = {past_limit['epsilon'].min():g}")
+    for dataset, noise, epsilon in first_levels.itertuples(index=False):
+        cases.append(f"{_on_dataset(noise, dataset, dataset_count)} from ε = {epsilon:g}")
     return f"Where most labels mislead ({listed(cases, 3)}), fitting them worse can score better." if cases else ""

@@ -7,7 +7,6 @@ import pandas as pd
 from lnray_analysis.methods.best_method import with_best_marked
 from lnray_analysis.methods.differences import as_cells, differences_by_level
 from lnray_analysis.results.completeness import CAUSES, CELL
-from lnray_analysis.results.grouping import groups
 from lnray_analysis.results.schema import BASELINE, HELP, LABELS, ORACLE
 from lnray_analysis.statistics.seeds import SIGNIFICANCE
 from lnray_output.text import counted
@@ -46,15 +45,18 @@ def difference_cells(planned: pd.DataFrame, trials: pd.DataFrame, pairs: pd.Data
 
 def _with_rates_and_draws(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Add each cell's `realized_epsilon`, its number of `draws`, and the options that its seeds have `chosen`."""
-    by_cell = trials.dropna(subset=metric).groupby(CELL, sort=False, dropna=False)
+    trials = trials.loc[trials[metric].notna(), [*CELL, "realized_epsilon", "candidates", "chosen"]]
+    by_cell = trials.groupby(CELL, sort=False, dropna=False)
     facts = by_cell.agg(realized_epsilon=("realized_epsilon", "mean"), draws=("candidates", "min"))
-    facts["chosen"] = by_cell["chosen"].agg(_chosen_options_text)
+    chosen_by_cell: list[list[str]] = [[] for _ in range(by_cell.ngroups)]
+    for cell, chosen in zip(by_cell.ngroup().tolist(), trials["chosen"].tolist(), strict=True):
+        chosen_by_cell[cell].append(chosen if isinstance(chosen, str) and chosen else "defaults")
+    facts["chosen"] = [_chosen_options_text(names) for names in chosen_by_cell]
     return cells.merge(facts.reset_index(), how="left", on=CELL)
 
 
-def _chosen_options_text(chosen: pd.Series) -> str:
+def _chosen_options_text(names: list[str]) -> str:
     """Count the options that the seeds chose, as in "q=0.4 (2 seeds); q=0.7 (1 seed)"."""
-    names = [name if isinstance(name, str) and name else "defaults" for name in chosen]
     if len(set(names)) == 1:
         return names[0]
     return "; ".join(f"{name} ({counted(count, 'seed')})" for name, count in Counter(names).most_common())
@@ -63,15 +65,13 @@ def _chosen_options_text(chosen: pd.Series) -> str:
 def _with_baseline_if_ambiguous(cells: pd.DataFrame) -> pd.Series:
     """Return the methods' labels, which become "gce − ce, lr=0.1" where a table has several baselines."""
     has_several = cells.groupby(["dataset_label", "recipe_label"])["baseline_label"].transform("nunique") > 1
-    labels = [f"{method} − {baseline}" for method, baseline in cells[["method_label", "baseline_label"]].to_numpy()]
-    return cells["method_label"].mask(has_several, pd.Series(labels, cells.index, dtype=object))
+    labels = cells["method_label"].astype(str)
+    return labels.mask(has_several, labels + " − " + cells["baseline_label"].astype(str))
 
 
 def _without_lone_baseline(cells: pd.DataFrame) -> pd.Series:
     """Return the methods' labels. Where only models are compared, "ce, Trees" becomes "Trees"."""
-    labels = cells["method_label"].copy()
+    labels = cells["method_label"]
     prefix = f"{BASELINE}, "
-    for _, on_dataset in groups(cells, "dataset_label"):
-        if on_dataset["method_label"].str.startswith(prefix).all():
-            labels[on_dataset.index] = on_dataset["method_label"].str.removeprefix(prefix)
-    return labels
+    has_only_baseline = labels.str.startswith(prefix).groupby(cells["dataset_label"]).transform("all")
+    return labels.mask(has_only_baseline, labels.str.removeprefix(prefix))

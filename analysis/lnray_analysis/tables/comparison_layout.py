@@ -1,6 +1,7 @@
 """Lay out a comparison's cells as panels of text that are narrow enough for a page or a terminal."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -9,7 +10,7 @@ import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty, level_text, real_rate_text, with_minus_sign
 from lnray_analysis.render.table import TERMINAL_WIDTH, Entry, TableColumn, TablePanel
-from lnray_analysis.results.grouping import grouped_rows, groups
+from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.schema import Row
 from lnray_analysis.tables.cell_text import cell_entry, p_text
 
@@ -28,15 +29,16 @@ def comparison_panels(
 
     With an option `x`, each of its values has a column under each noise and rate.
     """
-    usual_seeds = cells["seeds"].max()
+    usual_seeds = int(cells["seeds"].max())
     write_entry = partial(
         _entry, in_percent=in_percent, is_difference=are_differences, usual_seeds=usual_seeds, deviation=deviation
     )
     has_several_datasets = cells["dataset_label"].nunique() > 1
     panels = []
-    for (dataset, recipe), of_recipe in groups(cells, ["dataset_label", "recipe_label"]):
+    rows = records(cells.fillna({"epsilon": _NO_EPSILON}))
+    for (dataset, recipe), of_recipe in grouped_rows(rows, itemgetter("dataset_label", "recipe_label")).items():
         title = join_nonempty(" · ", [dataset, recipe]) if has_several_datasets else recipe
-        all_methods = list(of_recipe["method_label"].unique())
+        all_methods = list(dict.fromkeys(cell["method_label"] for cell in of_recipe))
         for start in range(0, len(all_methods), _MOST_ROWS):
             methods = all_methods[start : start + _MOST_ROWS]
             if x is None:
@@ -47,11 +49,10 @@ def comparison_panels(
     return panels
 
 
-def _columns(cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
+def _columns(cells: list[Row], methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
     """Return a column for each noise and level, with an entry for each method."""
-    rows = cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records")
     columns = []
-    for noise, under_noise in grouped_rows(rows, itemgetter("noise_label")).items():
+    for noise, under_noise in grouped_rows(cells, itemgetter("noise_label")).items():
         cells_by_level = grouped_rows(under_noise, itemgetter("epsilon"))
         for epsilon in sorted(cells_by_level):
             entries = _entries(cells_by_level[epsilon], methods, write_entry)
@@ -59,11 +60,10 @@ def _columns(cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row
     return columns
 
 
-def _columns_along(x: str, cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
+def _columns_along(x: str, cells: list[Row], methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
     """Return a column for each noise, rate and value of the option `x`. The cells come in the order of those values."""
-    rows = cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records")
     columns = []
-    for noise, under_noise in grouped_rows(rows, itemgetter("noise_label")).items():
+    for noise, under_noise in grouped_rows(cells, itemgetter("noise_label")).items():
         cells_by_level = grouped_rows(under_noise, itemgetter("epsilon"))
         for epsilon in sorted(cells_by_level):
             group = f"{noise}, {_column_name(epsilon, cells_by_level[epsilon])}"
@@ -105,8 +105,8 @@ def _with_one_clean_column(columns: _Columns) -> _Columns:
     clean = [column for column in columns if column.name == level_text(0)]
     if len(clean) < 2 or any(column.entries != clean[0].entries for column in clean):
         return columns
-    noisy = [column for column in columns if column not in clean]
-    return [clean[0]._replace(group="no noise"), *noisy]
+    noisy = [column for column in columns if column.name != level_text(0)]
+    return [replace(clean[0], group="no noise"), *noisy]
 
 
 def _wrapped(panel: TablePanel) -> list[TablePanel]:

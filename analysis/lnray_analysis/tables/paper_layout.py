@@ -15,10 +15,10 @@ from lnray_analysis.render.table import WRITERS, Entry, TableColumn, TablePanel,
 from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.draws import is_from_history
-from lnray_analysis.results.grouping import grouped_rows, groups
-from lnray_analysis.results.labels import help_note, labelled, without_spread
+from lnray_analysis.results.grouping import grouped_rows, groups, records
+from lnray_analysis.results.labels import help_note, without_spread
 from lnray_analysis.results.schema import CELL, Row, metric_name
-from lnray_analysis.results.selection import EpochRule, choose, chosen_trials
+from lnray_analysis.results.selection import EpochRule, chosen_trials
 from lnray_analysis.statistics.means import mean_cells
 from lnray_analysis.tables.cell_text import cell_entry, uncertainty_note
 from lnray_output import text
@@ -139,22 +139,21 @@ def paper_tables(
     | uniform | ce | 72.00 ± 4.97 |
     |  | gce | **82.00 ± 6.57** |
     """
-    chosen = choose(results, metric, history=history, epoch=epoch)
-    return {dataset: texts[format] for dataset, texts in rendered_tables(chosen, metric, [format], deviation)}
+    check_format(format)
+    trials = chosen_trials(results, metric, history, epoch)
+    tables = rendered_tables(trials, mean_cells(trials, metric), metric, [format], deviation)
+    return {dataset: texts[format] for dataset, texts in tables}
 
 
 def rendered_tables(
-    results: pd.DataFrame, metric: str, formats: list[str], deviation: bool
+    trials: pd.DataFrame, planned: pd.DataFrame, metric: str, formats: list[str], deviation: bool
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield each dataset's label, and its table in each of the `formats`."""
-    for name in formats:
-        check_format(name)
-    results = labelled(results, metric)
-    cells = summary(results, metric)
+    """Yield each dataset's label, and its table in each of the `formats`. `planned` has the trials' `mean_cells`."""
+    cells = with_best_marked(planned, trials, metric)
     if metric == "clean_accuracy":
-        cells = _with_published(cells, results)
+        cells = _with_published(cells, trials)
     # The spread heads a column, so it leaves the name of the section.
-    cells["section"] = list(map(without_spread, cells["noise_label"], cells["spread"]))
+    cells["section"] = list(map(without_spread, cells["noise_label"].tolist(), cells["spread"].tolist()))
     in_percent = metric not in ("train_loss", "seconds") and bool(cells["mean"].dropna().between(0, 1).all())
     unit = " (%)" if in_percent else ""
 
@@ -180,7 +179,7 @@ def _panels(cells: pd.DataFrame, in_percent: bool, deviation: bool) -> list[Tabl
     # Each recipe is a section of its own, with its own best.
     sections = [join_nonempty(" · ", names) for names in cells[["section", "recipe_label"]].to_numpy()]
     cells = cells.assign(section=sections)
-    usual_seeds = cells["seeds"].max()
+    usual_seeds = int(cells["seeds"].max())
     panels = []
     for page in _pages_of_columns(cells):
         headings = _headings(page)
@@ -216,7 +215,7 @@ def _panel(rows: list[_TextRow], headings: list[Heading]) -> TablePanel:
 
 
 def _heading(epsilon: float, spread: float) -> Heading:
-    spread_text = "" if np.isnan(spread) else f"s = {spread:g}"
+    spread_text = "" if math.isnan(spread) else f"s = {spread:g}"
     return level_text(epsilon), spread_text
 
 
@@ -228,7 +227,7 @@ def _headings(cells: pd.DataFrame) -> list[Heading]:
 def _method_rows(cells: pd.DataFrame) -> list[_MethodRow]:
     """Collect each method's cells into a row. The rows of one section follow each other."""
     rows = []
-    for section, in_section in grouped_rows(cells.to_dict("records"), itemgetter("section")).items():
+    for section, in_section in grouped_rows(records(cells), itemgetter("section")).items():
         for method, of_method in grouped_rows(in_section, itemgetter("method_label")).items():
             by_heading = {_heading(cell["epsilon"], cell["spread"]): cell for cell in of_method}
             rows.append(_MethodRow(section, method, by_heading))
@@ -241,7 +240,7 @@ def _text_rows(
     """Write a method's row, and below it the published figures and the differences from them, if it has any."""
 
     def number_text(value: float, sign: str = "") -> str:
-        if np.isnan(value):
+        if math.isnan(value):
             return "–"
         return with_minus_sign(f"{100 * value:{sign}.2f}" if in_percent else f"{value:{sign}.4g}")
 
@@ -278,15 +277,13 @@ def _csv(cells: pd.DataFrame) -> str:
     statistics = [name for name in _CSV_STATISTICS if name in cells]
     if (cells["gap"] != "").any():
         statistics.append("gap")
-    columns = [_csv_column(heading, name) for heading in _headings(cells) for name in statistics]
-
-    rows = []
-    for method_row in _method_rows(cells):
-        row = {"noise": method_row.section, "method": method_row.method}
-        for heading, cell in method_row.cells.items():
-            row |= {_csv_column(heading, name): cell[name] for name in statistics}
-        rows.append(row)
-    return text.csv(pd.DataFrame(rows, columns=["noise", "method", *columns]))
+    rows = _method_rows(cells)
+    columns = {"noise": [row.section for row in rows], "method": [row.method for row in rows]}
+    for heading in _headings(cells):
+        under_heading = [row.cells.get(heading, {}) for row in rows]
+        for name in statistics:
+            columns[_csv_column(heading, name)] = [cell.get(name, np.nan) for cell in under_heading]
+    return text.csv(pd.DataFrame(columns))
 
 
 def _csv_column(heading: Heading, statistic: str) -> str:

@@ -1,6 +1,7 @@
 """Sum up each curve in four values of ε: its tipping point, tolerance, chance point and noisy minimum."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from lnray_analysis import theory
 from lnray_analysis.render.phrases import join_nonempty
 from lnray_analysis.results.completeness import CURVE, completeness, curve_completeness
-from lnray_analysis.results.grouping import seed_matrix
+from lnray_analysis.results.grouping import grouped_rows, records, seed_matrix
 from lnray_analysis.results.labels import in_order
 from lnray_analysis.results.schema import (
     GRID,
@@ -23,7 +24,7 @@ from lnray_analysis.results.schema import (
 )
 from lnray_analysis.results.selection import EpochRule, chosen_trials
 from lnray_analysis.statistics.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance, judging_metric
-from lnray_analysis.tipping.crossings import Crossing, Target, fall_interval, fall_to, rises_again
+from lnray_analysis.tipping.crossings import Crossing, Target, fall_intervals, fall_points, rises_again
 from lnray_analysis.tipping.noisy_minimum import minimum, minimum_interval
 
 TIPPING_FRACTION = 0.5
@@ -53,9 +54,35 @@ _DTYPES = dict.fromkeys(_NUMBERS, "float") | dict.fromkeys(_FLAGS, "bool") | {"c
 _CLEAN_ACCURACIES = ("clean_accuracy", "balanced_accuracy")
 # Where the test set's size is unknown, a start below this multiple of chance gets a warning.
 _NEAR_CHANCE = 1.2
+# The resamples of so many curves are held at a time.
+_CURVES_AT_ONCE = 50
 
 # Trials, as an array for each column. With thousands of curves that is much faster than a DataFrame for each.
 Trials = dict[str, np.ndarray]
+
+
+@dataclass
+class _Curve:
+    """One curve's `trials`, the metric's `values` [seed, level] on the grid `epsilon`, and its growing `row`."""
+
+    row: Row
+    trials: Trials
+    epsilon: np.ndarray
+    values: np.ndarray
+    remarks: list[str] = field(default_factory=list)
+    may_fall: bool = False
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """What the curve may fall to, by the prefixes of the estimates."""
+        targets = {"tipping": Target(fraction=TIPPING_FRACTION), "tolerance": Target(fraction=TOLERANCE_FRACTION)}
+        if math.isfinite(self.row["chance_value"]):
+            targets["chance"] = Target(level=self.row["chance_value"])
+        return targets
+
+    def layout(self) -> tuple:
+        """Return a key that is equal for curves which can be estimated together."""
+        return self.epsilon.tobytes(), len(self.values), *self.targets.values()
 
 
 def tipping_points(
@@ -109,15 +136,31 @@ def tipping_points(
     0       0.18            0.6  one seed, so no interval
     """
     results = chosen_trials(results, metric, history, epoch)
+    return tipping_table(results, completeness(results, metric), metric, resamples, seed)
+
+
+def tipping_table(
+    results: pd.DataFrame, cells: pd.DataFrame, metric: str, resamples: int = 2000, seed: int = 0
+) -> pd.DataFrame:
+    """Make the table of `tipping_points` from the `chosen_trials` and the `completeness` of their cells."""
     all_trials = _as_arrays(results, metric)
     positions_by_curve = results.groupby("curve_id", sort=False).indices
+    curves = []
+    for planned in _planned_curves(results, cells):
+        positions = positions_by_curve.get(planned["curve_id"], np.empty(0, dtype=int))
+        is_unreached = all_trials["epsilon"][positions] >= planned["unreached"]
+        positions = positions[~is_unreached]
+        trials = {name: column[positions] for name, column in all_trials.items()}
+        curves.append(_read_curve(planned, trials, metric))
 
-    rows = []
-    for curve in _planned_curves(results, metric):
-        positions = positions_by_curve.get(curve["curve_id"], np.empty(0, dtype=int))
-        is_unreached = all_trials["epsilon"][positions] >= curve["unreached"]
-        trials = {name: column[positions[~is_unreached]] for name, column in all_trials.items()}
-        rows.append(_curve_row(curve, trials, metric, resamples, seed))
+    falling = [curve for curve in curves if curve.may_fall]
+    for alike in grouped_rows(falling, _Curve.layout).values():
+        for start in range(0, len(alike), _CURVES_AT_ONCE):
+            _add_falls(alike[start : start + _CURVES_AT_ONCE], resamples, seed)
+    for curve in falling:
+        _add_rise_and_remarks(curve)
+
+    rows = [curve.row | {"note": _note(curve)} for curve in curves]
     table = in_order(pd.DataFrame(rows, columns=_COLUMNS))
     return table.replace({"unreached": {np.inf: np.nan}}).astype(_DTYPES)
 
@@ -175,32 +218,51 @@ def _as_arrays(results: pd.DataFrame, metric: str) -> Trials:
     return arrays | {name: results[name].to_numpy() for name in ("epsilon", "seed", "told_noise")}
 
 
-def _planned_curves(results: pd.DataFrame, metric: str) -> list[Row]:
+def _planned_curves(results: pd.DataFrame, cells: pd.DataFrame) -> list[Row]:
     """Describe each curve, with or without results: its names, the facts of its splits, and what it lacks."""
-    planned = curve_completeness(completeness(results, metric))
+    planned = curve_completeness(cells)
     gaps = planned.set_index("curve_id")[["gap", "unreached", "planned_seeds"]].to_dict("index")
     no_gap = {"gap": "", "unreached": np.inf, "planned_seeds": 0}  # for a curve that doesn't measure this metric
 
     split_facts = results.groupby("curve_id")[SPLIT_FACTS].mean()
     with_results = results.drop_duplicates("curve_id")[CURVE].join(split_facts, on="curve_id")
-    curves = [curve | gaps.get(curve["curve_id"], no_gap) for curve in with_results.to_dict("records")]
+    curves = [curve | gaps.get(curve["curve_id"], no_gap) for curve in records(with_results)]
 
     without_results = planned[~planned["curve_id"].isin(with_results["curve_id"])]
-    return curves + without_results.assign(**dict.fromkeys(SPLIT_FACTS, np.nan)).to_dict("records")
+    return curves + records(without_results.assign(**dict.fromkeys(SPLIT_FACTS, np.nan)))
 
 
-def _curve_row(curve: Row, trials: Trials, metric: str, resamples: int, seed: int) -> Row:
-    """Return one curve's row of the table. Columns that it leaves out become NaN."""
-    row = curve | _facts(curve, trials, metric)
-    notes = [row["gap"]]
-    if len(trials["seed"]):
-        estimates, remarks = _estimates(row, trials, resamples, seed)
-        row |= estimates
-        if estimates and np.isfinite(row["unreached"]):
-            notes.append(f"not read from ε = {row['unreached']:g} on")
-        notes += remarks
-    notes += _cautions(row)
-    return row | {"note": join_nonempty("; ", notes)}
+def _read_curve(planned: Row, trials: Trials, metric: str) -> _Curve:
+    """Start a curve's row with its facts, its levels and its first value. Columns that it never gets become NaN."""
+    epsilon, values = seed_matrix(trials["epsilon"], trials["seed"], trials[metric])
+    curve = _Curve(planned | _facts(planned, trials, metric), trials, epsilon, values)
+    if len(trials["seed"]) == 0:
+        return curve
+    if len(epsilon) == 0:
+        has_axis = not np.isnan(trials["epsilon"]).all()
+        curve.remarks.append(f"{metric} was not measured" if has_axis else "these labels have no ε axis")
+        return curve
+
+    is_present = np.isfinite(values)
+    mean = values.mean(axis=0, where=is_present)
+    curve.row |= {
+        "levels": len(epsilon),
+        "largest_epsilon": epsilon[-1],
+        "fewest_seeds": is_present.sum(axis=0).min(),
+        "reference_epsilon": epsilon[0],
+        "reference_value": mean[0],
+    }
+    if math.isfinite(planned["unreached"]):
+        curve.remarks.append(f"not read from ε = {planned['unreached']:g} on")
+    obstacle = _obstacle(metric, mean)
+    curve.remarks.append(obstacle)
+    curve.may_fall = not obstacle and not curve.row["at_chance"]
+    return curve
+
+
+def _note(curve: _Curve) -> str:
+    """Say what a finished curve lacks, and what else a reader should know of its row."""
+    return join_nonempty("; ", [curve.row["gap"], *curve.remarks, *_cautions(curve.row)])
 
 
 def _facts(curve: Row, trials: Trials, metric: str) -> Row:
@@ -224,7 +286,7 @@ def _starts_at_chance(curve: Row, trials: Trials, metric: str) -> bool:
 
     A metric that has no chance level, such as the worst class's recall, is judged by one that has.
     """
-    measured = [name for name, values in trials.items() if pd.notna(values).any()]
+    measured = [name for name in METRICS_WITH_CHANCE if name in trials and not np.isnan(trials[name]).all()]
     judge = judging_metric(metric, measured)
     if judge is None:
         return False
@@ -235,43 +297,27 @@ def _starts_at_chance(curve: Row, trials: Trials, metric: str) -> bool:
     return bool(is_at_chance(start.mean(), std, len(start), chance_of(judge, curve)))
 
 
-def _estimates(row: Row, trials: Trials, resamples: int, seed: int) -> tuple[Row, list[str]]:
-    """Return the columns that are estimated from one curve's trials, and remarks on them.
+def _add_falls(curves: list[_Curve], resamples: int, seed: int) -> None:
+    """Add the tipping point, the tolerance and the chance point to the rows of curves that have one `layout`."""
+    epsilon = curves[0].epsilon
+    prefixes, targets = zip(*curves[0].targets.items(), strict=True)
+    values = np.stack([curve.values for curve in curves])
+    all_points = fall_points(epsilon, np.nanmean(values, axis=1), targets)
+    all_intervals = fall_intervals(epsilon, values, targets, resamples, np.random.default_rng(seed)).tolist()
+    beyond_grid = f"> {epsilon[-1]:g}"
+    for prefix, points, intervals in zip(prefixes, all_points, all_intervals, strict=True):
+        for curve, point, interval in zip(curves, points, intervals, strict=True):
+            curve.row |= _estimate_columns(prefix, point, interval, text_if_absent=beyond_grid)
 
-    A curve without an ε axis or values has no columns. One that has no fall to find has only its levels and its start.
-    """
-    if np.isnan(trials["epsilon"]).all():
-        return {}, ["these labels have no ε axis"]
-    epsilon, values = seed_matrix(trials["epsilon"], trials["seed"], trials[row["metric"]])
-    if len(epsilon) == 0:
-        return {}, [f"{row['metric']} was not measured"]
 
-    mean = np.nanmean(values, axis=0)
-    columns: Row = {
-        "levels": len(epsilon),
-        "largest_epsilon": epsilon[-1],
-        "fewest_seeds": np.isfinite(values).sum(axis=0).min(),
-        "reference_epsilon": epsilon[0],
-        "reference_value": mean[0],
-    }
-    obstacle = _obstacle(row["metric"], mean)
-    if obstacle:
-        return columns, [obstacle]
-    if row["at_chance"]:
-        return columns, []
-
-    targets = {"tipping": Target(fraction=TIPPING_FRACTION), "tolerance": Target(fraction=TOLERANCE_FRACTION)}
-    if np.isfinite(row["chance_value"]):
-        targets["chance"] = Target(level=row["chance_value"])
-    for prefix, target in targets.items():
-        point = fall_to(epsilon, mean, target)
-        interval = fall_interval(epsilon, values, target, resamples, np.random.default_rng(seed))
-        columns |= _estimate_columns(prefix, point, interval, text_if_absent=f"> {epsilon[-1]:g}")
+def _add_rise_and_remarks(curve: _Curve) -> None:
+    """Add to a curve whose falls are known its noisy minimum, whether it rises again, and remarks on all of that."""
+    row = curve.row
     # The lowest point of a curve may lie in the part that it hasn't reached.
-    if "noisy_accuracy" in trials and np.isinf(row["unreached"]):
-        columns |= _noisy_minimum_columns(trials, row["test_size"])
-    columns["rises_again"] = rises_again(values)
-    return columns, _remarks(columns, values, has_gap=bool(row["gap"]))
+    if "noisy_accuracy" in curve.trials and math.isinf(row["unreached"]):
+        row |= _noisy_minimum_columns(curve.trials, row["test_size"])
+    row["rises_again"] = rises_again(curve.values)
+    curve.remarks += _remarks(row, curve.values)
 
 
 def _obstacle(metric: str, mean: np.ndarray) -> str:
@@ -304,7 +350,7 @@ def _estimate_columns(prefix: str, point: Crossing, interval: tuple[float, float
     if point.estimate is None:
         columns: Row = {f"{prefix}_text": text_if_absent}
         # The mean has not got there, but the seeds may leave open that the true curve has.
-        if np.isfinite(low):
+        if math.isfinite(low):
             columns[f"{prefix}_low"] = low
         return columns
 
@@ -315,14 +361,14 @@ def _estimate_columns(prefix: str, point: Crossing, interval: tuple[float, float
         f"{prefix}_above": point.above,
     }
     # On a kinked curve the resamples can all fall to one side of the estimate.
-    if not np.isnan(low):
+    if not math.isnan(low):
         columns[f"{prefix}_low"] = min(low, point.estimate)
-    if np.isfinite(high):
+    if math.isfinite(high):
         columns[f"{prefix}_high"] = max(high, point.estimate)
     return columns
 
 
-def _remarks(columns: Row, values: np.ndarray, has_gap: bool) -> list[str]:
+def _remarks(columns: Row, values: np.ndarray) -> list[str]:
     """List what a reader should know of the estimates in `columns`, which come from `values` [seed, level]."""
     seeds, seeds_by_level = len(values), np.isfinite(values).sum(axis=0)
     end = columns["largest_epsilon"]
@@ -335,7 +381,7 @@ def _remarks(columns: Row, values: np.ndarray, has_gap: bool) -> list[str]:
         remarks.append(f"relative to ε = {columns['reference_epsilon']:g}")
     if seeds == 1:
         remarks.append("one seed, so no interval")
-    if seeds_by_level.min() < seeds and not has_gap:  # a gap says this already
+    if seeds_by_level.min() < seeds and not columns["gap"]:  # a gap says this already
         remarks.append(f"missing trials: each ε has {seeds_by_level.min()} to {seeds_by_level.max()} of {seeds} seeds")
     if seeds_by_level.max() > 1 and np.array_equal(np.nanmin(values, axis=0), np.nanmax(values, axis=0)):
         remarks.append("all seeds agree exactly")

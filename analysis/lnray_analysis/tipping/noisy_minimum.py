@@ -59,24 +59,24 @@ def minimum_interval(epsilon: np.ndarray, values: np.ndarray, least_std: float =
         return np.nan, np.nan
     # The level that is truly lowest could lose by luck to any of the others, so they share the 5%.
     significance = SIGNIFICANCE / (len(epsilon) - 1)
-    candidates = []
-    for level in range(len(epsilon)):
-        if not _is_clearly_positive(values[:, level] - values[:, lowest], significance, least_std):
-            candidates.append(level)
+    candidates = np.flatnonzero(~_are_clearly_positive(values - values[:, [lowest]], significance, least_std))
     before, after = candidates[0] - 1, candidates[-1] + 1
     low = epsilon[max(before, 0)]
     high = epsilon[after] if after < len(epsilon) else np.inf
     return float(low), float(high)
 
 
-def _is_clearly_positive(differences: np.ndarray, significance: float, least_std: float) -> bool:
-    """Test by Student's one-sided test that the mean of `differences` [seed] is above 0. One seed can't show that."""
-    differences = differences[np.isfinite(differences)]
-    seeds = len(differences)
-    if seeds < 2:
-        return False
-    standard_error = max(differences.std(ddof=1), least_std) / np.sqrt(seeds)
-    return bool(differences.mean() > scipy.special.stdtrit(seeds - 1, 1 - significance) * standard_error)
+def _are_clearly_positive(differences: np.ndarray, significance: float, least_std: float) -> np.ndarray:
+    """Test by Student's one-sided test that each mean of `differences` [seed, level] is above 0. It takes two seeds."""
+    has_two = np.isfinite(differences).sum(axis=0) >= 2
+    differences = differences[:, has_two]
+    is_present = np.isfinite(differences)
+    seeds = is_present.sum(axis=0)
+    standard_error = np.maximum(differences.std(axis=0, ddof=1, where=is_present), least_std) / np.sqrt(seeds)
+    margin = scipy.special.stdtrit(seeds - 1, 1 - significance) * standard_error
+    is_clear = np.zeros_like(has_two)
+    is_clear[has_two] = differences.mean(axis=0, where=is_present) > margin
+    return is_clear
 
 
 def _levels_around(epsilon: np.ndarray, level: int, reach: int) -> np.ndarray:
