@@ -264,10 +264,14 @@ class Store:
     def read(self, table: str) -> pa.Table:
         """Return all rows of a table, and warn of damaged files."""
         scan = self.scan(table)
+        self.warn_of_damage(scan)
+        return scan.rows
+
+    def warn_of_damage(self, scan: Scan) -> None:
+        """Warn of the damaged files that a scan has passed over, if there are any."""
         if scan.damaged:
             message = f"{self} has damaged files, which are passed over: {listing(scan.damaged)}"
-            warnings.warn(f"{message}. `lnray resume` runs again the trials that are lost", stacklevel=3)
-        return scan.rows
+            warnings.warn(f"{message}. `lnray resume` runs again the trials that are lost", stacklevel=4)
 
     def set_aside(self, path: str) -> None:
         """Move a file to `damaged/`, where it replaces no other."""

@@ -23,7 +23,9 @@ def in_format(schema: pa.Schema, version: int) -> pa.Schema:
 
 def format_of(rows: pa.Table, schema: pa.Schema) -> int | None:
     """Return the latest format in which the table of this `schema` has the columns of `rows`, or None."""
-    for version in range(FORMAT_VERSION, 0, -1):
+    if rows.schema.equals(schema):
+        return FORMAT_VERSION
+    for version in range(FORMAT_VERSION - 1, 0, -1):
         if rows.schema.equals(in_format(schema, version)):
             return version
     return None

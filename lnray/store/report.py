@@ -10,8 +10,8 @@ import pandas as pd
 from lnray.errors import InputError
 from lnray.store.folder import Store
 from lnray.store.launches import Launch
-from lnray.store.results import check_metric, load_results
-from lnray.store.schema import EPOCH_METRICS, SIDE_TABLES
+from lnray.store.results import check_metric, load_tables
+from lnray.store.schema import EPOCH_METRICS, METRICS, TABLES
 
 if TYPE_CHECKING:
     from lnray_analysis.tables.comparison import Comparison
@@ -38,8 +38,9 @@ def write_report(
         {"--figures": figures, "--all": everything, "--deviation": deviation},
         {"--metric": metric, "--epoch": epoch, "--x": x},
     )
-    results, metric = _results_and_metric(out, metric, epoch, everything)
-    tables = {name: load_results(out, table=name, everything=everything) for name in (*SIDE_TABLES, "failures")}
+    tables = load_tables(out, list(TABLES), everything=everything)
+    results = tables.pop("results")
+    metric = _checked_metric(store, results, metric, epoch)
     # The page is shown to others, so a URI goes without its keys.
     folder = os.fspath(out) if store.path else str(store)
     about = report.About(
@@ -73,8 +74,8 @@ def compare(
     from lnray_analysis.tables.comparison import NothingToCompareError, compare_methods
     from lnray_analysis.tables.option_axis import NoSuchAxisError
 
-    results, metric = _results_and_metric(out, metric, epoch, everything)
-    history = load_results(out, table="history", everything=everything)
+    results, history = load_tables(out, ["results", "history"], everything=everything).values()
+    metric = _checked_metric(Store(out), results, metric, epoch)
     try:
         return compare_methods(results, metric, against=against, history=history, epoch=epoch, deviation=deviation, x=x)
     except NoSuchAxisError as error:
@@ -92,31 +93,27 @@ def _command_options(flags: dict[str, bool], values: dict[str, str | None]) -> l
     return options
 
 
-def _results_and_metric(
-    out: str | os.PathLike[str], metric: str | None, epoch: Any, everything: bool
-) -> tuple[pd.DataFrame, str]:
-    """Load the results, and check that they have the metric at this epoch. By default it is the sweep's metric.
+def _checked_metric(store: Store, results: pd.DataFrame, metric: str | None, epoch: Any) -> str:
+    """Check that the results have the metric at this epoch, and return it. By default it is the sweep's metric.
 
     Any metric that a method recorded will do too.
     """
     from lnray_analysis.results.completeness import HOW_TO_GET_DETECTION, is_before_detection
     from lnray_analysis.results.schema import recorded_metrics
 
-    store = Store(out)
     metric = metric or Launch.latest(store).record_or_blank()["metric"]
-    results = load_results(out, everything=everything)
     if epoch == "validation" and results["validation_accuracy"].isna().all():
         raise InputError("--epoch validation needs validation rows: give the dataset a validation_size, or set tune")
     if epoch not in (None, "last") and metric not in EPOCH_METRICS:
         raise InputError(f"{metric} is measured at the last epoch only. Use --epoch last")
-    if metric not in recorded_metrics(results):
+    if metric not in METRICS and metric not in recorded_metrics(results):
         check_metric(metric)
     if len(results) and results[metric].isna().all():
         message = f"no trial in {store} has a value for {metric}"
         if is_before_detection(results.assign(chosen_by=""), metric).any():
             message += f". They are from before lnray scored detection. {HOW_TO_GET_DETECTION}"
         raise InputError(message)
-    return results, metric
+    return metric
 
 
 def _sweep_note(record: dict[str, Any]) -> str:

@@ -3,16 +3,18 @@
 import json
 import os
 import warnings
+from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow as pa
 
 from lnray.errors import InputError, unknown
-from lnray.store.folder import Store, among, ids_of
+from lnray.store.folder import Scan, Store, among, ids_of
 from lnray.store.integrity import lacking_rows
 from lnray.store.launches import Launch, open_failures, planned_trials
 from lnray.store.saved_files import load_predictions
 from lnray.store.schema import METRICS, PLAN, TABLES
+from lnray_analysis.results.grouping import is_among
 from lnray_analysis.results.planned_trials import with_plan
 
 
@@ -59,20 +61,33 @@ def load_results(out: str | os.PathLike[str], *, table: str = "results", everyth
         return load_predictions(Store(out), load_results(out, everything=everything))
     if table not in TABLES:
         raise InputError(f"table: {unknown(table, [*TABLES, 'predictions'])}")
+    return load_tables(out, [table], everything=everything)[table]
+
+
+def load_tables(
+    out: str | os.PathLike[str], tables: Sequence[str], *, everything: bool = False
+) -> dict[str, pd.DataFrame]:
+    """Read several of the `TABLES` as `load_results` does. All need the results and the plan, which are read once."""
     store = Store(out).require()
-    if table == "results":
-        return _load_finished_trials(store, everything)
-    return _load_other_table(store, table, everything)
+    # The results are read first, so that a trial which finishes meanwhile doesn't seem to have lost its other rows.
+    finished = store.scan("results", None if "results" in tables else ["trial_id", "train_loss"])
+    plan = _read_plan(store, everything)
+    frames = {}
+    for table in tables:
+        if table == "results":
+            store.warn_of_damage(finished)
+            frames[table] = _load_finished_trials(store, finished.rows, plan, everything)
+        else:
+            frames[table] = _load_other_table(store, table, finished, plan, everything)
+    return frames
 
 
-def _load_finished_trials(store: Store, everything: bool) -> pd.DataFrame:
+def _load_finished_trials(store: Store, rows: pa.Table, plan: pd.DataFrame, everything: bool) -> pd.DataFrame:
     """Return the results of the planned trials that have finished, or with `everything`, of all stored trials.
 
     If some planned trials have no result, the plan goes along with the table, so that an analysis can tell what is
     missing.
     """
-    rows = store.read("results")
-    plan = _read_plan(store, everything)
     results = _with_recorded_metrics(_to_frame(rows, plan, everything))
     if everything:
         results = _with_planned_draws(results, plan)
@@ -80,30 +95,26 @@ def _load_finished_trials(store: Store, everything: bool) -> pd.DataFrame:
         # The plan's names are today's: a renamed file keeps its trials, under its new name.
         results = plan.merge(results.drop(columns=PLAN.names[1:]), on="trial_id")
 
-    if plan["trial_id"].isin(results["trial_id"]).all():
+    if is_among(plan["trial_id"], results["trial_id"]).all():
         return results
     failed_ids = store.scan("failures", ["trial_id"]).rows["trial_id"].to_pandas()
     specs = plan["curve_id"].map(_curve_specs(store, everything))
     return with_plan(results, plan.assign(spec=specs), failed_ids)
 
 
-def _load_other_table(store: Store, table: str, everything: bool) -> pd.DataFrame:
+def _load_other_table(store: Store, table: str, finished: Scan, plan: pd.DataFrame, everything: bool) -> pd.DataFrame:
     """Read the open failures, or a table that describes finished trials. Warn if such a table has lost rows."""
-    # The results are read first, so that a trial which finishes meanwhile doesn't seem to have lost its rows.
-    finished = store.scan("results", ["trial_id", "train_loss"])
     rows = store.read(table)
-    plan = _read_plan(store, everything)
     if table == "failures":
         return open_failures(rows, plan["trial_id"], finished.rows["trial_id"])
 
     lacking = lacking_rows(finished, table, ids_of(rows))
-    if not everything:
+    if lacking and not everything:
         lacking = lacking.intersection(plan["trial_id"])
     if lacking:
         message = f"{store} has lost the {table} of {len(lacking):,} trials, which `lnray resume` runs again"
-        warnings.warn(message, stacklevel=3)
-    frame = _to_frame(rows, plan, everything)
-    return frame[frame["trial_id"].isin(ids_of(finished.rows))].reset_index(drop=True)
+        warnings.warn(message, stacklevel=4)
+    return _to_frame(rows.filter(among(rows, finished.rows["trial_id"])), plan, everything)
 
 
 def _read_plan(store: Store, everything: bool) -> pd.DataFrame:
@@ -115,7 +126,8 @@ def _to_frame(rows: pa.Table, plan: pd.DataFrame, everything: bool) -> pd.DataFr
     """Convert the rows of the planned trials, or with `everything` all rows."""
     if not everything:
         rows = rows.filter(among(rows, plan["trial_id"]))
-    return rows.to_pandas()
+    # Each file is a chunk, and pandas picks rows much more slowly from many chunks than from one.
+    return rows.combine_chunks().to_pandas()
 
 
 def _curve_specs(store: Store, everything: bool) -> dict[str, str]:
@@ -134,7 +146,7 @@ def _with_planned_draws(results: pd.DataFrame, plan: pd.DataFrame) -> pd.DataFra
     The first draw has a method's defaults, so it may have been trained before the sweep tuned anything.
     """
     draws = plan.dropna(subset="draw").set_index("trial_id")
-    is_draw = results["trial_id"].isin(draws.index)
+    is_draw = is_among(results["trial_id"], draws.index)
     if not is_draw.any():
         return results
     columns = {}

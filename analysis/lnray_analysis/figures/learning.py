@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from lnray_analysis.figures.canvas import intervals_note, label_axes, panel_grid, split_panels, styled
 from lnray_analysis.figures.palette import Style, line_styles
 from lnray_analysis.render.phrases import join_nonempty, level_text, listed
-from lnray_analysis.results.grouping import groups, near_epsilon
+from lnray_analysis.results.grouping import groups, is_among, near_epsilon
 from lnray_analysis.results.histories import returned_history
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.schema import CELL, metric_name
@@ -61,7 +61,7 @@ def plot_learning(
         raise ValueError(f"the history has no column {', '.join(absent)}")
     results = labelled(results)
     history = returned_history(results, history)
-    with_history = results[results["trial_id"].isin(history["trial_id"])]
+    with_history = results[is_among(results["trial_id"], history["trial_id"])]
     heading, panels = split_panels(with_history, lines)
 
     rows, titles = [], []

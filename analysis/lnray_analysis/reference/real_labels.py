@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lnray_analysis.results.completeness import completeness, curve_completeness
-from lnray_analysis.results.grouping import first_row, groups
+from lnray_analysis.results.grouping import first_row, groups, is_among
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.schema import LABELS, Row
 from lnray_analysis.statistics.chance import one_row
@@ -78,7 +78,7 @@ def real_label_matches(
     trials = _comparable_trials(labelled(results, metric), metric)
     transitions = {}
     if matrices is not None and not matrices.empty and "trial_id" in trials:
-        transitions = dict(zip(matrices["trial_id"], matrices["transition"], strict=True))
+        transitions = dict(zip(matrices["trial_id"].tolist(), matrices["transition"], strict=True))
 
     rows = []
     for _, of_method in groups(trials, ["dataset_label", "method_label"]):
@@ -97,12 +97,12 @@ def _comparable_trials(trials: pd.DataFrame, metric: str) -> pd.DataFrame:
     is_unreached = trials["epsilon"] >= trials["curve_id"].map(unreached).astype(float)
     trials = trials[~is_unreached].dropna(subset=[metric, "realized_epsilon"])
     datasets_with_real_labels = trials.loc[trials["epsilon"].isna(), "dataset_label"]
-    return trials[trials["dataset_label"].isin(datasets_with_real_labels)]
+    return trials[is_among(trials["dataset_label"], datasets_with_real_labels)]
 
 
 def _curve(trials: pd.DataFrame, metric: str, transitions: dict[str, np.ndarray]) -> _Curve:
     """Gather one curve's trials into each seed's realised rates and scores, in the order of the rates."""
-    seeds, rates, scores = trials[["seed", "realized_epsilon", metric]].to_numpy(float).T
+    seeds, rates, scores = (trials[name].to_numpy(float) for name in ("seed", "realized_epsilon", metric))
     by_seed = {}
     for seed in np.unique(seeds):
         seed_rates, seed_scores = rates[seeds == seed], scores[seeds == seed]
@@ -121,7 +121,7 @@ def _levels(trials: pd.DataFrame, transitions: dict[str, np.ndarray]) -> list[_L
     """Average the rates and the wrong labels over the seeds of each ε, for the trials that have a matrix."""
     rates, counts = defaultdict(list), defaultdict(list)
     epsilons = trials["epsilon"].fillna(0)  # real labels are one level
-    for trial_id, epsilon, rate in zip(trials["trial_id"], epsilons, trials["realized_epsilon"], strict=True):
+    for trial_id, epsilon, rate in zip(trials["trial_id"].tolist(), epsilons, trials["realized_epsilon"], strict=True):
         if trial_id in transitions:
             rates[epsilon].append(rate)
             counts[epsilon].append(_wrong_labels(transitions[trial_id]))
@@ -149,12 +149,13 @@ def _match(real: _Curve, synthetic: _Curve) -> Row:
     if not seed_rows:
         return {}
 
-    by_seed = pd.DataFrame(seed_rows, columns=["realized_epsilon", "real", "synthetic", "below", "above"])
-    differences = (by_seed["real"] - by_seed["synthetic"]).to_numpy()
+    names = ["realized_epsilon", "real", "synthetic", "below", "above"]
+    by_seed = dict(zip(names, np.transpose(seed_rows), strict=True))
+    differences = by_seed["real"] - by_seed["synthetic"]
     interval = mean_interval(differences, real.one_row)
     return {
         **real.names,
-        **by_seed.mean().to_dict(),
+        **{name: values.mean() for name, values in by_seed.items()},
         "synthetic_id": synthetic.names["curve_id"],
         "synthetic_label": synthetic.names["noise_label"],
         "difference": interval.mean,

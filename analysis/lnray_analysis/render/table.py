@@ -104,7 +104,7 @@ class TablePanel(NamedTuple):
 
     def width(self) -> int:
         """Estimate how many characters wide the panel is."""
-        total = max(len(_GAP.join(names)) for names in self.names)
+        total = max(map(len, map(_GAP.join, self.names)))
         for group, columns in groupby(self.columns, key=lambda column: column.group):
             widths = [column.width for column in columns]
             total += len(_GAP) + max(_joined_width(widths), len(group))

@@ -164,5 +164,5 @@ def _json_list(column: pd.Series) -> str:
     if column.name not in _MEASURED:
         values = column.astype(object).where(column.notna(), None).tolist()
         return json.dumps(values, separators=(",", ":"))
-    numbers = ",".join([f"{value:.6g}" for value in column.tolist()])
+    numbers = ",".join(["%.6g"] * len(column)) % tuple(column.tolist())
     return "[" + numbers.replace("-inf", "null").replace("inf", "null").replace("nan", "null") + "]"

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from lnray_analysis import figures
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.curve_names import CLASS_COUNT_IN_NAME
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import groups, is_among
 from lnray_analysis.results.schema import BASELINE, ORACLE, metric_name
 
 # What one figure holds and stays legible, and what one section holds and keeps a large report quick.
@@ -220,7 +220,7 @@ def _learning(sweep: SweepAnalysis) -> Iterator[Exhibit]:
         return
     first_metric = sweep.metric if sweep.metric in history else "clean_accuracy"
     metrics = [name for name in dict.fromkeys([first_metric, "train_accuracy", "memorized"]) if name in history]
-    with_history = sweep.results[sweep.results["trial_id"].isin(history["trial_id"])]
+    with_history = sweep.results[is_among(sweep.results["trial_id"], history["trial_id"])]
     for dataset, trials in _richest_datasets_first(with_history):
         if trials["method_label"].nunique() > 1:
             lines, row_label = "method", "noise_label"
@@ -236,7 +236,7 @@ def _panel_for_each_shape(sweep: SweepAnalysis, table: pd.DataFrame, plot: Calla
     """Yield the figures that `plot` makes of a side `table`. Each has room for one more panel, such as "no noise"."""
     if table.empty:
         return
-    in_table = sweep.results[sweep.results["trial_id"].isin(table["trial_id"])]
+    in_table = sweep.results[is_among(sweep.results["trial_id"], table["trial_id"])]
     for dataset, trials in _richest_datasets_first(in_table):
         for page, shapes in _pages(trials, ["noise_label"], _MOST_PANELS - 1):
             yield Exhibit(dataset, shapes + 1, partial(plot, page, table))

@@ -7,7 +7,7 @@ import pandas as pd
 from lnray_analysis.methods.best_method import standings
 from lnray_analysis.render.phrases import joined, quoted_label
 from lnray_analysis.report.findings.recommendation import recommendation
-from lnray_analysis.report.findings.shapes import compared_shapes, fall_sentence, unfinished_sentence
+from lnray_analysis.report.findings.shapes import compared_shapes, fall_sentence, noise_labels, unfinished_sentence
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.report.wording import seeds_text
 from lnray_analysis.results.completeness import CELL, SEEDS_TO_COMPARE
@@ -37,7 +37,7 @@ def headline(sweep: SweepAnalysis) -> Headline:
 
     # A loss of 5% is no measure of harm on a coarse grid, or where the first level is already noisy.
     if shapes and shapes.first_epsilon == 0 and not has_few_rates(cells):
-        worst_first = list(shapes.soonest_first("tolerance")["noise_label"])
+        worst_first = noise_labels(shapes.soonest_first("tolerance"))
         sentences = [fall_sentence(shapes, "tolerance", sweep.metric)]
     else:
         worst_first, harm = _harm_at_one_rate(sweep, cells)

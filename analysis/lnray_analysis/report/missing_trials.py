@@ -7,7 +7,7 @@ import pandas as pd
 from lnray_analysis.render.phrases import listed
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.completeness import CAUSES, causes_text, curve_completeness
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import groups, is_among
 from lnray_analysis.results.schema import LABELS
 
 _MOST_NAMED_CURVES = 12
@@ -74,5 +74,5 @@ def _trials_without_history(sweep: SweepAnalysis) -> pd.DataFrame:
     trials = sweep.at_last_epoch
     if "trial_id" not in sweep.history or "train_loss" not in trials:
         return trials[:0]
-    has_history = trials["trial_id"].isin(sweep.history["trial_id"].unique())
+    has_history = is_among(trials["trial_id"], sweep.history["trial_id"])
     return trials[trials["train_loss"].notna() & ~has_history]

@@ -12,9 +12,9 @@ from lnray_analysis.methods.verdicts import Verdict, verdicts
 from lnray_analysis.reference.published import published_differences
 from lnray_analysis.reference.real_labels import real_label_matches
 from lnray_analysis.results.completeness import CELL, CURVE
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import is_among
 from lnray_analysis.results.histories import returned_history
-from lnray_analysis.results.schema import BASELINE, CONTEST, HELP, IMBALANCED, ORACLE
+from lnray_analysis.results.schema import BASELINE, CONTEST, HELP, IMBALANCED, LABELS, ORACLE, SETTING
 from lnray_analysis.results.specifications import is_control
 from lnray_analysis.statistics.class_counts import add_minority_recall
 from lnray_analysis.statistics.means import mean_cells
@@ -119,29 +119,30 @@ class SweepAnalysis:
         The oracle stands in only for a dataset on which nothing was trained.
         """
         measured = self.results.dropna(subset=self.metric)
-        if measured.empty:
-            return measured
-        return pd.concat([_one_method_for_each_shape(trials) for _, trials in groups(measured, "dataset_label")])
+        return measured[is_among(measured["curve_id"], _one_curve_for_each_shape(measured))]
 
     @cached_property
     def imbalanced_trials(self) -> pd.DataFrame:
         """The `shape_trials` on imbalanced classes, with the recall of the rarest class. That is of the last epoch."""
-        trials = self.at_last_epoch[self.at_last_epoch["curve_id"].isin(self.shape_trials["curve_id"])]
+        trials = self.at_last_epoch[is_among(self.at_last_epoch["curve_id"], self.shape_trials["curve_id"])]
         trials = trials[trials.groupby("dataset_label")["imbalance"].transform("mean") >= IMBALANCED]
         if trials.empty or self.matrices.empty:
             return trials.assign(minority_recall=float("nan"), minority_class="")
-        return add_minority_recall(trials, self.matrices[self.matrices["trial_id"].isin(trials["trial_id"])])
+        return add_minority_recall(trials, self.matrices[is_among(self.matrices["trial_id"], trials["trial_id"])])
 
 
-def _one_method_for_each_shape(trials: pd.DataFrame) -> pd.DataFrame:
-    """Keep for each of one dataset's shapes the baseline's trials, or else those of the method with most shapes."""
-    is_trained = trials["method"] != ORACLE
-    if is_trained.any():
-        trials = trials[is_trained]
-    methods = trials.groupby("method_label", sort=False).agg(
-        name=("method", "first"), shapes=("noise_label", "nunique")
+def _one_curve_for_each_shape(trials: pd.DataFrame) -> pd.Series:
+    """Return for each dataset and shape the id of the baseline's curve, or else that of the method with most shapes."""
+    curves = trials[["curve_id", *LABELS, "method"]].drop_duplicates("curve_id")
+    is_trained = curves["method"] != ORACLE
+    dataset_is_trained = is_trained.groupby(curves["dataset_label"]).transform("any")
+    curves = curves[is_trained | ~dataset_is_trained]
+
+    by_method = curves.groupby(["dataset_label", "method_label"], sort=False)
+    curves = curves.assign(
+        is_baseline=by_method["method"].transform("first") == BASELINE,
+        shapes=by_method["noise_label"].transform("size"),
+        place=by_method.ngroup(),
     )
-    methods["is_baseline"] = methods["name"] == BASELINE
-    preferred_first = methods.sort_values(["is_baseline", "shapes"], ascending=False, kind="stable").index
-    places = trials["method_label"].map({label: place for place, label in enumerate(preferred_first)})
-    return trials[places == places.groupby(trials["noise_label"]).transform("min")]
+    preferred_first = curves.sort_values(["is_baseline", "shapes", "place"], ascending=[False, False, True])
+    return preferred_first.drop_duplicates(SETTING)["curve_id"]

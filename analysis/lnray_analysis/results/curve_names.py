@@ -155,10 +155,15 @@ def _piece(part: str, name: str, curve_options: Options) -> str:
     if value is None or (value is False and name in CONTROLS):
         return ""
     # These two names occur in several parts, so they say which one is meant.
-    text = f"{part} {name}" if name in ("revision", "name") else plain_name(name)
-    text = text.removeprefix("params.").removesuffix(".name")
-    if value is not True:
-        text += f"={shortened(option_text(value), _LONGEST_VALUE)}"
+    shown_name = f"{part} {name}" if name in ("revision", "name") else plain_name(name)
+    return short_option(shown_name, None if value is True else option_text(value))
+
+
+def short_option(name: str, value: str | None) -> str:
+    """Shorten an option's name and the text of its value for a label. A switch that is on has no `value`."""
+    text = name.removeprefix("params.").removesuffix(".name")
+    if value is not None:
+        text += f"={shortened(value, _LONGEST_VALUE)}"
     return printable(text)
 
 

@@ -7,6 +7,7 @@ another model, and its last row is not the trial's result.
 import numpy as np
 import pandas as pd
 
+from lnray_analysis.results.grouping import is_among
 from lnray_analysis.results.schema import MEASUREMENTS
 
 _ROUNDING = 1e-6
@@ -32,7 +33,7 @@ def returned_history(results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFra
     if history.empty:
         return history
     trial_ids = results.loc[~is_as_returned(results, history), "trial_id"]
-    return history[history["trial_id"].isin(trial_ids)]
+    return history[is_among(history["trial_id"], trial_ids)]
 
 
 def _matching_epochs(results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lnray_analysis.results.draws import ONE_SEED, tuned_spec
+from lnray_analysis.results.grouping import is_among
 from lnray_analysis.results.schema import COMPONENTS, GRID
 
 _ATTRIBUTE = "plan"
@@ -26,7 +27,7 @@ def with_plan(results: pd.DataFrame, plan: pd.DataFrame, failed_ids: pd.Series) 
     The plan has a row for each trial, with the columns of the results that describe it, and its curve's `spec`.
     """
     plan = plan.drop_duplicates("trial_id")
-    is_finished = plan["trial_id"].isin(results["trial_id"])
+    is_finished = is_among(plan["trial_id"], results["trial_id"])
     if is_finished.all():
         return results
     has_failed = plan["trial_id"].isin(failed_ids)
@@ -53,7 +54,7 @@ def missing_trials(results: pd.DataFrame) -> pd.DataFrame:
     finished, missing = plan[is_finished], plan[~is_finished]
 
     # Only the curves that are still there can show that an ε or a seed was filtered out.
-    of_remaining_curves = finished[finished["curve_id"].isin(results["curve_id"])]
+    of_remaining_curves = finished[is_among(finished["curve_id"], results["curve_id"])]
     for column in ("epsilon", "seed"):
         filtered_out = _values_gone(of_remaining_curves[column], results[column])
         missing = missing[~missing[column].isin(filtered_out)]
@@ -69,7 +70,7 @@ def missing_trials(results: pd.DataFrame) -> pd.DataFrame:
 
 def _values_gone(before: pd.Series, after: pd.Series) -> pd.Series:
     """Return the distinct values that are in `before` and not in `after`."""
-    return before[~before.isin(after)].drop_duplicates()
+    return before[~is_among(before, after)].drop_duplicates()
 
 
 def _planned_curves(plan: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ way its authors did, and `recipe_difference` names it.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import itemgetter
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty
-from lnray_analysis.results.curve_names import display_name
+from lnray_analysis.results.curve_names import display_name, short_option
 from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.schema import ORACLE, SETTING, Row
 from lnray_analysis.results.specifications import Options, differing, option_text, options, plain_name
@@ -52,6 +53,31 @@ def recipe_labels(curves: pd.DataFrame) -> list[str]:
         if not _has_several_methods(in_setting):
             labels |= {curve["curve_id"]: "" for curve in in_setting}
     return [labels.get(curve["curve_id"], "") for curve in rows]
+
+
+def without_recipe(method_labels: list[str], recipe_label: str) -> list[str]:
+    """Return the names of the rows under a heading that shows their recipe, without what that heading says.
+
+    Under "mlp, lr=0.1", the method "gce, q=0.4, mlp, lr=0.1" is just "gce, q=0.4". The labels stay whole if two would
+    become one.
+    """
+    if not recipe_label:
+        return method_labels
+    names = method_labels
+    for piece in recipe_label.split(", "):
+        option, equals, value = piece.partition("=")
+        as_in_label = short_option(option, None if value == "true" else value) if equals else piece
+        names = [_without_piece(name, as_in_label) for name in names]
+    return names if len(set(names)) == len(names) else method_labels
+
+
+def _without_piece(label: str, piece: str) -> str:
+    """Remove a piece from a method's label, and from its baseline's if it is a difference such as "gce − ce".
+
+    A method's own option may read like one of its training, which comes later, so only the last is removed.
+    """
+    last_piece = re.compile(rf"^(.*), {re.escape(piece)}(?=$|, | †| ‡)")
+    return " − ".join(last_piece.sub(r"\1", method) for method in label.split(" − "))
 
 
 def is_method(curve: Any, method: str) -> bool:

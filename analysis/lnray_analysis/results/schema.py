@@ -58,7 +58,7 @@ _METRIC_NAMES = {
 
 def recorded_metrics(results: pd.DataFrame) -> pd.DataFrame:
     """Return the numbers that methods recorded in `extra`, as columns beside the rows of `results`."""
-    rows = [parse_json(cell) for cell in results["extra"]] if "extra" in results else []
+    rows = [parse_json(cell) for cell in results["extra"].tolist()] if "extra" in results else []
     return pd.DataFrame(rows, index=results.index).select_dtypes("number")
 
 

@@ -21,7 +21,7 @@ from lnray_analysis.results.draws import (
     best_draws,
     is_stopped,
 )
-from lnray_analysis.results.grouping import groups
+from lnray_analysis.results.grouping import groups, is_among
 from lnray_analysis.results.histories import is_as_returned
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.schema import DETECTION, HELP, LABELS, SETTING, recorded_metrics
@@ -124,7 +124,7 @@ def _at_validated_epochs(results: pd.DataFrame, history: pd.DataFrame, stops_ear
     A trial that has lost its history gets a validation accuracy of −∞, so that any other draw wins.
     """
     epochs = _best_epochs(history, VALIDATION)
-    is_lost = stops_early & ~results["trial_id"].isin(epochs.index)
+    is_lost = stops_early & ~is_among(results["trial_id"], epochs.index)
     results = _with_metrics_of(epochs, results, stops_early, is_lost)
     return results.assign(**{VALIDATION: results[VALIDATION].mask(is_lost, -np.inf)})
 
@@ -134,13 +134,13 @@ def _as_papers_report(results: pd.DataFrame, history: pd.DataFrame, metric: str,
     can_change = _is_at_last_epoch(results)
     is_returned = can_change & is_as_returned(results, history)
     is_read = can_change & ~is_returned
-    history = history[history["trial_id"].isin(results.loc[is_read, "trial_id"])]
+    history = history[is_among(history["trial_id"], results.loc[is_read, "trial_id"])]
     if rule == "best":
         epochs = _best_epochs(history, metric if metric in _TEST_METRICS else "clean_accuracy")
         reading = BEST
     else:
         epochs, reading = _means_of_last_ten(history)
-    is_lost = is_read & ~results["trial_id"].isin(epochs.index)
+    is_lost = is_read & ~is_among(results["trial_id"], epochs.index)
     readings = pd.Series(LAST, results.index).mask(is_read, reading).mask(is_returned, AS_RETURNED)
     return best_draws(_with_metrics_of(epochs, results, is_read, is_lost), readings)
 

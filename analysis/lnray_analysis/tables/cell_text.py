@@ -14,6 +14,12 @@ from lnray_analysis.render.table import Entry
 from lnray_analysis.results.completeness import CAUSES
 from lnray_output.text import counted
 
+# The columns that a cell's entry is written from. Only a table of differences shows the last three.
+ENTRY_COLUMNS = (
+    *("mean", "std", "margin", "low", "high", "best", "tied", "seeds", "planned_seeds", "paired_seeds", "gap", *CAUSES),
+    *("p_value", "baseline_label", "baseline_gap"),
+)
+
 _ROUNDING = 1e-9
 # What stands in a cell without a mean. Of several causes, the first is named.
 _ABSENCES = {

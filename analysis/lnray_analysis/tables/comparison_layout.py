@@ -1,5 +1,6 @@
 """Lay out a comparison's cells as panels of text that are narrow enough for a page or a terminal."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,11 +12,15 @@ import pandas as pd
 from lnray_analysis.render.phrases import join_nonempty, level_text, real_rate_text, with_minus_sign
 from lnray_analysis.render.table import TERMINAL_WIDTH, Entry, TableColumn, TablePanel
 from lnray_analysis.results.grouping import grouped_rows, records
-from lnray_analysis.results.schema import Row
-from lnray_analysis.tables.cell_text import cell_entry, p_text
+from lnray_analysis.results.recipes import without_recipe
+from lnray_analysis.results.schema import LABELS, Row
+from lnray_analysis.tables.cell_text import ENTRY_COLUMNS, cell_entry, p_text
 
+_LAYOUT_COLUMNS = (*LABELS, "recipe_label", "epsilon", "realized_epsilon", "x")
 _MOST_ROWS = 40
 _LONGEST_NAME = 40
+# The widths at which a panel may be wrapped.
+_LIMITS = (*range(TERMINAL_WIDTH // 2, TERMINAL_WIDTH, 5), TERMINAL_WIDTH)
 # This stands for the null ε of real labels, which could be neither a key nor sorted.
 _NO_EPSILON = -1.0
 
@@ -35,17 +40,18 @@ def comparison_panels(
     )
     has_several_datasets = cells["dataset_label"].nunique() > 1
     panels = []
-    rows = records(cells.fillna({"epsilon": _NO_EPSILON}))
+    rows = records(cells.filter([*_LAYOUT_COLUMNS, *ENTRY_COLUMNS]).fillna({"epsilon": _NO_EPSILON}))
     for (dataset, recipe), of_recipe in grouped_rows(rows, itemgetter("dataset_label", "recipe_label")).items():
         title = join_nonempty(" · ", [dataset, recipe]) if has_several_datasets else recipe
         all_methods = list(dict.fromkeys(cell["method_label"] for cell in of_recipe))
+        row_names = dict(zip(all_methods, without_recipe(all_methods, recipe), strict=True))
         for start in range(0, len(all_methods), _MOST_ROWS):
             methods = all_methods[start : start + _MOST_ROWS]
             if x is None:
                 columns = _with_one_clean_column(_columns(of_recipe, methods, write_entry))
             else:
                 columns = _columns_along(x, of_recipe, methods, write_entry)
-            panels += _wrapped(TablePanel(title, ("Method",), [(method,) for method in methods], columns))
+            panels += _wrapped(TablePanel(title, ("Method",), [(row_names[method],) for method in methods], columns))
     return panels
 
 
@@ -126,13 +132,9 @@ def _wrapped(panel: TablePanel) -> list[TablePanel]:
             bundles += [[column] for column in columns]
 
     # The narrowest limit that needs no more panels than the widest makes them even.
-    parts = _packed(bundles, width, TERMINAL_WIDTH)
-    for limit in range(TERMINAL_WIDTH // 2, TERMINAL_WIDTH, 5):
-        narrower_parts = _packed(bundles, width, limit)
-        if len(narrower_parts) == len(parts):
-            parts = narrower_parts
-            break
-    return [panel._replace(columns=columns) for columns in parts]
+    fewest = len(_packed(bundles, width, TERMINAL_WIDTH))
+    narrowest = bisect_left(_LIMITS, True, key=lambda limit: len(_packed(bundles, width, limit)) == fewest)
+    return [panel._replace(columns=columns) for columns in _packed(bundles, width, _LIMITS[narrowest])]
 
 
 def _packed(bundles: list[_Columns], width: Callable[[_Columns], int], limit: int) -> list[_Columns]:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from lnray_analysis.methods.best_method import marks_note, with_best_marked
@@ -17,10 +17,11 @@ from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.draws import is_from_history
 from lnray_analysis.results.grouping import grouped_rows, groups, records
 from lnray_analysis.results.labels import help_note, without_spread
+from lnray_analysis.results.recipes import without_recipe
 from lnray_analysis.results.schema import CELL, Row, metric_name
 from lnray_analysis.results.selection import EpochRule, chosen_trials
 from lnray_analysis.statistics.means import mean_cells
-from lnray_analysis.tables.cell_text import cell_entry, uncertainty_note
+from lnray_analysis.tables.cell_text import ENTRY_COLUMNS, cell_entry, uncertainty_note
 from lnray_output import text
 
 # What stands above a column, such as ("ε = 0.2", "s = 5").
@@ -29,6 +30,7 @@ Heading = tuple[str, str]
 # What fits one page.
 _MOST_COLUMNS = 12
 _MOST_ROWS = 40
+_LAYOUT_COLUMNS = ("section", "recipe_label", "method_label", "epsilon", "spread", "published", "difference", "note")
 _CSV_STATISTICS = ("mean", "std", "seeds", "best", "published", "difference", "note")
 
 
@@ -158,11 +160,12 @@ def rendered_tables(
     unit = " (%)" if in_percent else ""
 
     for dataset, on_dataset in groups(cells, "dataset_label"):
-        panels = _panels(on_dataset, in_percent, deviation)
+        rows = _with_headings(records(on_dataset.filter([*_LAYOUT_COLUMNS, *ENTRY_COLUMNS])))
+        panels = _panels(rows, in_percent, deviation)
         caption = _caption(on_dataset, f"{dataset}: {metric_name(metric)}{unit}", deviation)
         texts = {}
         for name in formats:
-            texts[name] = _csv(on_dataset) if name == "csv" else WRITERS[name](panels, caption)
+            texts[name] = _csv(rows) if name == "csv" else WRITERS[name](panels, caption)
         yield dataset, texts
 
 
@@ -174,37 +177,52 @@ def _with_published(cells: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     return cells.merge(published[[*CELL, "published", "difference", "note", "source"]], how="left")
 
 
-def _panels(cells: pd.DataFrame, in_percent: bool, deviation: bool) -> list[TablePanel]:
+def _with_headings(cells: list[Row]) -> list[Row]:
+    """Give each cell the `place` by which its column is sorted, and that column's `heading`."""
+    heading_of = cache(_heading)
+    for cell in cells:
+        epsilon = math.inf if math.isnan(cell["epsilon"]) else cell["epsilon"]
+        spread = math.inf if math.isnan(cell["spread"]) else cell["spread"]
+        cell["place"] = epsilon, spread
+        cell["heading"] = heading_of(epsilon, spread)
+    return cells
+
+
+def _panels(cells: list[Row], in_percent: bool, deviation: bool) -> list[TablePanel]:
     """Lay out one dataset's cells in panels that each fit a page."""
-    # Each recipe is a section of its own, with its own best.
-    sections = [join_nonempty(" · ", names) for names in cells[["section", "recipe_label"]].to_numpy()]
-    cells = cells.assign(section=sections)
-    usual_seeds = int(cells["seeds"].max())
+    usual_seeds = max(cell["seeds"] for cell in cells)
     panels = []
     for page in _pages_of_columns(cells):
         headings = _headings(page)
         rows = []
-        for method_row in _method_rows(page):
-            rows += _text_rows(method_row, headings, in_percent, usual_seeds, deviation)
+        # Each recipe is a section of its own, with its own best.
+        for (section, recipe), of_recipe in grouped_rows(page, itemgetter("section", "recipe_label")).items():
+            method_rows = _method_rows(of_recipe)
+            names = without_recipe([row.method for row in method_rows], recipe)
+            for row, name in zip(method_rows, names, strict=True):
+                named_row = _MethodRow(join_nonempty(" · ", [section, recipe]), name, row.cells)
+                rows += _text_rows(named_row, headings, in_percent, usual_seeds, deviation)
         for start in range(0, len(rows), _MOST_ROWS):
             panels.append(_panel(rows[start : start + _MOST_ROWS], headings))
     return panels
 
 
-def _pages_of_columns(cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _pages_of_columns(cells: list[Row]) -> Iterator[list[Row]]:
     """Split the cells by ε into even parts that are narrow enough.
 
     Noise with a spread, noise without one and real labels have different columns, so they never share a part.
     """
-    for _, alike in cells.groupby([cells["epsilon"].isna(), cells["spread"].isna()]):
-        level_numbers = alike["epsilon"].rank(method="dense").fillna(1) - 1
-        level_count = level_numbers.max() + 1
-        columns_per_level = alike["spread"].nunique(dropna=False)
+    cells_by_kind = grouped_rows(cells, lambda cell: (math.isnan(cell["epsilon"]), math.isnan(cell["spread"])))
+    for _, alike in sorted(cells_by_kind.items()):
+        places = {cell["place"] for cell in alike}
+        levels = sorted({epsilon for epsilon, _ in places})
+        columns_per_level = len({spread for _, spread in places})
         most_levels = max(_MOST_COLUMNS // columns_per_level, 1)
-        page_count = math.ceil(level_count / most_levels)
-        levels_per_page = math.ceil(level_count / page_count)
-        for _, page in alike.groupby(level_numbers // levels_per_page):
-            yield page
+        page_count = math.ceil(len(levels) / most_levels)
+        levels_per_page = math.ceil(len(levels) / page_count)
+        for start in range(0, len(levels), levels_per_page):
+            on_page = set(levels[start : start + levels_per_page])
+            yield [cell for cell in alike if cell["place"][0] in on_page]
 
 
 def _panel(rows: list[_TextRow], headings: list[Heading]) -> TablePanel:
@@ -215,21 +233,21 @@ def _panel(rows: list[_TextRow], headings: list[Heading]) -> TablePanel:
 
 
 def _heading(epsilon: float, spread: float) -> Heading:
-    spread_text = "" if math.isnan(spread) else f"s = {spread:g}"
-    return level_text(epsilon), spread_text
+    """Word a column's `place`, in which a missing ε or spread is infinite."""
+    spread_text = "" if math.isinf(spread) else f"s = {spread:g}"
+    return level_text(math.nan if math.isinf(epsilon) else epsilon), spread_text
 
 
-def _headings(cells: pd.DataFrame) -> list[Heading]:
-    levels = cells[["epsilon", "spread"]].drop_duplicates().sort_values(["epsilon", "spread"])
-    return [_heading(epsilon, spread) for epsilon, spread in levels.to_numpy()]
+def _headings(cells: list[Row]) -> list[Heading]:
+    return [_heading(*place) for place in sorted({cell["place"] for cell in cells})]
 
 
-def _method_rows(cells: pd.DataFrame) -> list[_MethodRow]:
+def _method_rows(cells: list[Row]) -> list[_MethodRow]:
     """Collect each method's cells into a row. The rows of one section follow each other."""
     rows = []
-    for section, in_section in grouped_rows(records(cells), itemgetter("section")).items():
+    for section, in_section in grouped_rows(cells, itemgetter("section")).items():
         for method, of_method in grouped_rows(in_section, itemgetter("method_label")).items():
-            by_heading = {_heading(cell["epsilon"], cell["spread"]): cell for cell in of_method}
+            by_heading = {cell["heading"]: cell for cell in of_method}
             rows.append(_MethodRow(section, method, by_heading))
     return rows
 
@@ -253,8 +271,8 @@ def _text_rows(
     cells = [row.cells.get(heading, {}) for heading in headings]
     text_rows = [_TextRow((row.section, row.method), [entry(cell) for cell in cells])]
     for column, sign in {"published": "", "difference": "+"}.items():
-        values = [cell.get(column, np.nan) for cell in cells]
-        if not np.isnan(values).all():
+        values = [cell.get(column, math.nan) for cell in cells]
+        if not all(map(math.isnan, values)):
             entries = [Entry(number_text(value, sign)) for value in values]
             text_rows.append(_TextRow((row.section, f"{row.method}: {column}"), entries))
     return text_rows
@@ -272,17 +290,17 @@ def _caption(cells: pd.DataFrame, title: str, deviation: bool) -> str:
     return join_nonempty(" ", sentences)
 
 
-def _csv(cells: pd.DataFrame) -> str:
+def _csv(cells: list[Row]) -> str:
     """Write the same layout in one piece, with plain numbers and a column for each statistic."""
-    statistics = [name for name in _CSV_STATISTICS if name in cells]
-    if (cells["gap"] != "").any():
+    statistics = [name for name in _CSV_STATISTICS if name in cells[0]]
+    if any(cell["gap"] for cell in cells):
         statistics.append("gap")
     rows = _method_rows(cells)
     columns = {"noise": [row.section for row in rows], "method": [row.method for row in rows]}
     for heading in _headings(cells):
         under_heading = [row.cells.get(heading, {}) for row in rows]
         for name in statistics:
-            columns[_csv_column(heading, name)] = [cell.get(name, np.nan) for cell in under_heading]
+            columns[_csv_column(heading, name)] = [cell.get(name, math.nan) for cell in under_heading]
     return text.csv(pd.DataFrame(columns))
 
 

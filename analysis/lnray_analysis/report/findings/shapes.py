@@ -5,6 +5,7 @@ A `prefix` says which estimate is meant: "tolerance" or "tipping".
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,8 +14,8 @@ from lnray_analysis.render.phrases import join_nonempty, joined, listed, quoted_
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.report.wording import Passage, seeds_text, without_empty_columns
 from lnray_analysis.results.completeness import SEEDS_TO_COMPARE
-from lnray_analysis.results.grouping import groups
-from lnray_analysis.results.schema import metric_name
+from lnray_analysis.results.grouping import grouped_rows, records
+from lnray_analysis.results.schema import Row, metric_name
 from lnray_analysis.tipping.estimates import ESTIMATES, crossing_text, interval_text, reaches_chance_first
 
 _HEADING = "Which shape hurts soonest"
@@ -34,47 +35,67 @@ _WORDINGS = {
 
 
 class ComparedShapes(NamedTuple):
-    """The shapes of one dataset and method, from `tipping_points`: `curves` have estimates, `unread` too few trials."""
+    """One dataset's and method's rows of `tipping_points`: `curves` have estimates, and `unread` too few trials."""
 
     dataset: str
     method: str
-    curves: pd.DataFrame
-    unread: pd.DataFrame
+    curves: list[Row]
+    unread: list[Row]
 
     @property
     def first_epsilon(self) -> float:
         """The level at which all the curves start, and to which their estimates are relative."""
-        return self.curves["reference_epsilon"].iloc[0]
+        return self.curves[0]["reference_epsilon"]
 
     @property
     def seeds(self) -> str:
         """The curves' numbers of seeds, in words."""
-        return seeds_text([*self.curves["fewest_seeds"], *self.curves["seeds"]])
+        return seeds_text(curve[name] for curve in self.curves for name in ("fewest_seeds", "seeds"))
 
-    def soonest_first(self, prefix: str) -> pd.DataFrame:
+    def soonest_first(self, prefix: str) -> list[Row]:
         """Return the curves that reach an estimate, in the order in which they do."""
-        return self.curves.dropna(subset=ESTIMATES[prefix]).sort_values(ESTIMATES[prefix], kind="stable")
+        reached = [curve for curve in self.curves if pd.notna(curve[ESTIMATES[prefix]])]
+        return sorted(reached, key=itemgetter(ESTIMATES[prefix]))
 
     def unfinished(self, prefix: str) -> list[str]:
         """List the shapes that stop short of their plan before they reach it, and so have no place in that order."""
-        stops_short = self.curves["unreached"].notna() & self.curves[ESTIMATES[prefix]].isna()
-        return [*self.curves.loc[stops_short, "noise_label"], *self.unread["noise_label"]]
+        cut_short = [curve for curve in self.curves if pd.notna(curve["unreached"])]
+        undecided = [curve for curve in cut_short if pd.isna(curve[ESTIMATES[prefix]])]
+        return noise_labels([*undecided, *self.unread])
 
-    def judged(self, prefix: str) -> pd.DataFrame:
+    def judged(self, prefix: str) -> list[Row]:
         """Return the curves that reach an estimate, or that have finished without reaching it."""
-        return self.curves[~self.curves["noise_label"].isin(self.unfinished(prefix))]
+        unfinished = self.unfinished(prefix)
+        return [curve for curve in self.curves if curve["noise_label"] not in unfinished]
 
     def close_to_first(self, prefix: str) -> list[str]:
         """List the shapes that are not clearly later than the first: those whose intervals don't lie after its own."""
-        first = self.soonest_first(prefix).iloc[0]
-        others = self.judged(prefix).drop(first.name)
-        # A curve that never gets there is known to be later only than the end of its own grid.
-        estimates = others[ESTIMATES[prefix]].fillna(others["largest_epsilon"] + 2 * _ROUNDING)
-        is_later = estimates > first[ESTIMATES[prefix]] + _ROUNDING
-        if pd.notna(first[f"{prefix}_low"]):
-            is_later &= others[f"{prefix}_low"].fillna(estimates) > first[f"{prefix}_high"] - _ROUNDING
-        close = estimates[~is_later].sort_values(kind="stable")
-        return list(others.loc[close.index, "noise_label"])
+        first = self.soonest_first(prefix)[0]
+        others = [curve for curve in self.judged(prefix) if curve is not first]
+        close = [curve for curve in others if not _is_clearly_later(curve, first, prefix)]
+        return noise_labels(sorted(close, key=lambda curve: _least_estimate(curve, prefix)))
+
+
+def noise_labels(curves: list[Row]) -> list[str]:
+    """Return the label of each curve's noise."""
+    return [curve["noise_label"] for curve in curves]
+
+
+def _least_estimate(curve: Row, prefix: str) -> float:
+    """Return a curve's estimate. One that never gets there is known to be later only than the end of its own grid."""
+    estimate = curve[ESTIMATES[prefix]]
+    return curve["largest_epsilon"] + 2 * _ROUNDING if pd.isna(estimate) else estimate
+
+
+def _is_clearly_later(curve: Row, first: Row, prefix: str) -> bool:
+    """Tell whether a curve's estimate lies after that of `first`, and its interval too if `first` has one."""
+    estimate, low = _least_estimate(curve, prefix), curve[f"{prefix}_low"]
+    if estimate <= first[ESTIMATES[prefix]] + _ROUNDING:
+        return False
+    if pd.isna(first[f"{prefix}_low"]):
+        return True
+    earliest = estimate if pd.isna(low) else low
+    return earliest > first[f"{prefix}_high"] - _ROUNDING
 
 
 def compared_shapes(sweep: SweepAnalysis) -> list[ComparedShapes]:
@@ -88,11 +109,13 @@ def compared_shapes(sweep: SweepAnalysis) -> list[ComparedShapes]:
     if (tipping["is_read"] & ~is_control).any():
         tipping = tipping[~is_control]
 
+    rows = records(tipping.assign(is_at_chance_first=reaches_chance_first(tipping)))
     compared = []
-    for (dataset, method), shapes in groups(tipping, ["dataset_label", "method_label"]):
-        unread = shapes[~shapes["is_read"] & (shapes["gap"] != "") & ~shapes["at_chance"]]
+    for (dataset, method), shapes in grouped_rows(rows, itemgetter("dataset_label", "method_label")).items():
+        read = [shape for shape in shapes if shape["is_read"]]
+        unread = [shape for shape in shapes if shape["gap"] and not shape["is_read"] and not shape["at_chance"]]
         # Estimates that are relative to different levels don't compare.
-        for _, curves in groups(shapes[shapes["is_read"]], "reference_epsilon"):
+        for curves in grouped_rows(read, itemgetter("reference_epsilon")).values():
             compared.append(ComparedShapes(dataset, method, curves, unread))
     return compared
 
@@ -103,10 +126,10 @@ def fall_sentence(shapes: ComparedShapes, prefix: str, metric: str) -> str:
     if shapes.first_epsilon > 0:
         fall += f" from its value at ε = {shapes.first_epsilon:g}"
     falls = {"fall": f"{metric_name(metric)} has {fall}", "no_fall": f"{metric_name(metric)} has not {fall}"}
-    if shapes.soonest_first(prefix).empty:
-        text = _never_clause(shapes, prefix, falls)
-    else:
+    if shapes.soonest_first(prefix):
         text = _reached_clause(shapes, prefix, falls)
+    else:
+        text = _never_clause(shapes, prefix, falls)
     incomplete = unfinished_sentence(shapes.unfinished(prefix))
     return f"On {quoted_label(shapes.dataset)} with {quoted_label(shapes.method)}, {text}.{incomplete}"
 
@@ -142,18 +165,17 @@ def shape_findings(sweep: SweepAnalysis) -> Iterator[Passage]:
 
 def _never_clause(shapes: ComparedShapes, prefix: str, falls: dict[str, str]) -> str:
     """Say how far the curves have come without reaching the estimate."""
-    curves = shapes.judged(prefix)
-    if curves.empty:
-        curves = shapes.curves
+    curves = shapes.judged(prefix) or shapes.curves
     noise = f"any of {len(curves)} shapes"
     if len(curves) == 1:
-        noise = f"{quoted_label(curves['noise_label'].iloc[0])} noise"
-    return _WORDINGS[prefix, "never"].format(**falls, noise=noise, rate=f"ε = {curves['largest_epsilon'].min():g}")
+        noise = f"{quoted_label(curves[0]['noise_label'])} noise"
+    shortest_grid_end = min(curve["largest_epsilon"] for curve in curves)
+    return _WORDINGS[prefix, "never"].format(**falls, noise=noise, rate=f"ε = {shortest_grid_end:g}")
 
 
 def _reached_clause(shapes: ComparedShapes, prefix: str, falls: dict[str, str]) -> str:
     """Say where the soonest curve reaches the estimate, and which others are not clearly later."""
-    first = shapes.soonest_first(prefix).iloc[0]
+    first = shapes.soonest_first(prefix)[0]
     close = shapes.close_to_first(prefix)
     interval = interval_text(first, prefix)
     support = f"95% interval {interval}, {shapes.seeds}" if interval else shapes.seeds
@@ -177,9 +199,9 @@ def _tally(compared: list[ComparedShapes], prefix: str, metric: str) -> str:
         judged, reached = shapes.judged(prefix), shapes.soonest_first(prefix)
         if len(judged) < 2:
             continue
-        times_judged.update(list(judged["noise_label"]))
-        if len(reached) and not shapes.close_to_first(prefix):
-            times_first[reached["noise_label"].iloc[0]] += 1
+        times_judged.update(noise_labels(judged))
+        if reached and not shapes.close_to_first(prefix):
+            times_first[reached[0]["noise_label"]] += 1
     if not times_judged:
         return ""
     cases = []
@@ -195,14 +217,14 @@ def _table_row(shapes: ComparedShapes) -> dict[str, str]:
     for prefix, estimate in {"tolerance": "tolerance", "tipping": "tipping point"}.items():
         reached = shapes.soonest_first(prefix)
         first_text, close = "not reached", ""
-        if not reached.empty:
-            first = reached.iloc[0]
+        if reached:
+            first = reached[0]
             first_text = f"{first['noise_label']}: {crossing_text(first, prefix)}"
             close = listed(shapes.close_to_first(prefix))
         row[f"First {estimate}"] = first_text
         row[f"No clearly later {estimate}"] = close
-    at_chance_first = shapes.curves.loc[reaches_chance_first(shapes.curves), "noise_label"]
-    row["At chance before halving"] = listed(list(at_chance_first))
+    at_chance_first = [curve for curve in shapes.curves if curve["is_at_chance_first"]]
+    row["At chance before halving"] = listed(noise_labels(at_chance_first))
     row["Seeds"] = shapes.seeds
     row["Incomplete"] = "; ".join(shapes.unfinished("tipping"))
     return row
@@ -214,16 +236,16 @@ def _paragraph(shapes: ComparedShapes, metric: str) -> str:
     return join_nonempty(" ", [*sentences, _chance_sentence(shapes.curves)])
 
 
-def _chance_sentence(curves: pd.DataFrame) -> str:
+def _chance_sentence(curves: list[Row]) -> str:
     """Name the shapes that fall to chance before they have halved, as happens with few classes or a weak model.
 
     Return "" if none does.
     """
-    early = curves[reaches_chance_first(curves)].sort_values("chance_point", kind="stable")
-    if early.empty:
+    early = sorted((curve for curve in curves if curve["is_at_chance_first"]), key=itemgetter("chance_point"))
+    if not early:
         return ""
-    points = [f"{crossing_text(row, 'chance')} under {row['noise_label']}" for row in early.to_dict("records")]
+    points = [f"{crossing_text(row, 'chance')} under {row['noise_label']}" for row in early]
     return (
-        f"Halving understates the harm: that model is no better than chance ({early['chance_value'].iloc[0]:.2f}) "
+        f"Halving understates the harm: that model is no better than chance ({early[0]['chance_value']:.2f}) "
         f"sooner, from ε = {listed(points)}."
     )
