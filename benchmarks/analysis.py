@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lnray_analysis import compare_methods, summary, tipping_points
-from lnray_analysis.tipping.crossings import Target, fall_interval
+from lnray_analysis.tipping.crossings import Target, fall_intervals
 from lnray_analysis.tipping.noisy_minimum import minimum, minimum_interval
 
 CLASSES = 4
@@ -79,7 +79,8 @@ def coverage(
         if name not in estimates:
             continue
         if name in TARGETS:
-            intervals = [fall_interval(epsilon, run, TARGETS[name], RESAMPLES, generator) for run in clean + errors]
+            runs = (clean + errors)[:, None]  # each is estimated alone, with resamples of its own
+            intervals = [fall_intervals(epsilon, run, [TARGETS[name]], RESAMPLES, generator)[0, 0] for run in runs]
         else:
             # A run that is lowest at an end of the grid gets no estimate, and so no interval.
             runs = noisy_accuracy(clean, epsilon) + errors

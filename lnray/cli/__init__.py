@@ -1,5 +1,6 @@
 """The `lnray` command. Each command imports what it needs, so that those which only read start quickly."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -46,6 +47,8 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: remark(f"warning: {message}")  # without the line of code
     if sys.argv[1:2] in (["run"], ["resume"]):
         exit_on_signals()
+    if sys.argv[1:2] in (["report"], ["compare"]):
+        gc.set_threshold(100_000)  # their imports and tables make millions of objects, and hardly any cycles
     try:
         app(prog_name="lnray")
     except (InputError, OSError) as error:

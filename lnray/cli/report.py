@@ -1,6 +1,5 @@
 """Define the commands `lnray report` and `lnray compare`."""
 
-import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -65,7 +64,6 @@ def report(
     everything: Everything = False,
 ) -> None:
     """Write DIR/report/: a page of findings, plots and tables. Works on a partial sweep."""
-    _collect_garbage_rarely()
     from lnray.store.report import write_report
 
     with _plain_warnings():
@@ -97,7 +95,6 @@ def compare(
     everything: Everything = False,
 ) -> None:
     """Print the table of methods by noise and rate. A tuned method is at the draw that validation chose."""
-    _collect_garbage_rarely()
     from lnray.store import report
 
     with _plain_warnings():
@@ -114,11 +111,6 @@ def compare(
             comparison.write(out)
     # CSV keeps a name's control characters, as a file should. A terminal would obey them.
     print("\n".join(map(printable, comparison.table(format.value).split("\n"))), end="")
-
-
-def _collect_garbage_rarely() -> None:
-    """Have Python look for cycles less often. Imports and tables make millions of objects, and hardly any cycles."""
-    gc.set_threshold(100_000)
 
 
 def _value_of(epoch: EpochChoice | None) -> str | None:
