@@ -48,7 +48,7 @@ def main() -> None:
     if sys.argv[1:2] in (["run"], ["resume"]):
         exit_on_signals()
     if sys.argv[1:2] in (["report"], ["compare"]):
-        gc.set_threshold(100_000)  # their imports and tables make millions of objects, and hardly any cycles
+        gc.set_threshold(100_000)  # they import and read millions of objects, which leave hardly any cycles
     try:
         app(prog_name="lnray")
     except (InputError, OSError) as error:

@@ -1,6 +1,9 @@
 """What the commands conclude from real training."""
 
 import json
+import subprocess
+import sys
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ import lnray_analysis
 from lnray.cli import app
 from lnray.data.samples import Samples
 from lnray.data.sources.cifar import Cifar10
+from lnray.store.folder import Store
 from lnray_analysis import paper_tables, published_differences, tipping_points
 from support import command, run_here
 
@@ -45,6 +49,39 @@ def test_titles_and_the_note_reach_the_table_and_the_report(tmp_path):
     CliRunner().invoke(app, ["report", str(tmp_path / "out")], catch_exceptions=False)
     assert "Why &lt;we&gt; ran it" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     assert (tmp_path / "out/report/comparison.md").read_text(encoding="utf-8") == printed
+
+
+@pytest.fixture(scope="module")
+def small_sweep(tmp_path_factory):
+    out = tmp_path_factory.mktemp("small") / "out"
+    grid = {"dataset": "gaussian", "noise": "uniform", "epsilon": [0, 0.6], "method": "bayes", "seed": 0}
+    run_here({"grid": grid}, out)
+    return str(out)
+
+
+def test_commands_that_read_load_only_what_they_use(small_sweep):
+    script = f"""
+import sys
+from lnray.cli import app
+for arguments in (["--help"], ["status", {small_sweep!r}], ["compare", {small_sweep!r}], ["report", {small_sweep!r}]):
+    app(arguments, standalone_mode=False)
+    print(sorted({{"torch", "ray", "sklearn", "matplotlib", "pandas"}} & set(sys.modules)), file=sys.stderr)
+"""
+    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stderr
+    assert loaded.splitlines() == ["[]", "['pandas']", "['pandas']", "['matplotlib', 'pandas']"]
+
+
+@pytest.mark.parametrize("name", ["compare", "report"])
+def test_a_command_reads_each_table_once(small_sweep, name, monkeypatch):
+    scans, scan = Counter(), Store.scan
+
+    def counted_scan(store, table, columns=None):
+        scans[table] += 1
+        return scan(store, table, columns)
+
+    monkeypatch.setattr(Store, "scan", counted_scan)
+    assert CliRunner().invoke(app, [name, small_sweep], catch_exceptions=False).exit_code == 0
+    assert scans["results"] == scans["history"] == max(scans.values()) == 1
 
 
 def test_a_number_that_a_method_recorded_can_be_the_metric(tmp_path):

@@ -102,15 +102,18 @@ def baseline_pairs(cells: pd.DataFrame, trials: pd.DataFrame, baseline: str) -> 
 
 def differences_by_level(trials: pd.DataFrame, cells: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Return those of `cells` that have a baseline, with their difference from it on the `seeds` that both have."""
-    (table,) = differences_of_metrics(trials, cells, pairs, [metric])
+    planned = cells[[*METHOD_COLUMNS, "dataset", "epsilon", "planned_seeds", "gap"]]
+    (table,) = differences_of_metrics(trials, planned, pairs, [metric])
     return table
 
 
 def differences_of_metrics(
-    trials: pd.DataFrame, cells: pd.DataFrame, pairs: pd.DataFrame, metrics: Sequence[str]
+    trials: pd.DataFrame, planned: pd.DataFrame, pairs: pd.DataFrame, metrics: Sequence[str]
 ) -> Iterator[pd.DataFrame]:
-    """Yield the `differences_by_level` in each of the `metrics`. The trials are paired only once."""
-    planned = cells[[*METHOD_COLUMNS, "dataset", "epsilon", "planned_seeds", "gap"]]
+    """Yield for each metric the `planned` cells that have a baseline, with their `difference_statistics` from it.
+
+    The cells keep their columns, among which must be a `gap`. The trials are paired only once.
+    """
     table = _with_gaps_of_both(planned, pairs, also_on=["epsilon"])
     numbered_cells = table[[*_PAIR, "epsilon"]].reset_index(names="cell")
     paired = _paired_trials(trials, pairs).merge(numbered_cells)[["cell", "position", "baseline_position"]]
@@ -147,7 +150,7 @@ def as_cells(differences: pd.DataFrame) -> pd.DataFrame:
 
 def difference_statistics(by_seed: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """Return for each group `by` the mean of the column `difference`, with its interval, its ends and its t-test."""
-    return seed_statistics(by_seed, by, "difference").rename(columns={"mean": "difference"})
+    return seed_statistics(by_seed, by, "difference", with_test=True).rename(columns={"mean": "difference"})
 
 
 def _paired_trials(trials: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """Write the report of a sweep: one page that works offline, and its figures and tables as files."""
 
 import datetime
+import gc
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
@@ -21,6 +23,7 @@ from lnray_analysis.report.listings import listings
 from lnray_analysis.report.missing_trials import list_missing_trials
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.cautions import rule_note
+from lnray_analysis.results.draws import LAST
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.schema import metric_name
 from lnray_analysis.results.selection import EpochRule, chosen_trials
@@ -68,6 +71,18 @@ class About:
     code: Sequence[str] = ()
 
 
+@contextmanager
+def _collecting_garbage_rarely() -> Iterator[None]:
+    """Have Python look for cycles less often meanwhile. Large tables are millions of objects, which form none."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_garbage_rarely()
 def write_report(
     folder: Path | Storage,
     results: pd.DataFrame,
@@ -125,7 +140,8 @@ def write_report(
     'index.html'
     """
     chosen = chosen_trials(results, metric, history, epoch)
-    sweep = SweepAnalysis(chosen, labelled(results, metric), history, matrices, points, metric, deviation)
+    at_last_epoch = chosen if chosen["chosen_by"].str.startswith(LAST).all() else labelled(results, metric)
+    sweep = SweepAnalysis(chosen, at_last_epoch, history, matrices, points, metric, deviation)
     opening = first_screen(sweep)
     contents, attached = _attachments(sweep, opening, with_gallery=figures, x=x)
 
@@ -154,7 +170,7 @@ def write_report(
 
     files.remove_all_but(places.values())
     if files.note:
-        warnings.warn(files.note, stacklevel=2)
+        warnings.warn(files.note, stacklevel=3)
     return places["index.html"]
 
 

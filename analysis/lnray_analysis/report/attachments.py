@@ -60,7 +60,7 @@ def font_warnings() -> Iterator[list[str]]:
     for message, warning in distinct.items():
         if warning.category is MissingFontWarning:
             messages.append(message)
-        warnings.warn(warning.message, stacklevel=5)
+        warnings.warn(warning.message, stacklevel=6)
 
 
 def add_main_figure(sweep: SweepAnalysis, opening: FirstScreen, contents: Contents, with_pdf: bool) -> dict[str, Any]:

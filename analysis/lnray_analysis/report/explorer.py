@@ -92,26 +92,22 @@ def _tables(trials: pd.DataFrame, metrics: list[str], curve_numbers: dict[str, i
     """Return the packed tables of one of the `_metric_families`, by their keys."""
     planned = completeness(trials, metrics[0])
     pairs = baseline_pairs(planned, trials, BASELINE)
-    rates = trials.groupby(CELL, dropna=False)["realized_epsilon"].mean().reset_index()
-    planned = planned.merge(rates, how="left", on=CELL)
-    # Real labels have no ε, and stand at their own rate.
-    planned["x"] = planned["epsilon"].fillna(planned["realized_epsilon"])
-    planned["curve"] = planned["curve_id"].map(curve_numbers)
-
-    # Numbers are matched much faster than the curves' ids, which counts with a dozen metrics.
+    # The curves' numbers stand in for their ids, since they are matched much faster.
     trials = trials.assign(curve_id=trials["curve_id"].map(curve_numbers))
-    planned = planned.assign(curve_id=planned["curve"])
     pairs = pairs.assign(**{name: pairs[name].map(curve_numbers) for name in ("curve_id", "baseline_id")})
+    cells = planned[["epsilon", "seeds", "gap"]].assign(curve_id=planned["curve_id"].map(curve_numbers))
 
-    cells = planned[[*CELL, "curve", "x", "seeds", "gap"]]
-    means = (with_means(cells, trials, metric)[_COLUMNS] for metric in metrics)
-    tables = dict(zip([f"{metric} value" for metric in metrics], _packed(means), strict=True))
+    rates = trials.groupby(CELL, dropna=False)["realized_epsilon"].mean().reset_index()
+    cells = cells.merge(rates, how="left", on=CELL)
+    # Real labels have no ε, and stand at their own rate.
+    cells = cells.assign(curve=cells["curve_id"], x=cells["epsilon"].fillna(cells["realized_epsilon"]))
+
+    means = (with_means(cells, trials, metric) for metric in metrics)
+    tables = {f"{metric} value": text for metric, text in zip(metrics, _packed(means, _COLUMNS), strict=True)}
     if len(pairs):
-        differences = (
-            as_cells(table).merge(cells[[*CELL, "curve", "x"]], on=CELL)[[*_COLUMNS, "p_value", "baseline_label"]]
-            for table in differences_of_metrics(trials, planned, pairs, metrics)
-        )
-        tables |= zip([f"{metric} difference" for metric in metrics], _packed(differences), strict=True)
+        differences = map(as_cells, differences_of_metrics(trials, cells.drop(columns="seeds"), pairs, metrics))
+        texts = _packed(differences, [*_COLUMNS, "p_value", "baseline_label"])
+        tables |= {f"{metric} difference": text for metric, text in zip(metrics, texts, strict=True)}
     return tables
 
 
@@ -143,20 +139,20 @@ def _tipping_mark(row: Any) -> dict[str, Any]:
     return {"x": row["tipping_point"], "y": row["reference_value"] / 2, "text": crossing_text(row, "tipping")}
 
 
-def _packed(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
-    """Write each table's columns as gzipped JSON, which the page unpacks when they are asked for.
+def _packed(tables: Iterable[pd.DataFrame], columns: list[str]) -> Iterator[str]:
+    """Write these `columns` of each table as gzipped JSON, which the page unpacks when they are asked for.
 
     The tables of one family differ in little but their measurements, so a column that repeats is written once.
     """
     previous = pd.DataFrame()
     texts: dict[str, str] = {}
     for table in tables:
-        for name in table.columns:
+        for name in columns:
             if not table[name].equals(previous.get(name)):
                 texts[name] = _json_list(table[name])
         previous = table
-        text = "{" + ",".join(f'"{name}":{texts[name]}' for name in table.columns) + "}"
-        yield base64.b64encode(gzip.compress(text.encode(), compresslevel=3, mtime=0)).decode()
+        text = "{" + ",".join(f'"{name}":{texts[name]}' for name in columns) + "}"
+        yield base64.b64encode(gzip.compress(text.encode(), compresslevel=2, mtime=0)).decode()
 
 
 def _json_list(column: pd.Series) -> str:

@@ -69,7 +69,7 @@ def _can_be_metric(results: pd.DataFrame, name: str) -> bool:
 
 def _each_trial_once(results: pd.DataFrame) -> pd.DataFrame:
     """Drop the repeats of a trial. Refuse different trials that have the same curve, ε, seed and draw."""
-    if "trial_id" in results:
+    if "trial_id" in results and not results["trial_id"].is_unique:
         # Two results folders can hold the same trial, and it must not count as two seeds.
         results = results.drop_duplicates(["trial_id", *_REQUIRED])
     key = [*_REQUIRED, "draw"] if "draw" in results else _REQUIRED

@@ -143,7 +143,7 @@ def causes_text(counts: Any) -> str:
 
 def _lacking_trials(table: pd.DataFrame) -> pd.DataFrame:
     """Return the rows that lack some trials, for any cause."""
-    return table[table[list(CAUSES)].any(axis=1)]
+    return table[table[list(CAUSES)].to_numpy().any(axis=1)]
 
 
 def _gap_texts(table: pd.DataFrame) -> pd.Series:

@@ -43,7 +43,8 @@ def best_draws(results: pd.DataFrame, readings: pd.Series | None = None) -> pd.D
     if chosen["draw"].notna().any():
         chosen = _best_of_each_seed(chosen)
     is_tuned = chosen.groupby("curve_id", dropna=False)["candidates"].transform("max") > 1
-    chosen["chosen_by"] = list(map(_rule_text, chosen.pop("reading"), is_tuned, _validation_labels(chosen)))
+    facts = chosen.pop("reading").tolist(), is_tuned.tolist(), _validation_labels(chosen).tolist()
+    chosen["chosen_by"] = list(map(_rule_text, *facts))
 
     if not is_new.all():
         chosen = pd.concat([results[~is_new], chosen]).sort_index()
@@ -134,7 +135,7 @@ def _with_value(nested: Any, path: list[str], value: str) -> Any:
 
 def _validation_labels(rows: pd.DataFrame) -> pd.Series:
     """Say for each row whether its validation labels are "noisy" or "clean"."""
-    specs = rows.drop_duplicates("curve_id").set_index("curve_id")["spec"]
+    specs = rows[["curve_id", "spec"]].drop_duplicates("curve_id").set_index("curve_id")["spec"]
     kinds = specs.map(lambda spec: options(spec, "dataset").get("validation_labels", "noisy"))
     return rows["curve_id"].map(kinds)
 

@@ -103,6 +103,8 @@ def like_baselines(curve: Row, baselines: list[Row]) -> list[Row]:
         return has_other_model, has_unknown_recipe, len(_recipe_changes(curve["spec"], baseline["spec"]))
 
     rivals = [baseline for baseline in baselines if is_rival(baseline)]
+    if len(rivals) < 2:
+        return rivals
     distances = [distance(baseline) for baseline in rivals]
     return [baseline for baseline, apart in zip(rivals, distances, strict=True) if apart == min(distances)]
 

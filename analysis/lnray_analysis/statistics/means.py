@@ -31,7 +31,7 @@ def with_means(planned: pd.DataFrame, trials: pd.DataFrame, metric: str) -> pd.D
     if is_share(metric) and trials[metric].dropna().between(0, 1).all():
         statistics["low"] = statistics["low"].clip(0, 1)
         statistics["high"] = statistics["high"].clip(0, 1)
-    statistics = with_values_of_two_seeds(statistics).drop(columns=["seeds", "lowest", "highest", "p_value"])
+    statistics = with_values_of_two_seeds(statistics).drop(columns=["seeds", "lowest", "highest"])
     return planned.merge(statistics, how="left", on=CELL)
 
 

@@ -36,11 +36,12 @@ def mean_interval(values: np.ndarray, least_std: float = 0) -> Interval:
     return Interval(mean, mean - margin, mean + margin, seeds)
 
 
-def seed_statistics(trials: pd.DataFrame, by: list[str], column: str) -> pd.DataFrame:
+def seed_statistics(trials: pd.DataFrame, by: list[str], column: str, *, with_test: bool = False) -> pd.DataFrame:
     """Return each group's `seeds`, `mean`, `std`, `lowest` and `highest`, and Student's `margin`, `low` and `high`.
 
     On a small test set, seeds often get the same score by luck. So the interval takes them to vary by at least the
-    trials' `one_row`, which is what one test row adds to a score. `p_value` likewise tests that the mean is 0.
+    trials' `one_row`, which is what one test row adds to a score. `with_test` adds a `p_value`, which likewise
+    tests that the mean is 0.
     """
     grouped = trials.groupby(by, sort=False, dropna=False)
     table = grouped[column].agg(seeds="count", mean="mean", std="std", lowest="min", highest="max").reset_index()
@@ -48,7 +49,8 @@ def seed_statistics(trials: pd.DataFrame, by: list[str], column: str) -> pd.Data
     seeds = table["seeds"].to_numpy()
     std = np.maximum(table["std"].to_numpy(float), grouped["one_row"].mean().to_numpy(float))
     margin = half_width(std, seeds)
-    return table.assign(margin=margin, low=mean - margin, high=mean + margin, p_value=_p_values(mean, std, seeds))
+    table = table.assign(margin=margin, low=mean - margin, high=mean + margin)
+    return table.assign(p_value=_p_values(mean, std, seeds)) if with_test else table
 
 
 def _p_values(mean: np.ndarray, std: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -102,7 +102,7 @@ def _entry(cell: Row, in_percent: bool, is_difference: bool, usual_seeds: int, d
     margin_text = f"{100 * margin:.1f}" if in_percent else f"{margin:.2g}"
     entry = cell_entry(cell, number_text, margin_text, usual_seeds, deviation)
     if is_difference and cell["seeds"] > 1:
-        return entry._replace(note=join_nonempty(" ", [entry.note, p_text(cell["p_value"])]))
+        return entry._replace(note=f"{entry.note} {p_text(cell['p_value'])}".lstrip())
     return entry
 
 

@@ -153,7 +153,8 @@ def tipping_table(
         trials = {name: column[positions] for name, column in all_trials.items()}
         curves.append(_read_curve(planned, trials, metric))
 
-    falling = [curve for curve in curves if curve.may_fall]
+    _add_chance(curves, metric)
+    falling = [curve for curve in curves if curve.may_fall and not curve.row["at_chance"]]
     for alike in grouped_rows(falling, _Curve.layout).values():
         for start in range(0, len(alike), _CURVES_AT_ONCE):
             _add_falls(alike[start : start + _CURVES_AT_ONCE], resamples, seed)
@@ -256,7 +257,7 @@ def _read_curve(planned: Row, trials: Trials, metric: str) -> _Curve:
         curve.remarks.append(f"not read from ε = {planned['unreached']:g} on")
     obstacle = _obstacle(metric, mean)
     curve.remarks.append(obstacle)
-    curve.may_fall = not obstacle and not curve.row["at_chance"]
+    curve.may_fall = not obstacle
     return curve
 
 
@@ -271,30 +272,44 @@ def _facts(curve: Row, trials: Trials, metric: str) -> Row:
     return dict.fromkeys(_TEXTS, "") | {
         "metric": metric,
         "told_noise": curve["told_noise"] or trials["told_noise"].any(),
-        "seeds": len(set(trials["seed"][np.isfinite(trials[metric])])),
+        "seeds": len(set(trials["seed"][np.isfinite(trials[metric])].tolist())),
         "fewest_seeds": 0,
         "levels": 0,
         "theory": break_even_rate(curve, spread) if spread else np.nan,
-        "chance_value": chance_of(metric, curve).level,
-        "at_chance": _starts_at_chance(curve, trials, metric),
+        "at_chance": False,
         "rises_again": False,
     }
 
 
-def _starts_at_chance(curve: Row, trials: Trials, metric: str) -> bool:
-    """Tell whether a curve fails to start clearly above chance.
+def _add_chance(curves: list[_Curve], metric: str) -> None:
+    """Add to each row its `chance_value`, and whether it is `at_chance`: it fails to start clearly above it.
 
     A metric that has no chance level, such as the worst class's recall, is judged by one that has.
     """
-    measured = [name for name in METRICS_WITH_CHANCE if name in trials and not np.isnan(trials[name]).all()]
-    judge = judging_metric(metric, measured)
-    if judge is None:
-        return False
-    # Real labels have no ε: all their trials are the start.
-    _, values = seed_matrix(np.nan_to_num(trials["epsilon"]), trials["seed"], trials[judge])
-    start = values[np.isfinite(values[:, 0]), 0]
+    for judge, judged in grouped_rows(curves, lambda curve: _judge_of(curve.trials, metric)).items():
+        facts = {name: np.array([curve.row[name] for curve in judged], float) for name in ("classes", *SPLIT_FACTS)}
+        levels = np.broadcast_to(chance_of(metric, facts).level, len(judged))
+        at_chance = np.zeros(len(judged), bool)
+        if judge is not None:
+            mean, std, seeds = np.transpose([_start_of(curve.trials, judge) for curve in judged])
+            at_chance = is_at_chance(mean, std, seeds, chance_of(judge, facts))
+        for curve, level, is_at in zip(judged, levels.tolist(), at_chance.tolist(), strict=True):
+            curve.row |= {"chance_value": level, "at_chance": is_at}
+
+
+def _judge_of(trials: Trials, metric: str) -> str | None:
+    """Return the `judging_metric` of one curve's trials."""
+    measured = [name for name in METRICS_WITH_CHANCE if name in trials and np.isfinite(trials[name]).any()]
+    return judging_metric(metric, measured)
+
+
+def _start_of(trials: Trials, metric: str) -> tuple[float, float, int]:
+    """Return the mean, the standard deviation and the number of a curve's values at its first level that has any."""
+    is_measured = np.isfinite(trials[metric])
+    epsilon = np.fmax(trials["epsilon"][is_measured], 0)  # real labels have no ε: all their trials are the start
+    start = trials[metric][is_measured][epsilon == epsilon.min()]
     std = start.std(ddof=1) if len(start) > 1 else 0
-    return bool(is_at_chance(start.mean(), std, len(start), chance_of(judge, curve)))
+    return start.mean(), std, len(start)
 
 
 def _add_falls(curves: list[_Curve], resamples: int, seed: int) -> None:

@@ -8,6 +8,7 @@ from lnray_analysis.report.findings import findings
 from lnray_analysis.report.headline import headline
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.results.labels import labelled
+from lnray_analysis.results.recipes import without_recipe
 
 
 def study_of(results):
@@ -29,6 +30,36 @@ def test_bold_is_chosen_within_a_size(sizes):
     for cells in (summary(sizes), compare_methods(sizes).cells):
         assert set(cells.loc[cells["best"], "method_label"]) == {"ce, hidden=[32]", "gce, hidden=[128]"}
     assert paper_tables(sizes)["toy"].count("**") == 4
+
+
+def row_names(table, column=1):
+    return [line.split("|")[column].strip() for line in table.splitlines() if "±" in line and line.startswith("|")]
+
+
+def test_rows_leave_out_the_options_that_their_heading_shows(sizes):
+    assert row_names(compare_methods(sizes).table()) == ["ce", "gce", "ce", "gce"]
+    assert row_names(compare_methods(sizes, against="ce").table()) == ["gce", "gce"]
+    assert row_names(paper_tables(sizes)["toy"], column=2) == ["ce", "gce", "ce", "gce"]
+    assert "gce, hidden=[32]" in compare_methods(sizes).table("csv")
+
+
+@pytest.mark.parametrize(
+    "values", [{"nesterov": [True, False]}, {"params": [{"C": 1}, {"C": 10}]}, {"path": ["a" * 40, "b"]}]
+)
+def test_rows_keep_a_methods_own_options_and_lose_the_headings_however_they_are_spelt(curve, values):
+    ((name, choices),) = values.items()
+    methods = [("ce", {}), ("gce", {"q": 0.4}), ("gce", {"q": 0.7}), ("forward", {})]
+    curves = [
+        curve(method=method, options={"method": own, "model": {name: choice}}, epsilon=[0.2], jitter=0.01)
+        for method, own in methods
+        for choice in choices
+    ]
+    assert row_names(compare_methods(pd.concat(curves)).table()) == ["ce", "gce, q=0.4", "gce, q=0.7", "forward †"] * 2
+
+
+def test_row_names_stay_whole_if_two_would_become_one():
+    assert without_recipe(["mine", "mine, lr=0.1"], "lr=0.1") == ["mine", "mine, lr=0.1"]
+    assert without_recipe(["elr, lr=0.15, lr=0.1 − ce, lr=0.1"], "lr=0.1") == ["elr, lr=0.15 − ce"]
 
 
 def test_ranks_and_findings_set_a_method_beside_ce_of_its_size(sizes):

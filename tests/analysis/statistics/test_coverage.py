@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from lnray_analysis import compare_methods, summary, tipping_points
 from lnray_analysis.tables.cell_text import p_text
-from lnray_analysis.tipping.crossings import Target, fall_interval
+from lnray_analysis.tipping.crossings import Target, fall_intervals
 
 # Each curve starts at 0.9, and has halved at exactly `tipping`.
 SHAPES = {
@@ -29,7 +29,7 @@ def test_the_interval_holds_the_continuous_curves_tipping_point(shape, seeds):
     for levels, tipping in itertools.product([5, 11], [0.52, 0.68]):
         grid = np.linspace(0, 1, levels)
         sweeps = SHAPES[shape](grid, tipping) + 0.01 * generator.standard_normal((100, seeds, levels))
-        low, high = np.transpose([fall_interval(grid, values, Target(0.5), 200, generator) for values in sweeps])
+        low, high = fall_intervals(grid, sweeps, [Target(0.5)], 200, generator)[0].T
         assert np.mean((low <= tipping) & (tipping <= high)) >= 0.92
         assert np.median(np.minimum(high, 1) - low) < 2.5 * grid[1]
 
@@ -40,7 +40,7 @@ def test_the_interval_holds_the_tolerance_of_a_cliff_that_moves_with_the_seed(se
     cliffs = generator.normal(0.51, 0.03, (200, seeds, 1))
     sweeps = np.where(grid < cliffs, 0.9, 0) + 0.01 * generator.standard_normal((200, seeds, len(grid)))
     tolerance = 0.51 - 1.645 * 0.03  # where 5% of endless seeds have fallen
-    low, high = np.transpose([fall_interval(grid, values, Target(0.95), 200, generator) for values in sweeps])
+    low, high = fall_intervals(grid, sweeps, [Target(0.95)], 200, generator)[0].T
     assert np.mean((low <= tolerance) & (tolerance <= high)) >= 0.92
 
 

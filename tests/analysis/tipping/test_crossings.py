@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.isotonic import IsotonicRegression
 
-from lnray_analysis.tipping.crossings import Target, crossing, fall_interval
+from lnray_analysis.tipping.crossings import Target, crossing, fall_intervals
 
 GRID = np.linspace(0, 1, 11)
 
@@ -57,7 +57,7 @@ def test_intervals_cover_the_continuous_curves_crossing_and_say_something(fracti
     fine = np.linspace(0, 1, 101)
     truth, _, _ = plain_crossing(fine, seeds(50_000, fine).mean(axis=0), fraction)
     low, high = np.transpose(
-        [fall_interval(GRID, seeds(5, GRID), Target(fraction), 500, generator) for _ in range(600)]
+        [fall_intervals(GRID, seeds(5, GRID)[None], [Target(fraction)], 500, generator)[0, 0] for _ in range(600)]
     )
     assert np.mean((low <= truth) & (truth <= high)) > 0.92
     assert np.median(high - low) < {0.5: 0.15, 0.95: 0.35}[fraction]

@@ -108,6 +108,23 @@ def test_a_row_depends_neither_on_order_nor_on_other_curves_nor_on_repeated_tria
     pd.testing.assert_series_equal(tipping_points(mixed).iloc[1], only(own), check_names=False)
 
 
+def test_curves_that_are_estimated_together_get_exactly_their_own_rows(curve):
+    generator = np.random.default_rng(0)
+    curves = []
+    for number in range(12):
+        cliff, jitter = generator.uniform(0.1, 1.2), generator.choice([0, 0.02, 0.2])
+        trials = curve(
+            lambda epsilon, cliff=cliff: 0.9 if epsilon < cliff else 0.1,
+            dataset=f"set {number}",
+            classes=[2, 4][number % 2],
+            jitter=jitter,
+        )
+        curves.append(trials.sample(frac=[1, 0.9, 0.6][number % 3], random_state=number))
+    alone = pd.concat([tipping_points(trials, resamples=200) for trials in curves], ignore_index=True)
+    assert 0 < alone["tipping_low"].count() < len(alone)
+    pd.testing.assert_frame_equal(tipping_points(pd.concat(curves), resamples=200), alone, check_exact=True)
+
+
 def test_rival_trials_for_one_cell_are_refused(curve):
     with pytest.raises(ValueError, match="same curve_id"):
         tipping_points(pd.concat([curve(), curve().assign(trial_id=lambda table: table["trial_id"] + "x")]))
