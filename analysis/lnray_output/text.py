@@ -72,23 +72,21 @@ def csv(table: "pd.DataFrame", float_format: str | None = "%.10g", **marks: str)
     needs_quotes = any(_SPLITS.search(str(text)) for text in texts)
     quoting = QUOTE_NONNUMERIC if needs_quotes else QUOTE_MINIMAL
     if float_format:
-        safe_table = safe_table.apply(_formatted_column, args=(float_format, marks.get("decimal", ".")))
+        _format_floats(safe_table, float_format, marks.get("decimal", "."))
     return safe_table.to_csv(
         index=False, header=header, float_format=float_format, lineterminator="\n", quoting=quoting, **marks
     )
 
 
-def _formatted_column(column: "pd.Series", float_format: str, decimal: str) -> "pd.Series":
-    """Write a column of floats as text, all at once. `to_csv` would make a slow call for each."""
+def _format_floats(table: "pd.DataFrame", float_format: str, decimal: str) -> None:
+    """Turn the floats of `table` into text, in place. `to_csv` would make several slow calls for each."""
     import pandas as pd
 
-    if column.dtype != float:
-        return column
-    numbers = column.dropna()
-    lines = f"{float_format}\n" * len(numbers) % tuple(numbers.tolist())
-    cells = column.to_numpy(object)
-    cells[column.notna().to_numpy()] = lines.replace(".", decimal).splitlines()
-    return pd.Series(cells, column.index, dtype=object)
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype == float:
+            lines = f"{float_format}\n" * len(column) % tuple(column.tolist())
+            texts = lines.replace("nan", "").replace(".", decimal).splitlines()
+            table.isetitem(position, pd.Series(texts, table.index, dtype=object))
 
 
 def _escaped_column(column: "pd.Series") -> "pd.Series":

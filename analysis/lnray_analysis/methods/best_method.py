@@ -54,7 +54,7 @@ def with_best_marked(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> 
 
     A method with too few seeds takes no part, and nor does the oracle. A score at chance is neither best nor tied.
     """
-    entrants = cells[cells["method"] != ORACLE]
+    entrants = cells.loc[cells["method"] != ORACLE, [*CELL, *CONTEST, "seeds", "planned_seeds"]]
     entrants = entrants.assign(needed=needed_seeds(entrants), entrant=entrants.index)
     entrants = entrants[entrants["seeds"] >= entrants["needed"]]
     entrants = entrants.assign(contest=entrants.groupby([*CONTEST, "epsilon"], dropna=False).ngroup())
@@ -76,7 +76,7 @@ def with_best_marked(cells: pd.DataFrame, trials: pd.DataFrame, metric: str) -> 
 
 def marks_note(cells: pd.DataFrame) -> str:
     """Say what the marks of `with_best_marked` mean."""
-    compared = cells[cells["paired_seeds"] > 0]
+    compared = cells.loc[cells["paired_seeds"] > 0, [*CONTEST, "epsilon", "at_chance", "paired_seeds"]]
     sentences = []
     if cells["best"].any():
         sentences += _bold_sentences(cells, compared)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty
 from lnray_analysis.results.completeness import completeness, curve_completeness
-from lnray_analysis.results.grouping import grouped_rows, records
+from lnray_analysis.results.grouping import grouped_rows, is_among, records
 from lnray_analysis.results.recipes import is_method, like_baselines, recipe_difference
 from lnray_analysis.results.schema import BASELINE, CELL, HELP, LABELS, SETTING
 from lnray_analysis.results.selection import EpochRule, chosen_trials
@@ -157,7 +157,8 @@ def _paired_trials(trials: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """Set each trial's `position` beside the `baseline_position` of the trial with the same ε, seed and labels."""
     label_numbers, _ = pd.factorize(trials["labels_id"])
     keys = trials[[*CELL, "seed"]].assign(labels=label_numbers, position=np.arange(len(trials)))
-    baseline_keys = keys.rename(columns={"curve_id": "baseline_id", "position": "baseline_position"})
+    baseline_keys = keys[is_among(keys["curve_id"], pairs["baseline_id"])]
+    baseline_keys = baseline_keys.rename(columns={"curve_id": "baseline_id", "position": "baseline_position"})
     return keys.merge(pairs[_PAIR].astype(keys["curve_id"].dtype)).merge(baseline_keys)
 
 

@@ -36,14 +36,14 @@ def ranking_limits(results: pd.DataFrame, metric: str, tipping: pd.DataFrame | N
     for setting in records(with_spread):
         limits[setting["dataset_label"], setting["noise_label"]] = break_even_rate(setting, setting["spread"])
 
-    without_spread = results[spreads.isna() & (results["method"] != ORACLE)]
-    if not (without_spread["epsilon"] >= _LEAST_LIMIT).any():
+    lacks_spread = spreads.isna() & (results["method"] != ORACLE)
+    if not (lacks_spread & (results["epsilon"] >= _LEAST_LIMIT)).any():
         return limits
     judge = metric
     if metric not in METRICS_WITH_CHANCE and "clean_accuracy" in results:
         judge = "clean_accuracy"
     if tipping is None or judge != metric:
-        tipping = _rough_tipping_points(without_spread, judge)
+        tipping = _rough_tipping_points(results[lacks_spread], judge)
     tipping = tipping[tipping["method"] != ORACLE]
     first_falls = tipping[["tipping_point", "chance_point"]].min(axis=1).fillna(np.inf)
     falls = records(tipping[[*SETTING, "method", "tipping_text"]].assign(first_fall=first_falls))

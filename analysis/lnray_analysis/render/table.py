@@ -61,7 +61,7 @@ class TableColumn:
     @cached_property
     def width(self) -> int:
         """The number of characters of the longest entry, or of the name."""
-        return max(len(self.name), *(len(entry.marked()) for entry in self.entries))
+        return max(map(len, [self.name, *map(Entry.marked, self.entries)]))
 
 
 class TablePanel(NamedTuple):

@@ -22,7 +22,6 @@ from lnray_analysis.report.glossary import WORDS, line_terms
 from lnray_analysis.report.listings import listings
 from lnray_analysis.report.missing_trials import list_missing_trials
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
-from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.draws import LAST
 from lnray_analysis.results.labels import labelled
 from lnray_analysis.results.schema import metric_name
@@ -154,7 +153,7 @@ def write_report(
         "versions": _library_versions(results),
         "metric": metric_name(metric),
         "trials": len(results),
-        "rule": rule_note(sweep.results),
+        "rule": sweep.rule,
         "has_unusual_rule": epoch in ("last10", "best"),
         "first_screen": opening,
         "findings": findings(sweep),

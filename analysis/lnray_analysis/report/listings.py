@@ -17,7 +17,6 @@ from lnray_analysis.report.wording import (
     span_text,
     without_empty_columns,
 )
-from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.draws import BEST
 from lnray_analysis.results.grouping import records
@@ -99,7 +98,7 @@ def _tipping(sweep: SweepAnalysis) -> Iterator[Listing]:
         "Seeds": "seeds",
         "Note": "note",
     }
-    return _listing("Tipping points", [about, rule_note(sweep.results)], "tipping_points.csv", sweep.tipping, columns)
+    return _listing("Tipping points", [about, sweep.rule], "tipping_points.csv", sweep.tipping, columns)
 
 
 def _estimate_text(prefix: str, row: Any) -> str:
@@ -117,7 +116,7 @@ def _differences(sweep: SweepAnalysis) -> Iterator[Listing]:
         return
     name = metric_name(sweep.metric)
     about = f"Each method's {name} minus that of {BASELINE} on the same seed and labels, with a 95% interval."
-    about += f" {rule_note(sweep.results)}"
+    about += f" {sweep.rule}"
     columns: Columns = {"Against": "baseline_label", "Difference": difference_text}
     averaged = [about, "It is averaged over the noisy rates that rank methods."]
     yield from _listing("Paired differences", averaged, "tables/differences.csv", sweep.differences, columns | _PAIRED)
@@ -141,7 +140,7 @@ def _ranks(sweep: SweepAnalysis) -> Iterator[Listing]:
         "Mean": lambda row: number_text(row["mean"]),
         "From the first": difference_text,
     }
-    notes = [about, rule_note(sweep.results)]
+    notes = [about, sweep.rule]
     return _listing("Method ranks", notes, "tables/ranks.csv", sweep.ranking.table, columns | _PAIRED)
 
 
@@ -186,7 +185,7 @@ def _chosen(sweep: SweepAnalysis) -> Iterator[Listing]:
     table = chosen.reindex(columns=["trial_id", *LABELS, "epsilon", "seed", "draw", "epoch", "chosen", "chosen_by"])
     numbers = {name.capitalize(): partial(_whole_text, name) for name in ("seed", "draw", "epoch")}
     columns: Columns = {**_LEVEL, **numbers, "Options": "chosen"}
-    yield from _listing(heading, [rule_note(sweep.results)], "tables/chosen.csv", table, columns)
+    yield from _listing(heading, [sweep.rule], "tables/chosen.csv", table, columns)
 
 
 def _recorded(sweep: SweepAnalysis) -> Iterator[Listing]:

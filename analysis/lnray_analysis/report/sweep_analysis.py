@@ -11,6 +11,7 @@ from lnray_analysis.methods.ranks import Ranking, ranking
 from lnray_analysis.methods.verdicts import Verdict, verdicts
 from lnray_analysis.reference.published import published_differences
 from lnray_analysis.reference.real_labels import real_label_matches
+from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import CELL, CURVE
 from lnray_analysis.results.grouping import is_among
 from lnray_analysis.results.histories import returned_history
@@ -56,6 +57,11 @@ class SweepAnalysis:
     def x_name(self) -> str:
         """What the page's plots call ε. Under symmetric noise, some of the labels that are drawn again stay right."""
         return "noise level ε" if (self.curves["noise"] == "symmetric").any() else "share of wrong training labels, ε"
+
+    @cached_property
+    def rule(self) -> str:
+        """The `rule_note`, which says at which epochs and draws the results are."""
+        return rule_note(self.results)
 
     @cached_property
     def limits(self) -> Limits:

@@ -44,8 +44,8 @@ def grouped_rows(rows: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, l
 
 
 def is_among(ids: pd.Series, others: pd.Series | pd.Index) -> pd.Series:
-    """Mark the `ids` that are among the `others`. With many texts, `isin` takes some twenty times as long."""
-    return pd.Series(pd.Index(others.unique()).get_indexer(pd.Index(ids)) >= 0, ids.index)
+    """Mark the `ids` that are among the `others`. `isin` is slow where the `others` are many texts."""
+    return pd.Series(pd.Index(others).unique().get_indexer(pd.Index(ids)) >= 0, ids.index)
 
 
 def first_row(frame: pd.DataFrame, columns: list[str]) -> Row:

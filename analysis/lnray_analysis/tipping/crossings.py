@@ -168,7 +168,7 @@ def _spans_lone_seed(epsilon: np.ndarray, low: np.ndarray, high: np.ndarray, see
     first_level = np.minimum(np.searchsorted(epsilon, low, side="right") - 1, last_level)
     levels = np.arange(len(epsilon))
     is_spanned = (first_level[:, None] <= levels) & (levels <= last_level[:, None])
-    return (is_spanned & (seeds_by_level < 2)).any(axis=1)
+    return (is_spanned & (seeds_by_level < 2)).sum(axis=1) > 0
 
 
 def _shifted_interval(

@@ -9,7 +9,6 @@ from lnray_analysis.render.phrases import join_nonempty, listed
 from lnray_analysis.report.findings.recommendation import recommendation
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.report.wording import Passage, difference_text, span_text, without_empty_columns
-from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.labels import help_note
 from lnray_analysis.results.schema import BASELINE, metric_name
@@ -70,7 +69,7 @@ def _how_methods_are_ranked(sweep: SweepAnalysis) -> str:
         "yet mislead and some method is above chance.",
         "Differences are paired by seed and labels. Each has a 95% interval of its own, while “clearly” allows for the "
         "number of comparisons. The best mean is picked on the same rows that score it, which flatters its margin.",
-        rule_note(sweep.results),
+        sweep.rule,
     ]
     if sweep.results["chosen_by"].str.contains("noisy").any():
         sentences.append("Noisy validation labels can favour a model that learns the noise.")
