@@ -14,6 +14,12 @@ from lnray_analysis.render.table import Entry
 from lnray_analysis.results.completeness import CAUSES
 from lnray_output.text import counted
 
+# The columns that a cell's entry is written from. Only a table of differences shows the last three.
+ENTRY_COLUMNS = (
+    *("mean", "std", "margin", "low", "high", "best", "tied", "seeds", "planned_seeds", "paired_seeds", "gap", *CAUSES),
+    *("p_value", "baseline_label", "baseline_gap"),
+)
+
 _ROUNDING = 1e-9
 # What stands in a cell without a mean. Of several causes, the first is named.
 _ABSENCES = {
@@ -59,7 +65,7 @@ def _shortfalls(cell: Any, usual_seeds: int) -> list[str]:
     """Say what a cell rests on, if that is less than usual. A difference says so when it is its baseline that lacks."""
     seeds = cell["seeds"]
     shortfalls = []
-    lacks_trials = any(cell[cause] for cause in CAUSES)
+    lacks_trials = cell["gap"] != "" and any(cell[cause] for cause in CAUSES)
     has_all_seeds = seeds == cell["planned_seeds"]
     if lacks_trials or (cell["gap"] and not has_all_seeds):
         shortfalls.append(f"{seeds}/{counted(cell['planned_seeds'], 'seed')}")

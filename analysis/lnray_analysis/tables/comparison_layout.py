@@ -1,6 +1,8 @@
 """Lay out a comparison's cells as panels of text that are narrow enough for a page or a terminal."""
 
+from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -9,12 +11,16 @@ import pandas as pd
 
 from lnray_analysis.render.phrases import join_nonempty, level_text, real_rate_text, with_minus_sign
 from lnray_analysis.render.table import TERMINAL_WIDTH, Entry, TableColumn, TablePanel
-from lnray_analysis.results.grouping import grouped_rows, groups
-from lnray_analysis.results.schema import Row
-from lnray_analysis.tables.cell_text import cell_entry, p_text
+from lnray_analysis.results.grouping import grouped_rows, records
+from lnray_analysis.results.recipes import without_recipe
+from lnray_analysis.results.schema import LABELS, Row
+from lnray_analysis.tables.cell_text import ENTRY_COLUMNS, cell_entry, p_text
 
+_LAYOUT_COLUMNS = (*LABELS, "recipe_label", "epsilon", "realized_epsilon", "x")
 _MOST_ROWS = 40
 _LONGEST_NAME = 40
+# The widths at which a panel may be wrapped.
+_LIMITS = (*range(TERMINAL_WIDTH // 2, TERMINAL_WIDTH, 5), TERMINAL_WIDTH)
 # This stands for the null ε of real labels, which could be neither a key nor sorted.
 _NO_EPSILON = -1.0
 
@@ -28,30 +34,31 @@ def comparison_panels(
 
     With an option `x`, each of its values has a column under each noise and rate.
     """
-    usual_seeds = cells["seeds"].max()
+    usual_seeds = int(cells["seeds"].max())
     write_entry = partial(
         _entry, in_percent=in_percent, is_difference=are_differences, usual_seeds=usual_seeds, deviation=deviation
     )
     has_several_datasets = cells["dataset_label"].nunique() > 1
     panels = []
-    for (dataset, recipe), of_recipe in groups(cells, ["dataset_label", "recipe_label"]):
+    rows = records(cells.filter([*_LAYOUT_COLUMNS, *ENTRY_COLUMNS]).fillna({"epsilon": _NO_EPSILON}))
+    for (dataset, recipe), of_recipe in grouped_rows(rows, itemgetter("dataset_label", "recipe_label")).items():
         title = join_nonempty(" · ", [dataset, recipe]) if has_several_datasets else recipe
-        all_methods = list(of_recipe["method_label"].unique())
+        all_methods = list(dict.fromkeys(cell["method_label"] for cell in of_recipe))
+        row_names = dict(zip(all_methods, without_recipe(all_methods, recipe), strict=True))
         for start in range(0, len(all_methods), _MOST_ROWS):
             methods = all_methods[start : start + _MOST_ROWS]
             if x is None:
                 columns = _with_one_clean_column(_columns(of_recipe, methods, write_entry))
             else:
                 columns = _columns_along(x, of_recipe, methods, write_entry)
-            panels += _wrapped(TablePanel(title, ("Method",), [(method,) for method in methods], columns))
+            panels += _wrapped(TablePanel(title, ("Method",), [(row_names[method],) for method in methods], columns))
     return panels
 
 
-def _columns(cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
+def _columns(cells: list[Row], methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
     """Return a column for each noise and level, with an entry for each method."""
-    rows = cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records")
     columns = []
-    for noise, under_noise in grouped_rows(rows, itemgetter("noise_label")).items():
+    for noise, under_noise in grouped_rows(cells, itemgetter("noise_label")).items():
         cells_by_level = grouped_rows(under_noise, itemgetter("epsilon"))
         for epsilon in sorted(cells_by_level):
             entries = _entries(cells_by_level[epsilon], methods, write_entry)
@@ -59,11 +66,10 @@ def _columns(cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row
     return columns
 
 
-def _columns_along(x: str, cells: pd.DataFrame, methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
+def _columns_along(x: str, cells: list[Row], methods: list[str], write_entry: Callable[[Row], Entry]) -> _Columns:
     """Return a column for each noise, rate and value of the option `x`. The cells come in the order of those values."""
-    rows = cells.fillna({"epsilon": _NO_EPSILON}).to_dict("records")
     columns = []
-    for noise, under_noise in grouped_rows(rows, itemgetter("noise_label")).items():
+    for noise, under_noise in grouped_rows(cells, itemgetter("noise_label")).items():
         cells_by_level = grouped_rows(under_noise, itemgetter("epsilon"))
         for epsilon in sorted(cells_by_level):
             group = f"{noise}, {_column_name(epsilon, cells_by_level[epsilon])}"
@@ -96,7 +102,7 @@ def _entry(cell: Row, in_percent: bool, is_difference: bool, usual_seeds: int, d
     margin_text = f"{100 * margin:.1f}" if in_percent else f"{margin:.2g}"
     entry = cell_entry(cell, number_text, margin_text, usual_seeds, deviation)
     if is_difference and cell["seeds"] > 1:
-        return entry._replace(note=join_nonempty(" ", [entry.note, p_text(cell["p_value"])]))
+        return entry._replace(note=f"{entry.note} {p_text(cell['p_value'])}".lstrip())
     return entry
 
 
@@ -105,8 +111,8 @@ def _with_one_clean_column(columns: _Columns) -> _Columns:
     clean = [column for column in columns if column.name == level_text(0)]
     if len(clean) < 2 or any(column.entries != clean[0].entries for column in clean):
         return columns
-    noisy = [column for column in columns if column not in clean]
-    return [clean[0]._replace(group="no noise"), *noisy]
+    noisy = [column for column in columns if column.name != level_text(0)]
+    return [replace(clean[0], group="no noise"), *noisy]
 
 
 def _wrapped(panel: TablePanel) -> list[TablePanel]:
@@ -126,13 +132,9 @@ def _wrapped(panel: TablePanel) -> list[TablePanel]:
             bundles += [[column] for column in columns]
 
     # The narrowest limit that needs no more panels than the widest makes them even.
-    parts = _packed(bundles, width, TERMINAL_WIDTH)
-    for limit in range(TERMINAL_WIDTH // 2, TERMINAL_WIDTH, 5):
-        narrower_parts = _packed(bundles, width, limit)
-        if len(narrower_parts) == len(parts):
-            parts = narrower_parts
-            break
-    return [panel._replace(columns=columns) for columns in parts]
+    fewest = len(_packed(bundles, width, TERMINAL_WIDTH))
+    narrowest = bisect_left(_LIMITS, True, key=lambda limit: len(_packed(bundles, width, limit)) == fewest)
+    return [panel._replace(columns=columns) for columns in _packed(bundles, width, _LIMITS[narrowest])]
 
 
 def _packed(bundles: list[_Columns], width: Callable[[_Columns], int], limit: int) -> list[_Columns]:
