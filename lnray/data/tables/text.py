@@ -48,14 +48,18 @@ class CountsAndMeaning(Storable):
     @classmethod
     def fit(cls, texts: np.ndarray, counts: TfIdf, network: str) -> Self:
         """Learn the main axes of the network's vectors of the training texts, whose words `counts` has learnt."""
+        counts_variances = counts.encode(texts).var(axis=0)
+        # Texts of one pattern hardly vary along their first direction. Standardised, it would drown any other text.
+        is_kept = counts_variances >= np.median(counts_variances) / 100
+        counts = TfIdf(vocabulary=counts.vocabulary, weights=counts.weights, directions=counts.directions[is_kept])
+
         vectors = network_vectors(network, texts).astype(np.float64)
         centre = vectors.mean(axis=0)
         with threadpool_limits(1):  # so that the machine's cores do not change the rounding
             variances, axes = np.linalg.eigh(np.cov(vectors, rowvar=False, bias=True))
         largest = np.argsort(-variances)[:MEANING_SIZE]
         largest = largest[variances[largest] > 1e-10]  # the others hold only rounding errors
-        counts_variance = counts.encode(texts).var(axis=0).sum()
-        scale = MEANING_WEIGHT * np.sqrt(counts_variance / variances[largest].sum()) if len(largest) else 1
+        scale = MEANING_WEIGHT * np.sqrt(counts_variances.sum() / variances[largest].sum()) if len(largest) else 1
         return cls(counts=counts, network=network, centre=centre, axes=scale * axes.T[largest])
 
     @property

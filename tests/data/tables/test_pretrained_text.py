@@ -71,7 +71,7 @@ def test_a_diagnosis_gets_the_network_beside_the_counts_and_asks_about_each_text
     counts = diagnosed_rows("{path: reviews.csv, text_encoder: tfidf}").inputs
     assert not encoded_texts
     rows = diagnosed_rows()
-    np.testing.assert_array_equal(rows.inputs[:, :-5], counts)
+    np.testing.assert_array_equal(rows.inputs[:, :-5], counts[:, 1:])  # the first is the same in all
     assert rows.inputs[:, -5:].var(axis=0).sum() == pytest.approx(1.5**2 * counts.var(axis=0).sum(), rel=1e-3)
     assert ENGLISH.name in rows.notes[-1]
     np.testing.assert_array_equal(diagnosed_rows().inputs, rows.inputs)
@@ -90,7 +90,7 @@ def test_too_much_text_gets_the_counts_whatever_is_cached(encoded_texts, monkeyp
     assert "word counts alone, since a pretrained encoder would take" in before.notes[-1]
     assert not encoded_texts
     insisted = diagnosed_rows("{path: reviews.csv, text_encoder: pretrained}")
-    assert insisted.inputs.shape[1] == before.inputs.shape[1] + 5
+    assert insisted.inputs.shape[1] == before.inputs.shape[1] + 4
     np.testing.assert_array_equal(diagnosed_rows().inputs, before.inputs)
 
 
