@@ -9,7 +9,7 @@ import pandas as pd
 from lnray.data.files import SheetOptions, read_sheet
 from lnray.data.sources.table import Table, TableFile
 from lnray.data.splits.derived_columns import RULE, derived_columns
-from lnray.data.splits.leaking_columns import other_labels
+from lnray.data.splits.leaking_columns import RESTATES, other_labels
 from lnray.data.tables.layout import Cells
 from lnray.data.votes.counting import long_votes, majority
 from lnray.data.votes.labelled_sheet import LabelledSheet
@@ -74,9 +74,11 @@ class DistrustedTable(Table):
         """Return the inputs without the columns that were derived from the labels, and notes that name those."""
         inputs, notes = super()._inputs_of(main, unused_columns)
         reasons = derived_columns(inputs, main.labels, exempt=set(self._named_columns))
+        if reasons:
+            inputs, notes = super()._inputs_of(main, unused_columns | reasons)
+        reasons |= {name: reason for name, reason in unused_columns.items() if reason == RESTATES}
         if not reasons:
             return inputs, notes
-        inputs, notes = super()._inputs_of(main, unused_columns | reasons)
         # A column that the label can be read from may be a fact all the same, which a person needs for a check.
         opinions = tuple(name for name, reason in reasons.items() if reason != RULE)
         inputs = replace(inputs, layout=inputs.layout.model_copy(update={"opinions": opinions}))

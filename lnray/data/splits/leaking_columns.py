@@ -9,6 +9,8 @@ import pandas as pd
 from lnray.data.labels import loose
 from lnray.data.samples import MAX_CLASSES
 
+RESTATES = "restates the label"
+"""The reason for which the label under other names is left out."""
 MOST_ROWS = 50_000
 """Columns are judged on a sample of this size."""
 SLIPS = 0.05
@@ -46,7 +48,7 @@ def restating_columns(frame: pd.DataFrame, labels: Any) -> dict[Any, str]:
         if not 1 <= len(column.values) <= most_values:
             continue
         if _restates(column, classes):
-            reasons[name] = "restates the label"
+            reasons[name] = RESTATES
         elif _is_named_like_another_label(name) and _is_second_label(column, classes, LEAST_KAPPA):
             reasons[name] = "another label"
         elif _determines(classes.codes, column.codes, fewest_blind_mistakes=1):
@@ -56,7 +58,7 @@ def restating_columns(frame: pd.DataFrame, labels: Any) -> dict[Any, str]:
         side_by_side = np.column_stack(list(follow_from_class.values()))
         _, combination_of_row = np.unique(side_by_side, axis=0, return_inverse=True)
         if _determine_each_other(combination_of_row, classes.codes):
-            reasons |= dict.fromkeys(follow_from_class, "restates the label")
+            reasons |= dict.fromkeys(follow_from_class, RESTATES)
     return reasons
 
 

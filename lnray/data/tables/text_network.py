@@ -49,7 +49,7 @@ MULTILINGUAL = PublishedNetwork(
 NETWORKS = {network.name: network for network in (ENGLISH, MULTILINGUAL)}
 
 
-def network_for(texts: Sequence[str]) -> PublishedNetwork:
+def network_for(texts: Sequence[str] | np.ndarray) -> PublishedNetwork:
     """Return the multilingual network if over a fifth of the texts have letters that English lacks."""
     foreign_count = sum(not text.isascii() and bool(_LETTER_BEYOND_ENGLISH.search(text)) for text in texts)
     return MULTILINGUAL if foreign_count > len(texts) / 5 else ENGLISH

@@ -43,6 +43,7 @@ FORMS = {
     "uneven counts": lambda classes: named(winning(UNEVEN_VOTES, classes), "abc"),
     "shares": lambda classes: named(winning(SHARES, classes), "abc"),
     "two of the counts": lambda classes: named(votes(classes)[:, :2], "ab"),
+    "one-hot columns": lambda classes: named(np.eye(3)[classes], "abc"),
     "one of the one-hot columns": lambda classes: {"is_vile": classes == 2},
     "sub-category": lambda classes: {"kind": np.array(list("abcdef"))[2 * classes + COIN]},
     "sub-category's code": lambda classes: {"code": 100 * classes + (FRACTION * 9).astype(int)},
