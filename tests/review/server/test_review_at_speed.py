@@ -166,11 +166,21 @@ def test_a_number_keeps_its_digits(many, opened):
     assert "1234567.89" in opened(many.address).locator("dd").all_inner_texts()
 
 
-def test_the_summarys_tables_show_names_and_figures_and_keep_their_first_column(many, opened):
-    page = opened((many.folder / "diagnosis/index.html").as_uri())
+@pytest.fixture(scope="module")
+def audited_summary(many, tmp_path_factory):
+    """The address of the summary of a copy, in which the audit's first 40 labels were found right."""
+    copy = shutil.copytree(many.folder, tmp_path_factory.mktemp("audited") / "project") / "diagnosis"
+    sheet = read_text(copy / "audit.csv").head(40)
+    sheet.assign(true_label=sheet.given_label).to_csv(copy / "audit.csv", index=False)
+    diagnose(copy)
+    return (copy / "index.html").as_uri()
+
+
+def test_the_summarys_tables_show_names_and_figures_and_keep_their_first_column(audited_summary, opened):
+    page = opened(audited_summary)
     width = page.viewport_size["width"]
     assert page.evaluate("document.documentElement.scrollWidth") == width
-    for section in ("confusions", "outvoted", "suspects"):
+    for section in ("classes", "suspects"):
         table = page.locator(f"#{section} ~ .scroll").first
         figure = table.locator("tbody tr").first.locator(".figure").nth(1).bounding_box()
         assert figure["x"] + figure["width"] <= width
@@ -221,6 +231,14 @@ def test_keys_work_with_caps_lock_and_the_answer_is_shown(animals, opened):
     assert answers == [-3]
     expect(page.get_by_text(f"row {row}, none of these")).to_be_in_viewport()
     assert (press(page, "U")[1], row_of(page)) == ([-1], row)
+
+
+def test_the_findings_open_on_request_and_enter_still_answers(animals, opened):
+    page = opened(animals.address)
+    assert page.locator("#finding-list p").count() == 0
+    page.click("#findings summary")
+    expect(page.locator("#finding-list")).to_contain_text("disputed label")
+    assert len(press(page, "Enter")[1]) == 1
 
 
 def test_the_page_links_the_corrected_table_in_which_cant_tell_leaves_a_mark(animals, opened):
