@@ -168,10 +168,11 @@ def test_a_number_keeps_its_digits(many, opened):
 
 @pytest.fixture(scope="module")
 def audited_summary(many, tmp_path_factory):
-    """The address of the summary of a copy, in which the audit's first 40 labels were found right."""
+    """The address of the summary of a copy, in which the audit's first 40 rows have been checked."""
     copy = shutil.copytree(many.folder, tmp_path_factory.mktemp("audited") / "project") / "diagnosis"
     sheet = read_text(copy / "audit.csv").head(40)
-    sheet.assign(true_label=sheet.given_label).to_csv(copy / "audit.csv", index=False)
+    true = np.take(MANY_CLASSES, sheet["index"].astype(int) % 100)
+    sheet.assign(true_label=true).to_csv(copy / "audit.csv", index=False)
     diagnose(copy)
     return (copy / "index.html").as_uri()
 
