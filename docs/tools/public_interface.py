@@ -41,8 +41,8 @@ PUBLIC_MEMBERS = {
     "Diagnosis": (
         "audited corrected confidence p_wrong rows joint classes annotators disputed rate rate_low rate_high"
         " errors_left errors_lie effective_spread weak_inputs warnings to_check to_fix"
-        " suggested decided_by beliefs next_rows gain_of_checks errors_left_low errors_left_high confusions class_counts"
-        " accuracy_of accuracy_difference"
+        " suggested decided_by beliefs next_rows gain_of_checks errors_left_low errors_left_high confusions"
+        " class_counts accuracy_of accuracy_difference"
     ),
     "FeatureSource": "embed",
     "Fit": "probabilities",

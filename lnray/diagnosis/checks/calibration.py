@@ -34,7 +34,7 @@ def calibrated(terms: Sequence[Term], rows: np.ndarray, outcomes: np.ndarray) ->
         weighted_values = softmax(values @ weights, axis=1)[:, :, None] * values
         means = weighted_values.sum(axis=1)
         gradient = means.sum(axis=0) - observed_sums + (weights - usual_weights) / deviations**2
-        curvature = np.tensordot(weighted_values, values, [(0, 1), (0, 1)]) - means.T @ means
+        curvature = np.tensordot(weighted_values, values, ((0, 1), (0, 1))) - means.T @ means
         step = np.linalg.solve(curvature + np.diag(deviations**-2), gradient)
         weights = weights - step / max(1, np.abs(step / deviations).max())  # a full step can overshoot
 

@@ -253,7 +253,8 @@ class Amounts(EachRow):
         is_right = predicted == self.answers
         total = self.survey.total(rows, is_right[rows], self._chance_of_being_right(predicted)[rows])
         on_given_labels = np.mean((predicted == self.labels)[rows])
-        return Accuracy(*(count / len(rows) for count in total), float(on_given_labels))
+        estimate, low, high = (count / len(rows) for count in total)
+        return Accuracy(estimate, low, high, float(on_given_labels))
 
     def accuracy_difference(self, predictions: Any, other_predictions: Any) -> Accuracy:
         """Estimate by how much one model is more accurate than another on the true labels.
