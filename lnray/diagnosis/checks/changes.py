@@ -14,7 +14,7 @@ from lnray.diagnosis.models.unlabelled import UNLABELLED
 LEVELS = np.linspace(0, 1, 6)
 """The changes are tested at each of these gains, since the surest may be right while the close calls are wrong."""
 CLEAR_SUPPORT = 2.3
-"""The mends must outnumber the breaks by so many standard errors, which luck does once in a hundred times."""
+"""The mends must outnumber the breaks by so many standard errors."""
 CAUTION = 12
 """A change needs a gain of this over the number of answers: 0.4 after 30, and 0.12 after 100. A few answers can show
 that the clear changes are right, but not where the close calls fall."""
@@ -64,10 +64,10 @@ def _least_supported_gain(gains: np.ndarray, tested_gains: np.ndarray, effects: 
     could be made. The `effects` of the tested ones are 1 for a mend, −1 for a break, and 0 if both labels are wrong.
     """
     nearness = _nearness_to_levels(tested_gains)
-    # Each level starts with half a mend and half a break, so one without a test adds doubt and no support.
-    tests = nearness.sum(axis=0) + 1
+    # Each level starts with one mend and one break, so one without a test adds doubt and no support.
+    tests = nearness.sum(axis=0) + 2
     mean_effects = effects @ nearness / tests
-    variances = ((effects**2 @ nearness + 1) / tests - mean_effects**2) / (tests + 1)
+    variances = ((effects**2 @ nearness + 2) / tests - mean_effects**2) / (tests + 1)
 
     for least_gain in np.arange(0, 1, 0.1):
         changes = _nearness_to_levels(gains[gains >= least_gain]).sum(axis=0)

@@ -8,6 +8,7 @@ from lnray.diagnosis.checks.totals import Survey
 ROWS = np.arange(2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chances", ["right", "backwards", "too sure"])
 @pytest.mark.parametrize("is_difference", [False, True])
 def test_a_total_is_unbiased_and_its_interval_holds_whatever_was_expected(chances, is_difference):
