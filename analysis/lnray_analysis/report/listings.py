@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lnray_analysis.methods.differences import paired_differences
+from lnray_analysis.methods.differences import level_differences
 from lnray_analysis.reference.published import credit
 from lnray_analysis.report.sweep_analysis import SweepAnalysis
 from lnray_analysis.report.wording import (
@@ -17,9 +17,9 @@ from lnray_analysis.report.wording import (
     span_text,
     without_empty_columns,
 )
-from lnray_analysis.results.cautions import rule_note
 from lnray_analysis.results.completeness import gap_note
 from lnray_analysis.results.draws import BEST
+from lnray_analysis.results.grouping import records
 from lnray_analysis.results.labels import help_note
 from lnray_analysis.results.schema import BASELINE, COMPONENTS, LABELS, metric_name, recorded_metrics
 from lnray_analysis.results.specifications import parse_json
@@ -67,7 +67,7 @@ def _listing(heading: str, about: Sequence[str], file: str, table: pd.DataFrame,
         return
     columns = _NAMES | columns
     rows = []
-    for row in table.head(MOST_ROWS).to_dict("records"):
+    for row in records(table.head(MOST_ROWS)):
         rows.append([row[column] if isinstance(column, str) else column(row) for column in columns.values()])
     texts = without_empty_columns(pd.DataFrame(rows, columns=list(columns)))
 
@@ -98,7 +98,7 @@ def _tipping(sweep: SweepAnalysis) -> Iterator[Listing]:
         "Seeds": "seeds",
         "Note": "note",
     }
-    return _listing("Tipping points", [about, rule_note(sweep.results)], "tipping_points.csv", sweep.tipping, columns)
+    return _listing("Tipping points", [about, sweep.rule], "tipping_points.csv", sweep.tipping, columns)
 
 
 def _estimate_text(prefix: str, row: Any) -> str:
@@ -116,11 +116,11 @@ def _differences(sweep: SweepAnalysis) -> Iterator[Listing]:
         return
     name = metric_name(sweep.metric)
     about = f"Each method's {name} minus that of {BASELINE} on the same seed and labels, with a 95% interval."
-    about += f" {rule_note(sweep.results)}"
+    about += f" {sweep.rule}"
     columns: Columns = {"Against": "baseline_label", "Difference": difference_text}
     averaged = [about, "It is averaged over the noisy rates that rank methods."]
     yield from _listing("Paired differences", averaged, "tables/differences.csv", sweep.differences, columns | _PAIRED)
-    by_level = paired_differences(sweep.results, sweep.metric)
+    by_level = level_differences(sweep.results, sweep.cells, sweep.metric, BASELINE)
     columns = _LEVEL | columns | {"p": _p_text, "Seeds": "seeds", "Incomplete": "gap"}
     yield from _listing("Paired differences at each ε", [about], "tables/differences_by_epsilon.csv", by_level, columns)
 
@@ -140,7 +140,7 @@ def _ranks(sweep: SweepAnalysis) -> Iterator[Listing]:
         "Mean": lambda row: number_text(row["mean"]),
         "From the first": difference_text,
     }
-    notes = [about, rule_note(sweep.results)]
+    notes = [about, sweep.rule]
     return _listing("Method ranks", notes, "tables/ranks.csv", sweep.ranking.table, columns | _PAIRED)
 
 
@@ -185,7 +185,7 @@ def _chosen(sweep: SweepAnalysis) -> Iterator[Listing]:
     table = chosen.reindex(columns=["trial_id", *LABELS, "epsilon", "seed", "draw", "epoch", "chosen", "chosen_by"])
     numbers = {name.capitalize(): partial(_whole_text, name) for name in ("seed", "draw", "epoch")}
     columns: Columns = {**_LEVEL, **numbers, "Options": "chosen"}
-    yield from _listing(heading, [rule_note(sweep.results)], "tables/chosen.csv", table, columns)
+    yield from _listing(heading, [sweep.rule], "tables/chosen.csv", table, columns)
 
 
 def _recorded(sweep: SweepAnalysis) -> Iterator[Listing]:
