@@ -48,6 +48,7 @@ def save(table, name):
         {"csv": table.to_csv, "xlsx": table.to_excel, "parquet": table.to_parquet}[name[2:]](name, index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "classes"),
     [
@@ -83,6 +84,7 @@ def test_a_text_files_cells_and_headings_are_neither_tidied_nor_unescaped():
     pd.testing.assert_frame_equal(load().table.drop(columns=ADDED), expected)
 
 
+@pytest.mark.slow
 def test_records_long_numbers_and_a_saved_index_come_back():
     animals = write_animals().assign(meta=[{"site": [row]} for row in range(30)])
     animals["serial"] = pd.Series([None, *range(2**60 + 1, 2**60 + 30)], dtype=object)
@@ -149,6 +151,7 @@ def test_moved_data_is_refused_with_a_command_that_mends_it():
         lnray.load_diagnosis("nowhere")
 
 
+@pytest.mark.slow
 def test_the_model_learns_neither_from_test_rows_nor_from_rows_of_no_class():
     animals = write_animals().assign(label=np.take(["cat", "dog", "fox"], TRUE))
     animals.to_csv("animals.csv", index=False)
@@ -161,6 +164,7 @@ def test_the_model_learns_neither_from_test_rows_nor_from_rows_of_no_class():
         diagnosis.train(epochs=3)
 
 
+@pytest.mark.slow
 def test_votes_reach_the_model():
     animals = write_separate_animals()
     true = np.array([1, 2, 3] * 20)
@@ -169,6 +173,7 @@ def test_votes_reach_the_model():
     assert quickly_trained(load()).predict(animals[["c", "b", "a"]]).tolist() == true.tolist()
 
 
+@pytest.mark.slow
 def test_a_model_of_arrays_takes_arrays():
     animals = write_separate_animals()
     inputs = animals[["a", "b", "c"]].to_numpy()

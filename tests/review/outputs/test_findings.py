@@ -47,6 +47,7 @@ def summary():
     return json.loads(command("diagnose", "diagnosis", "--json")[1])
 
 
+@pytest.mark.slow
 def test_without_checks_nothing_changes_and_no_rate_of_a_class_is_claimed():
     write_project()
     printed, page, values = diagnose(*ARGUMENTS), page_text(), summary()
