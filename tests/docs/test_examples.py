@@ -94,7 +94,7 @@ def type_command(words):
 def check_readme(names, output):
     topics = pd.read_csv("news.csv").true_label
     assert len(names["results"]) == 3 * 11 * 3 * 3
-    assert np.mean(names["table"].corrected_label == topics) > 0.95
+    assert np.mean(names["table"].suggested_label == topics) > 0.95
     assert names["model"].score(names["table"][["text"]], topics) > 0.95
 
 
