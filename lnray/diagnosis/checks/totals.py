@@ -31,7 +31,7 @@ class Total(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class AuditWeights:
     """What part each row plays in an estimate. Every array is [n]."""
 
     is_known: np.ndarray

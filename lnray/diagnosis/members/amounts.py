@@ -13,7 +13,7 @@ from lnray.diagnosis.checks.calibration import Term, calibrated
 from lnray.diagnosis.checks.correction import classes_of
 from lnray.diagnosis.checks.queue import sampled_rows
 from lnray.diagnosis.checks.rate import FEWEST_CHECKS, AuditedRate, audited_rate, sampling_weights
-from lnray.diagnosis.checks.totals import Survey, Total
+from lnray.diagnosis.checks.totals import AuditWeights, Total
 from lnray.diagnosis.members.each_row import EachRow
 from lnray.diagnosis.members.state import INTERVAL_STREAM, LOCATION_STREAM
 from lnray.diagnosis.models.evidence import cautious_beliefs, doubt
@@ -317,9 +317,9 @@ class Amounts(EachRow):
         return self.audit is not None and self.audit.rate.is_telling
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> AuditWeights:
         """Return the part that each row plays in an estimate."""
-        return Survey.of(self.queue, self.answers, self.is_chosen, self._held_out_doubts)
+        return AuditWeights.of(self.queue, self.answers, self.is_chosen, self._held_out_doubts)
 
     @cached_property
     def held_out_p_wrong(self) -> np.ndarray:

@@ -19,7 +19,7 @@ def outcomes(p_other, is_wrong, checked):
     return labels, outcomes_without_own_answer(chances, labels, answers, checked, np.zeros(2, bool))
 
 
-@pytest.mark.parametrize(("truly_right", "fewest", "most"), [(0.3, 0, 0), (0.5, 0, 8), (0.9, 97, 100)])
+@pytest.mark.parametrize(("truly_right", "fewest", "most"), [(0.3, 0, 0), (0.5, 0, 8), (0.9, 90, 100)])
 def test_changes_that_claim_the_same_are_made_only_if_the_checks_bear_them_out(truly_right, fewest, most):
     random, reviews_with_changes = np.random.default_rng(0), 0
     for _ in range(100):

@@ -3,7 +3,7 @@ import pytest
 
 from lnray.diagnosis.checks.answers import UNCHECKED, UNSURE
 from lnray.diagnosis.checks.queue import AuditQueue, draw_queue
-from lnray.diagnosis.checks.totals import Survey
+from lnray.diagnosis.checks.totals import AuditWeights
 
 ROWS = np.arange(2000)
 
@@ -23,7 +23,7 @@ def test_a_total_is_unbiased_and_its_interval_holds_whatever_was_expected(chance
         queue = draw_queue(p_up, 80, random)
         is_chosen = (doubts > np.quantile(doubts, 0.95)) & ~np.isin(ROWS, queue.rows)
         answers = np.where(is_chosen | np.isin(ROWS, queue.rows), is_up, UNCHECKED)
-        survey = Survey.of(queue, answers, is_chosen, doubts)
+        survey = AuditWeights.of(queue, answers, is_chosen, doubts)
         observed = np.where(answers == UNCHECKED, 0, values)
         totals.append(survey.total(ROWS, observed, p_up, 1 - p_up if is_difference else None))
     estimates, lows, highs = np.transpose(totals)
@@ -38,8 +38,8 @@ def test_the_audit_corrects_what_was_expected_and_cant_tell_widens_the_interval(
     answers = np.full(410, UNCHECKED)
     answers[:10] = [1] * 4 + [0] * 6
     no_row = np.zeros(410, bool)
-    sure = Survey.of(queue, answers, no_row, chances).total(rows, answers == 1, chances)
+    sure = AuditWeights.of(queue, answers, no_row, chances).total(rows, answers == 1, chances)
     assert sure.estimate == pytest.approx(4 + 400 * 0.2 + (4 - 2) * 40)
     answers[10] = UNSURE
-    unsure = Survey.of(queue, answers, no_row, chances).total(rows, answers == 1, chances)
+    unsure = AuditWeights.of(queue, answers, no_row, chances).total(rows, answers == 1, chances)
     assert (unsure.estimate, unsure.high - unsure.low) == pytest.approx((sure.estimate, sure.high - sure.low + 41))
