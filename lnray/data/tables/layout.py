@@ -72,7 +72,8 @@ class TableLayout(Storable):
         for name in self.names():
             if name in frame:
                 column = frame[name].reset_index(drop=True)
-                columns[name] = column.mask(marks.among(column))
+                is_mark = marks.among(column)
+                columns[name] = column.mask(is_mark) if is_mark.any() else column
         return self.cells(pd.DataFrame(columns), options)
 
     def cells(self, frame: pd.DataFrame, options: SheetOptions) -> "Cells":
@@ -110,7 +111,8 @@ class TableLayout(Storable):
 
     def _respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the frame with its columns' names spelt as in the training file."""
-        return frame.set_axis(respelt(list(frame), self.names()), axis=1)
+        names = respelt(list(frame), self.names())
+        return frame if names == list(frame) else frame.set_axis(names, axis=1)
 
 
 @dataclass(frozen=True)
