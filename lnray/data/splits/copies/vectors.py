@@ -10,6 +10,7 @@ import numpy as np
 
 from lnray.data.samples import chunks
 from lnray.data.splits.copies.crowds import merely_alike
+from lnray.data.splits.copies.distances import nearest_squares, squared_distances
 from lnray.data.splits.copies.equal import equal_sets
 from lnray.data.splits.copies.sets import MANY_LIKELY, NearCopies, first_rows, linked, merged, parted
 
@@ -71,19 +72,29 @@ def _distinct_points(numbers: np.ndarray, columns: np.ndarray, sample: np.ndarra
 
     The sampled rows give each column's centre and unit. Many columns are projected onto random directions.
     """
-    centres = np.nanmedian(sample[:, columns].astype(float), axis=0)
-    units = np.nanmean(np.abs(sample[:, columns] - centres), axis=0)
-    if len(columns) <= MOST_COLUMNS:
-        directions = np.eye(len(columns))
-    else:
+    sampled = sample[:, columns].astype(float)
+    centres = _medians(sampled)
+    units = np.nanmean(np.abs(sampled - centres), axis=0) + 1e-100
+    directions = None
+    if len(columns) > MOST_COLUMNS:
         directions = np.random.default_rng(0).standard_normal((len(columns), MOST_COLUMNS))
-    batches = []
-    for rows in chunks(numbers):
-        standard = (numbers[rows][:, columns] - centres) / (units + 1e-100)
-        batches.append(np.nan_to_num(standard).clip(-1e30, 1e30) @ directions)
-    points = np.concatenate(batches)
+    points = np.empty((len(numbers), min(len(columns), MOST_COLUMNS)))
+    for rows in chunks(numbers, 100_000):
+        standard = numbers[rows].take(columns, axis=1) - centres
+        standard /= units
+        standard[np.isnan(standard)] = 0
+        standard.clip(-1e30, 1e30, out=standard)
+        points[rows] = standard if directions is None else standard @ directions
     point_of_row = equal_sets([points])
     return points[first_rows(point_of_row)], point_of_row
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Return each column's median without its gaps, as `np.nanmedian` does in ten times the time."""
+    in_order = np.sort(values, axis=0)  # gaps come last
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    middle_rows = np.stack([(counts - 1) // 2, counts // 2])
+    return np.take_along_axis(in_order, middle_rows, axis=0).mean(axis=0)
 
 
 def _cells(
@@ -118,14 +129,9 @@ def _pairs_before_a_jump(points: np.ndarray, probes: np.ndarray) -> tuple[np.nda
     count = min(NEIGHBOURS, len(points) - 1)
     if count < FEWEST_NEIGHBOURS:
         return np.empty((0, 2), np.int64), np.empty(0, bool)
-    lengths = np.square(points).sum(axis=1)
-    squares = -2 * points[probes] @ points.T
-    squares += lengths
-    squares += lengths[probes, None]
-    squares[np.arange(len(probes)), probes] = np.inf
-    rounding_error = 1e-12 * (1 + lengths[probes, None])
-    nearest_squares = np.sort(np.partition(squares, count, axis=1)[:, :count]).clip(rounding_error)
-    log_distances = np.log(nearest_squares) / 2
+    rounding_error = 1e-12 * (1 + np.square(points[probes]).sum(axis=1, keepdims=True))
+    squares = nearest_squares(points, probes, count).clip(rounding_error)
+    log_distances = np.log(squares) / 2
 
     log_jumps = np.diff(log_distances[:, : count * 3 // 4], axis=1)
     copy_counts = log_jumps.argmax(axis=1) + 1
@@ -135,9 +141,10 @@ def _pairs_before_a_jump(points: np.ndarray, probes: np.ndarray) -> tuple[np.nda
     is_likely = (log_jump >= np.log(LIKELY_JUMP)) & (dimension * log_jump >= np.log(LIKELY_ODDS))
     is_sure = (log_jump >= np.log(SURE_JUMP)) & (dimension * log_jump >= np.log(SURE_ODDS))
 
-    reach = nearest_squares[np.arange(len(probes)), copy_counts - 1]
-    probe_numbers, neighbours = np.nonzero(is_likely[:, None] & (squares <= reach[:, None]))
-    return np.column_stack([probes[probe_numbers], neighbours]), is_sure[probe_numbers]
+    likely = np.flatnonzero(is_likely)
+    reach = LIKELY_JUMP * squares[likely, copy_counts[likely] - 1]  # within the jump, so that rounding doesn't matter
+    places, neighbours = np.nonzero(squared_distances(points, probes[likely]) <= reach[:, None])
+    return np.column_stack([probes[likely][places], neighbours]), is_sure[likely][places]
 
 
 def _sets_of(pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
