@@ -1,24 +1,33 @@
 """`lnray.diagnose` beside cleanlab: finding wrong labels, the joint, the audit's interval, and time.
 
-    python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time] [scale]
+    python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time] [photos] [--against CHECKOUT]
 
-DATA is a folder with cifar10-dinov2.npz, CIFAR-10_human.pt and noisy-ag-news/, which benchmarks/README.md describes.
-Set OMP_NUM_THREADS=1 to compare the times on one thread.
+DATA is the folder that benchmarks/README.md describes. Set OMP_NUM_THREADS=1, since times are those of the processor.
+`time` takes about two minutes. `photos` takes about as long, and sets the command beside that of another CHECKOUT of
+lnray, or else beside itself with a ResNet-50.
 """
 
+import argparse
+import io
 import os
+import resource
+import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cleanlab.classification import CleanLearning
 from cleanlab.count import estimate_joint
-from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
+from PIL import Image
 from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -31,6 +40,14 @@ from lnray.diagnosis.checks.queue import draw_queue
 from lnray.diagnosis.checks.rate import audited_rate
 
 AUDITS, CHECKS = 300, 200
+SHAPES = [
+    *[(rows, width, 5) for rows in (2_000, 20_000) for width in (10, 50, 500)],
+    (200_000, 10, 5),
+    (200_000, 50, 5),
+    (20_000, 32, 10),
+    *[(10_000, 32, classes) for classes in (10, 100, 1_000)],
+]
+"""The rows, columns and classes of the tables that are timed."""
 
 Problem = tuple[str, np.ndarray, np.ndarray, np.ndarray]
 """A name, the inputs, the true classes and the given labels."""
@@ -136,61 +153,135 @@ def clean(data: Path) -> None:
         print(f"Clean {name}: {diagnosis.disputed:.2%} are disputed")
 
 
-def cpu_seconds(work: Callable[..., object], *arguments: np.ndarray) -> float:
-    start = time.process_time()
-    work(*arguments)
-    return time.process_time() - start
+def clusters(rows: int, width: int, classes: int) -> Problem:
+    """Half of the columns say nothing, and each class has two clusters. A fifth of the labels are drawn anew."""
+    inputs, true = datasets.make_classification(
+        rows, width, n_informative=max(8, width // 2), n_classes=classes, class_sep=2, flip_y=0, random_state=0
+    )
+    return f"{rows:,} × {width}, {classes:,} classes", inputs, true, lnray.add_noise(true, "uniform", 0.2)
+
+
+def narrow_tables(data: Path) -> Iterator[Problem]:
+    """Real tables, and made ones that only trees can learn."""
+    for name in ("commits", "products", "triage"):
+        table = pd.read_parquet(data / "real-noise" / name / "train.parquet").dropna(subset="label")
+        numbers = pd.get_dummies(table.drop(columns=["label", "true_label", "text"], errors="ignore")).astype(float)
+        classes = pd.Index(sorted(set(table.true_label)))
+        inputs = numbers.fillna(numbers.median()).to_numpy()
+        yield name, inputs, classes.get_indexer(table.true_label), classes.get_indexer(table.label)
+    for rows in (2_000, 20_000):
+        inputs = np.random.default_rng(0).random((rows, 10))
+        squares = (3 * inputs[:, :2]).astype(int).sum(axis=1) % 2
+        yield synthetic(f"Chessboard, {rows:,} × 10", inputs, squares, "uniform", 0.15)
+
+
+def timed(problem: Problem, with_cleanlab: bool) -> dict[str, float]:
+    """Print and return the processor's seconds, in turns where they are few, and the peak of lnray's arrays."""
+    name, inputs, true, given = problem
+    ours, theirs, precisions = [], [], {}
+    while len(ours) < 5 and sum(ours) + sum(theirs) < 0.8:
+        start = time.process_time()
+        p_wrong = lnray.diagnose(given, inputs).p_wrong
+        ours.append(time.process_time() - start)
+        precisions["precision"] = average_precision_score(true != given, p_wrong)
+        if with_cleanlab:
+            start = time.process_time()
+            issues = CleanLearning(seed=0, find_label_issues_kwargs={"n_jobs": 1}).fit(inputs, given).label_issues_df
+            theirs.append(time.process_time() - start)
+            precisions["cleanlab's"] = average_precision_score(true != given, -issues.label_quality)
+
+    tracemalloc.start()
+    lnray.diagnose(given, inputs)
+    _, most_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    seconds = np.median(ours)
+    figures = {"seconds": seconds, "MB": most_bytes / 1e6}
+    if with_cleanlab:
+        figures |= {"CleanLearning": np.median(theirs), "ratio": seconds / np.median(theirs)}
+    columns = [f"{key} {value:8.3f}" for key, value in (figures | precisions).items()]
+    print(f"{name:40}", *columns, sep="  ", flush=True)
+    return figures
 
 
 def timing(data: Path) -> None:
-    """The median of five turns each, on the problems of 10,000 rows and 128 features."""
+    """Beside `CleanLearning` with its own model, and then beside a table that is ten times smaller in one way."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    timed(clusters(300, 10, 3), with_cleanlab=True)  # which imports all that is needed
+    by_shape = {}
+    for problem in narrow_tables(data):
+        timed(problem, with_cleanlab=True)
+    for shape in SHAPES:
+        by_shape[shape] = timed(clusters(*shape), with_cleanlab=shape[2] <= 10)
 
-    def ours(inputs: np.ndarray, given: np.ndarray) -> object:
-        diagnosis = lnray.diagnose(given, inputs)
-        return diagnosis.rows, diagnosis.joint
-
-    def theirs(inputs: np.ndarray, given: np.ndarray) -> object:
-        return find_label_issues(given, cleanlab_probabilities(inputs, given), n_jobs=1)
-
-    for name, inputs, _, given in nine_problems(data):
-        if inputs.shape == (10_000, 128):
-            turns = [[cpu_seconds(work, inputs, given) for work in (ours, theirs)] for _ in range(5)]
-            mine, cleanlabs = np.median(turns, axis=0)
-            print(f"{name}: {mine:.2f} s of CPU, cleanlab {cleanlabs:.2f} s, ratio {mine / cleanlabs:.2f}")
-
-
-def scale(data: Path) -> None:
-    """The whole command on 100,000 rows: embeddings, and a narrow table, which also grows a forest."""
-    random = np.random.default_rng(0)
-    inputs, true = cifar(data)
-    inputs = np.tile(inputs, (10, 1))
-    inputs += 0.3 * inputs.std(axis=0) * random.standard_normal(inputs.shape, np.float32)
-    given = lnray.add_noise(np.tile(true, 10), "uniform", 0.2)
-    for width in (128, 30):
-        with tempfile.TemporaryDirectory() as folder:
-            np.savez(f"{folder}/rows.npz", x=inputs[:, :width], y=given)
-            command = ["-m", "lnray", "diagnose", f"{{name: arrays, path: {folder}/rows.npz}}", "--out", f"{folder}/a"]
-            quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-            start = time.monotonic()
-            child = os.posix_spawn(sys.executable, [sys.executable, *command], os.environ, file_actions=quiet)
-            _, status, used = os.wait4(child, 0)
-            assert status == 0, "lnray diagnose failed"
-            print(
-                f"100,000 rows of {width}: {time.monotonic() - start:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of "
-                f"CPU, {used.ru_maxrss / 2**20:.2f} GiB"
-            )
+    for shape, costs in by_shape.items():
+        for axis, name in enumerate(["rows", "columns", "classes"]):
+            smaller = (*shape[:axis], shape[axis] / 10, *shape[axis + 1 :])
+            if smaller in by_shape:
+                seconds, memory = (costs[key] / by_shape[smaller][key] for key in ("seconds", "MB"))
+                print(f"Ten times the {name}, to {shape}: {seconds:.1f} times the time, {memory:.1f} times the memory")
 
 
-PARTS: dict[str, Callable[[Path], None]] = {
-    "accuracy": lambda data: compare(nine_problems(data)),
-    "others": lambda data: compare(other_problems(data)),
-    "clean": clean,
-    "time": timing,
-    "scale": scale,
-}
+def photo_sets(data: Path) -> Iterator[Problem]:
+    import torch
+
+    def decoded(cells: pd.Series) -> np.ndarray:
+        files = [io.BytesIO(cell["bytes"] if isinstance(cell, dict) else cell) for cell in cells]
+        return np.stack([np.asarray(Image.open(file).convert("RGB")) for file in files])
+
+    table = pd.read_parquet(data / "labelme/train.parquet")
+    true, given = (pd.factorize(table[column], sort=True)[0] for column in ("true_label", "label"))
+    yield "LabelMe", decoded(table.image), true, given
+    table = pd.read_parquet(data / "cifar10-jpeg/train.parquet")[2_000:4_000]  # the encoder was chosen on those before
+    crowd = torch.load(data / "CIFAR-10_human.pt", weights_only=False)
+    yield "CIFAR-10N", decoded(table.img), table.label.to_numpy(), crowd["random_label1"][table.index]
+
+
+def run_command(problem: Problem, checkout: Path, *options: str) -> tuple[float, float]:
+    """The processor's seconds and the average precision of a checkout's `lnray diagnose`, with nothing cached."""
+    _, images, true, given = problem
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/photos.npz", x=images, y=given)
+        paths = os.pathsep.join([str(checkout.resolve()), str(checkout.resolve() / "analysis")])
+        environment = os.environ | {"PYTHONPATH": paths, "LNRAY_DATA": f"{folder}/cache"}
+        command = [sys.executable, "-m", "lnray", "diagnose", "{name: arrays, path: photos.npz}", *options]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        p_wrong = pd.read_csv(f"{folder}/diagnosis/rows.csv").sort_values("index").p_wrong
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return seconds, average_precision_score(true != given, p_wrong)
+
+
+def photos(data: Path, against: Path | None) -> None:
+    """The whole command, from its imports to its files."""
+    here = Path(lnray.__file__).parents[1]
+    for problem in photo_sets(data):
+        seconds, precision = run_command(problem, here)
+        if against is None:
+            size = 96 if problem[1].shape[1] <= 96 else 160
+            other_seconds, other_precision = run_command(problem, here, f"--features={{name: resnet50, size: {size}}}")
+        else:
+            other_seconds, other_precision = run_command(problem, against)
+        print(
+            f"{problem[0]}: {seconds:.1f} s beside {other_seconds:.1f} s, {other_seconds / seconds:.1f} times as fast. "
+            f"Average precision {precision:.3f} beside {other_precision:.3f}"
+        )
+
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--against", type=Path)
+    arguments = parser.parse_args()
+    parts: dict[str, Callable[[Path], None]] = {
+        "accuracy": lambda data: compare(nine_problems(data)),
+        "others": lambda data: compare(other_problems(data)),
+        "clean": clean,
+        "time": timing,
+        "photos": lambda data: photos(data, arguments.against),
+    }
+    if not set(arguments.parts) <= set(parts):
         sys.exit(__doc__)
-    for part in sys.argv[2:] or PARTS:
-        PARTS[part](Path(sys.argv[1]))
+    for part in arguments.parts or parts:
+        parts[part](arguments.data)

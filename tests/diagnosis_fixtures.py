@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from lnray.diagnosis.models import opinions
+from lnray.diagnosis.models import forest
 
 
 @pytest.fixture(autouse=True)
 def small_forest(monkeypatch):
-    monkeypatch.setattr(opinions, "TREES", 15)
+    monkeypatch.setattr(forest, "TREES", 15)
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ from lnray.data.tables.layout import Cells
 from lnray.features.base import FeatureSource
 from lnray.noise.base import Noise
 from lnray.train.held_out_predictions import FOLDS, OnHeldOutPredictions
+from lnray.train.methods.noise_estimate import DIAGNOSIS_REVISION, EstimateNoise
 from lnray.train.options import Train
 from lnray.train.protocols.method import Method, Prerequisite
 from lnray.train.protocols.model import Model
@@ -48,6 +49,7 @@ FACTS = {
     "_scaling": "the scaling of its embeddings",
     "_inputs": "the features from which it estimates the noise",
     "_folds": "the cross-validation from which it estimates the noise",
+    "_diagnosis": "the diagnosis by which it estimates the noise",
     "_views": "the augmentations that its method names",
     "_search": "the tuning that it belongs to",
 }
@@ -116,9 +118,17 @@ def method_spec(
         spec["_inputs"] = {name: model.spec()["features"] for name, model in prerequisite_models.items()}
     if any(isinstance(prerequisite, OnHeldOutPredictions) for prerequisite in prerequisites.values()):
         spec["_folds"] = FOLDS
+    if any(_is_diagnosis(prerequisite) for prerequisite in prerequisites.values()):
+        spec["_diagnosis"] = DIAGNOSIS_REVISION
     if named_views:
         spec["_views"] = list(named_views)
     return spec
+
+
+def _is_diagnosis(prerequisite: Prerequisite) -> bool:
+    """Tell whether a prerequisite diagnoses the labels, by the inputs or by held-out predictions."""
+    work = prerequisite.work if isinstance(prerequisite, OnHeldOutPredictions) else prerequisite
+    return isinstance(work, EstimateNoise)
 
 
 def train_spec(train: Train, model: Model) -> Spec:

@@ -8,6 +8,7 @@ import numpy as np
 from lnray.data.splits.stratified import deal_folds
 from lnray.diagnosis.models import opinions
 from lnray.diagnosis.models.folds import FOLDS, fold_groups
+from lnray.diagnosis.models.forest import forest_opinion, suits_a_forest
 from lnray.diagnosis.models.scaling import scaled
 
 Progress = Callable[[str], None]
@@ -78,9 +79,10 @@ class Ensemble:
         self._regressions.append(opinions.linear(columns, self._folds, self.one_hot))
         self._regressions.append(opinions.kernel(points, self._folds, self.one_hot, random))
         self.centres = opinions.Centres(points, self._folds)
-        if opinions.suits_a_forest(inputs, class_count):
+        if suits_a_forest(inputs, class_count):
             progress("Growing a forest")
-            votes = opinions.forest(inputs[self.order], self.labels, class_count, self.fold_groups[self.order], random)
+            regressions = [regression.first_scores for regression in self._regressions]
+            votes = forest_opinion(inputs[self.order], self.one_hot, self.fold_groups[self.order], regressions, random)
             self._fixed_opinions.append(votes)
 
     @property
@@ -95,7 +97,7 @@ class Ensemble:
             return [self.prior, *self._fixed_opinions, nearness], nearness
         predictions = [regression(targets) for regression in self._regressions]
         nearness = self.centres(targets)
-        discriminant = opinions.discriminant(np.sum(predictions, axis=0), self._folds, targets)
+        discriminant = opinions.discriminant(np.add(*predictions), self._folds, targets)
         return [self.prior, *self._fixed_opinions, *predictions, nearness, discriminant], nearness
 
     def in_data_order(self, scores: np.ndarray) -> np.ndarray:
@@ -106,4 +108,6 @@ class Ensemble:
 def safe_log(scores: np.ndarray) -> np.ndarray:
     """Return the logarithm of rough probabilities [c, n], which least squares can make zero or negative."""
     class_count = len(scores)
-    return np.log(np.maximum(scores, 0) + 0.1 / class_count)
+    shifted = np.maximum(scores, 0)
+    shifted += 0.1 / class_count
+    return np.log(shifted, out=shifted)

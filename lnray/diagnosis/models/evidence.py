@@ -147,9 +147,10 @@ def _explained_entropy(class_shares: np.ndarray, log_loss: float, row_count: int
 def _unlearnable_classes(labels: np.ndarray, fold_groups: np.ndarray, class_count: int) -> np.ndarray:
     """Tell which classes [c] have too few rows, or have all their rows held out together."""
     rows_of_class = np.bincount(labels, minlength=class_count)
-    distinct_pairs = np.unique(np.column_stack([labels, fold_groups]), axis=0)
-    fold_groups_of_class = np.bincount(distinct_pairs[:, 0], minlength=class_count)
-    return (rows_of_class < FEWEST_ROWS) | (fold_groups_of_class < 2)
+    one_group_of_class = np.zeros(class_count, fold_groups.dtype)
+    one_group_of_class[labels] = fold_groups
+    rows_in_other_groups = np.bincount(labels, fold_groups != one_group_of_class[labels], class_count)
+    return (rows_of_class < FEWEST_ROWS) | (rows_in_other_groups == 0)
 
 
 def _vanishing_classes(labels: np.ndarray, beliefs: np.ndarray) -> np.ndarray:

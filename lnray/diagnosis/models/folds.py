@@ -8,11 +8,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from lnray.data.splits.copies import copied_rows, for_folds, joined
+from lnray.data.splits.copies.distances import nearest_squares, squared_distances
 from lnray.errors import InputError
 
 FOLDS = 10
 PROBES = 100
 """So many random rows show whether the data has near-copies."""
+FEWEST_PROBES = 0.25
+"""This share of the probes must have some."""
 NEIGHBOURS = 64
 """The distances from each probe to so many of its nearest rows are looked at."""
 JUMP = 0.7
@@ -58,33 +61,23 @@ def _near_copies(points: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
 def _radius_of_near_copies(points: np.ndarray, labels: np.ndarray) -> float | None:
     """Return the distance that parts near-copies from other neighbours, or None if the probes show no such distance.
 
-    A probe has near-copies if the distances to its neighbours, in order, make a jump. A quarter of the probes must have
+    A probe has near-copies if the distances to its neighbours, in order, make a jump. Enough of the probes must have
     some, and nearly all of those must share their label with their nearest row.
     """
     probes = np.random.default_rng(0).choice(len(points), PROBES, replace=False)
-    distances, nearest_rows = _distances_to_neighbours(points, probes)
+    squares = nearest_squares(points, probes, NEIGHBOURS)
+    distances = np.sqrt(squares.clip(min=1e-5))  # nearer than this is float32's rounding
     before_jump = (distances[:, :-1] / distances[:, 1:]).argmin(axis=1)
     inner = distances[np.arange(PROBES), before_jump]
     outer = distances[np.arange(PROBES), before_jump + 1]
+    has_jump = inner < JUMP * outer
+    if has_jump.mean() < FEWEST_PROBES:
+        return None
 
+    nearest_rows = squared_distances(points, probes).argmin(axis=1)
     is_exact_copy = (points[probes] == points[nearest_rows]).all(axis=1)
-    has_near_copies = (inner < JUMP * outer) & ~is_exact_copy
+    has_near_copies = has_jump & ~is_exact_copy
     shares_label = labels[nearest_rows] == labels[probes]
-    if has_near_copies.mean() < 0.25 or shares_label[has_near_copies].mean() < 0.95:
+    if has_near_copies.mean() < FEWEST_PROBES or shares_label[has_near_copies].mean() < 0.95:
         return None
     return float(np.median(inner[has_near_copies] + outer[has_near_copies]) / 2)
-
-
-def _distances_to_neighbours(points: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each probe's distances [PROBES, NEIGHBOURS] in rising order, and its nearest row [PROBES]."""
-    squared_lengths = np.einsum("ij,ij->i", points, points)
-    # |probe − row|² = |row|² − 2 probe·row + |probe|². The last term doesn't change the order, and is added later.
-    partial_squares = points[probes] @ points.T
-    partial_squares *= -2
-    partial_squares += squared_lengths
-    partial_squares[np.arange(PROBES), probes] = np.inf  # a probe is not its own neighbour
-
-    smallest = np.partition(partial_squares, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    squares = np.sort(smallest) + squared_lengths[probes, None]
-    distances = np.sqrt(squares.clip(min=1e-5))  # nearer than this is float32's rounding
-    return distances, partial_squares.argmin(axis=1)

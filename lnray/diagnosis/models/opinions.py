@@ -5,28 +5,34 @@ Classes come first, since sums over a few long rows are much faster than sums ov
 fold, so each fold is a slice.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csc_array
+
+from lnray.data.samples import chunks
 
 LINEAR_STRENGTHS = (0.01, 0.1, 1, 3, 10, 30, 100)
 KERNEL_STRENGTHS = (0.03, 0.1, 0.3, 1, 3, 10)
 KERNEL_WIDTH = 0.7
 """γ in exp(−γ·distance²), for points whose mean squared distance from their centre is 1."""
-TREES = 100
-ROWS_A_TREE = 10_000
-"""A tree learns from about this many rows at most."""
+FEWEST_LANDMARKS, MOST_LANDMARKS = 256, 512
+MANY_ROWS = 10_000
+"""With more rows, the kernel regression is held back by its landmarks and no longer by the data."""
+MOST_AXES = 256
+"""The discriminant looks at so many principal components of the scores, so its time doesn't grow as classes squared."""
 
 
 class _TargetSums(NamedTuple):
-    """What a regression needs of the targets in the rows outside one fold."""
+    """What a regression needs of the targets in the rows outside each fold."""
 
     times_features: np.ndarray
-    """[c, d]: the sum of the targets times the centred features."""
-    mean: np.ndarray
-    """[c]: the mean target."""
+    """[folds, c, d]: the sum of the targets times the centred features."""
+    means: np.ndarray
+    """[folds, c]: the mean target."""
 
 
 class Ridge:
@@ -43,105 +49,135 @@ class Ridge:
         folds: list[slice],
         targets: np.ndarray,
     ) -> None:
-        """Centre the features [n, d] in place, and give the penalty [d, d] the strength that predicts targets best."""
+        """Centre float32 features [n, d] in place, and give the penalty [d, d] the strength that predicts best."""
         features -= features.mean(axis=0)
         self._features = features
         self._folds = folds
-        self._rows_outside = [len(features) - len(features[fold]) for fold in folds]
-        # All rows together sum to 0, so those outside a fold sum to the opposite of those inside.
-        self._means_outside = [
-            -features[fold].sum(axis=0) / row_count for fold, row_count in zip(folds, self._rows_outside, strict=True)
-        ]
-        all_products, left_out_products = self._feature_products()
+        self._rows_outside = np.array([[len(features) - len(features[fold])] for fold in folds], np.float32)
+        self._means_outside = _outside([features[fold].sum(axis=0) for fold in folds]) / self._rows_outside
+        products = self._feature_products()
         target_sums = self._target_sums(targets)
+        penalty = penalty.astype(np.float32)
 
-        def cholesky_factors(strength: float, fold_count: int) -> list[Any]:
-            """Factorise the ridge system at this strength, leaving out each of the first `fold_count` folds in turn."""
-            factors = []
-            for left_out in left_out_products[:fold_count]:
-                matrix = all_products - left_out + strength * penalty
-                factors.append(cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False))
-            return factors
+        def cholesky_factor(strength: float, fold_number: int) -> np.ndarray:
+            """Factorise the ridge system of the rows outside a fold."""
+            matrix = strength * penalty
+            matrix += products[fold_number]
+            return cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
         # With many rows, the first few folds are enough to choose a strength.
-        folds_to_try = min(len(folds), 1 + 8_000 // len(features))
+        folds_to_try = range(min(len(folds), 1 + 8_000 // len(features)))
 
         def squared_error(strength: float) -> float:
             """Return the held-out squared error of the ridge at this strength."""
-            scores = self._predict(cholesky_factors(strength, folds_to_try), target_sums)
+            scores = self._predict([cholesky_factor(strength, number) for number in folds_to_try], target_sums)
             return float(np.square(scores - targets[:, : scores.shape[1]]).sum())
 
-        best_strength = min(strengths, key=squared_error)
-        self._factors = cholesky_factors(best_strength, len(folds))
+        best_strength = _bottom_of_valley(strengths, squared_error)
+        self._factors = [cholesky_factor(best_strength, number) for number in range(len(folds))]
         self.first_scores = self._predict(self._factors, target_sums)
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         """Return each row's scores, as learned from the targets outside its fold."""
         return self._predict(self._factors, self._target_sums(targets))
 
-    def _feature_products(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return XᵀX [d, d] of all rows, and what to subtract from it to leave each fold out and centre the rest."""
+    def _feature_products(self) -> list[np.ndarray]:
+        """Return XᵀX [d, d] of the rows outside each fold, about their own mean."""
         products = [self._features[fold].T @ self._features[fold] for fold in self._folds]
-        total: np.ndarray = np.array(products).sum(axis=0, dtype=np.float64)
+        total = sum(products[1:], products[0].copy())
         total[np.diag_indices_from(total)] += 1e-4 * total.diagonal().mean()  # outweighs float32's rounding
         for product, row_count, mean in zip(products, self._rows_outside, self._means_outside, strict=True):
             product += np.outer(row_count * mean, mean)
-        return total, products
+            np.subtract(total, product, out=product)
+        return products
 
-    def _target_sums(self, targets: np.ndarray) -> list[_TargetSums]:
+    def _target_sums(self, targets: np.ndarray) -> _TargetSums:
         """Return the sums of the targets outside each fold."""
-        products = [targets[:, fold] @ self._features[fold] for fold in self._folds]
-        total = np.sum(products, axis=0)
-        sums = []
-        for number, fold in enumerate(self._folds):
-            target_sum = _sum_outside(targets, fold)
-            times_features = total - products[number] - np.outer(target_sum, self._means_outside[number])
-            sums.append(_TargetSums(times_features, mean=target_sum / self._rows_outside[number]))
-        return sums
+        sums = _outside([targets[:, fold].sum(axis=1) for fold in self._folds])
+        times_features = _outside([targets[:, fold] @ self._features[fold] for fold in self._folds])
+        times_features -= sums[:, :, None] * self._means_outside[:, None]
+        return _TargetSums(times_features, sums / self._rows_outside)
 
-    def _predict(self, factors: list[Any], target_sums: list[_TargetSums]) -> np.ndarray:
+    def _predict(self, factors: list[np.ndarray], target_sums: _TargetSums) -> np.ndarray:
         """Return the scores of the rows in the first folds, as many as there are factors."""
-        scores = []
+        class_count = target_sums.means.shape[1]
+        scores = np.empty((class_count, self._folds[len(factors) - 1].stop), np.float32)
         for number, factor in enumerate(factors):
-            sums = target_sums[number]
-            weights = cho_solve(factor, sums.times_features.T, check_finite=False).T.astype(np.float32)
-            intercept = sums.mean - weights @ self._means_outside[number]
-            fold_features = self._features[self._folds[number]]
-            scores.append(weights @ fold_features.T + intercept[:, None])
-        return np.hstack(scores)
+            fold = self._folds[number]
+            weights = cho_solve((factor, True), target_sums.times_features[number].T, check_finite=False).T
+            intercept = target_sums.means[number] - weights @ self._means_outside[number]
+            scores[:, fold] = weights @ self._features[fold].T + intercept[:, None]
+        return scores
 
 
-def _sum_outside(targets: np.ndarray, fold: slice) -> np.ndarray:
-    """Return the sum [c] of the targets of all rows outside a fold."""
-    return targets[:, : fold.start].sum(axis=1) + targets[:, fold.stop :].sum(axis=1)
+def _outside(sums_inside: list[np.ndarray]) -> np.ndarray:
+    """Turn a sum over the rows inside each fold into the sums [folds, ...] over the rows outside it."""
+    sums = np.stack(sums_inside)
+    return np.subtract(sums.sum(axis=0), sums, out=sums)
+
+
+def _bottom_of_valley(values: Sequence[float], error_at: Callable[[float], float]) -> float:
+    """Return the one of the sorted values that has the least error, if errors fall towards it from both ends."""
+    error_at = cache(error_at)
+    place = len(values) // 2
+    for step in (1, -1):
+        while 0 <= place + step < len(values) and error_at(values[place + step]) < error_at(values[place]):
+            place += step
+    return values[place]
 
 
 def linear(columns: np.ndarray, folds: list[slice], targets: np.ndarray) -> Ridge:
-    """Build a ridge regression on standardised columns [n, d]."""
+    """Build a ridge regression on standardised columns [n, d], which it centres in place."""
     width = columns.shape[1]
-    return Ridge(columns.copy(), width * np.eye(width), LINEAR_STRENGTHS, folds, targets)
+    return Ridge(columns, width * np.eye(width), LINEAR_STRENGTHS, folds, targets)
 
 
 def kernel(points: np.ndarray, folds: list[slice], targets: np.ndarray, random: np.random.Generator) -> Ridge:
     """Build a Gaussian kernel regression, which can follow curved classes.
 
-    Its features are the similarities to a few hundred landmark rows (Nyström's method).
+    Its features are the similarities to a few hundred landmarks (Nyström's method).
     """
-    class_count = len(targets)
-    landmark_count = min(1_024, max(256, len(points) // 100, 4 * class_count))
-    landmarks = points[random.permutation(len(points))[:landmark_count]]
+    landmarks = _landmarks(points, len(targets), random)
     precise_landmarks = landmarks.astype(np.float64)
     penalty = _similarity(precise_landmarks, precise_landmarks) + 1e-3 * np.eye(len(landmarks))
     return Ridge(_similarity(points, landmarks), penalty, KERNEL_STRENGTHS, folds, targets)
 
 
+def _landmarks(points: np.ndarray, class_count: int, random: np.random.Generator) -> np.ndarray:
+    """Return some random points. Of many rows, each is moved to the middle of those nearest to it, as in k-means.
+
+    Their number is capped, so that the time grows no faster than the rows. Moving them makes up for much of that.
+    """
+    row_count, width = points.shape
+    useful_count = max(min(row_count // 40, 16 * width), 4 * class_count)
+    count = int(np.clip(useful_count, FEWEST_LANDMARKS, MOST_LANDMARKS))
+    shuffled_rows = random.permutation(row_count)
+    landmarks = points[shuffled_rows[:count]]
+    if row_count <= MANY_ROWS:
+        return landmarks
+
+    sample = points[shuffled_rows[: 20 * count]]
+    half_squares = np.square(landmarks).sum(axis=1) / 2
+    nearest = np.concatenate(
+        [(part @ landmarks.T - half_squares).argmax(axis=1) for part in np.array_split(sample, 20)]
+    )
+    ones = np.ones(len(sample), np.float32)
+    membership = csc_array((ones, nearest, np.arange(len(sample) + 1)), (count, len(sample)))
+    return (landmarks + membership @ sample) / (1 + membership @ ones)[:, None]
+
+
 def _similarity(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Return exp(−γ·distance²) [n, landmarks] between each point and each landmark."""
-    exponent = points @ (2 * KERNEL_WIDTH * landmarks).T
-    exponent -= KERNEL_WIDTH * np.square(points).sum(axis=1)[:, None]
-    exponent -= KERNEL_WIDTH * np.square(landmarks).sum(axis=1)
-    np.maximum(exponent, -20, out=exponent)  # products of smaller numbers underflow, which is very slow
-    return np.exp(exponent, out=exponent)
+    similarity = np.empty((len(points), len(landmarks)), points.dtype)
+    directions = (2 * KERNEL_WIDTH * landmarks).T
+    landmark_terms = KERNEL_WIDTH * np.square(landmarks).sum(axis=1)
+    for rows in chunks(similarity, 200_000):
+        exponent = np.matmul(points[rows], directions, out=similarity[rows])
+        exponent -= KERNEL_WIDTH * np.square(points[rows]).sum(axis=1)[:, None]
+        exponent -= landmark_terms
+        exponent.clip(-20, 0, out=exponent)  # products of smaller numbers underflow, which is very slow
+        np.exp(exponent, out=exponent)
+    return similarity
 
 
 class Centres:
@@ -153,15 +189,14 @@ class Centres:
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         """Return −distance² from each row to the centres outside its fold, up to a constant for each row."""
-        fold_sums = [targets[:, fold] @ self._points[fold] for fold in self._folds]
-        total = np.sum(fold_sums, axis=0)
-        scores = []
-        for fold, fold_sum in zip(self._folds, fold_sums, strict=True):
-            class_sizes = _sum_outside(targets, fold)[:, None]
-            centres = (total - fold_sum) / (class_sizes + 1)  # an empty class lies at the origin
+        class_sizes = _outside([targets[:, fold].sum(axis=1) for fold in self._folds])
+        class_sums = _outside([targets[:, fold] @ self._points[fold] for fold in self._folds])
+        scores = np.empty(targets.shape, np.float32)
+        for fold, sums, sizes in zip(self._folds, class_sums, class_sizes, strict=True):
+            centres = sums / (sizes[:, None] + 1)  # an empty class lies at the origin
             squared_lengths = np.square(centres).sum(axis=1, keepdims=True)
-            scores.append(2 * centres @ self._points[fold].T - squared_lengths)
-        return np.hstack(scores)
+            scores[:, fold] = 2 * centres @ self._points[fold].T - squared_lengths
+        return scores
 
 
 def discriminant(scores: np.ndarray, folds: list[slice], targets: np.ndarray) -> np.ndarray:
@@ -170,6 +205,10 @@ def discriminant(scores: np.ndarray, folds: list[slice], targets: np.ndarray) ->
     Least squares is as sure between two classes that overlap as between two that are far apart. This tells them apart.
     """
     centred = scores - scores.mean(axis=1, keepdims=True)
+    if len(centred) > MOST_AXES:
+        sample = centred[:, :: 1 + centred.shape[1] // 2_000].copy()
+        _, principal_axes = np.linalg.eigh(sample @ sample.T)
+        centred = np.ascontiguousarray(principal_axes[:, -MOST_AXES:].T) @ centred
     class_sums = (targets @ centred.T).astype(np.float64)
     class_means = class_sums / (targets.sum(axis=1, keepdims=True) + 1)
     scatter_between_classes = class_sums.T @ class_means
@@ -180,46 +219,3 @@ def discriminant(scores: np.ndarray, folds: list[slice], targets: np.ndarray) ->
     variances = variances + 0.02 * variances.mean() + 1e-12  # so that no axis is stretched without bound
     whitened = centred.T @ (axes / np.sqrt(variances)).astype(np.float32)
     return Centres(whitened, folds)(targets)
-
-
-def suits_a_forest(inputs: np.ndarray, class_count: int) -> bool:
-    """Tell whether trees are worth their time. They help on tables: inputs that are narrow or have yes/no columns."""
-    width = inputs.shape[1]
-    if class_count > 50 or width > 2_000:
-        return False
-    if width < 100:
-        return True
-    sample = inputs[:: 1 + len(inputs) // 500]  # at most 500 rows
-    lowest = sample.min(axis=0)
-    highest = sample.max(axis=0)
-    is_extreme = (sample == lowest) | (sample == highest)
-    has_two_values = is_extreme.all(axis=0) & (lowest < highest)
-    return bool(has_two_values.any())
-
-
-def forest(
-    inputs: np.ndarray, labels: np.ndarray, class_count: int, fold_groups: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """Return a random forest's opinion. Each tree learns from some fold groups, and votes on all the other rows."""
-    from sklearn.tree import DecisionTreeClassifier
-
-    row_count, width = inputs.shape
-    # Trees work in float32, and take close values for equal. So every column is stretched from 0 to a million.
-    lowest = inputs.min(axis=0).astype(np.float64)
-    span = np.maximum(inputs.max(axis=0) - lowest, 1e-300)
-    inputs = ((inputs - lowest) / span * 1e6).astype(np.float32)
-    columns_a_split = int(max(np.sqrt(width), min(width / 3, 20)))
-    share_seen = min(0.6, ROWS_A_TREE / row_count)
-
-    class_shares = np.bincount(labels, minlength=class_count) / row_count
-    votes = np.tile(class_shares, (row_count, 1))  # one vote to begin with, in case every tree sees a row
-    for _ in range(TREES):
-        is_group_seen = random.random(fold_groups.max() + 1) < share_seen
-        is_seen = is_group_seen[fold_groups]
-        if is_seen.all() or not is_seen.any():
-            continue
-        tree_seed = random.integers(2**31)
-        tree = DecisionTreeClassifier(min_samples_leaf=5, max_features=columns_a_split, random_state=tree_seed)
-        tree.fit(inputs[is_seen], labels[is_seen], check_input=False)
-        votes[np.ix_(~is_seen, tree.classes_)] += tree.predict_proba(inputs[~is_seen], check_input=False)
-    return (votes / votes.sum(axis=1, keepdims=True)).T.astype(np.float32)

@@ -9,6 +9,7 @@ MAX_WIDTH = 512
 """Wider inputs are reduced to this many principal components."""
 CLIP = 5.0
 """Columns are clipped at so many standard deviations. One wild value must not decide a row's neighbours."""
+_CHUNK_VALUES = 100_000
 
 
 def scaled(inputs: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -18,15 +19,19 @@ def scaled(inputs: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray,
     angle. A table's columns have units of their own, so its points are the standardised columns.
     """
     mean = inputs.mean(axis=0, dtype=np.float64)
-    squares = [np.square(inputs[part] - mean).sum(axis=0) for part in chunks(inputs, 200_000)]
-    deviation = np.sqrt(np.sum(squares, axis=0) / len(inputs))
+    squares = np.zeros(len(mean))
+    for part in chunks(inputs, _CHUNK_VALUES):
+        centred = inputs[part] - mean
+        squares += np.einsum("ij,ij->j", centred, centred)
+    deviation = np.sqrt(squares / len(inputs))
     deviation[deviation <= 1e-12 * np.abs(mean)] = 0  # such a column varies only by rounding
     columns = _rescaled(inputs, mean, np.where(deviation > 0, deviation, np.inf), CLIP, random)
     if not share_a_unit(deviation):
-        return columns, _unit_spread(columns)
+        return columns, columns / _spread(columns)
     points = _rescaled(inputs, mean, deviation.max(), np.inf, random)
-    points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-20)
-    return columns, _unit_spread(points)
+    points /= np.maximum(np.sqrt(np.einsum("ij,ij->i", points, points)), 1e-20)[:, None]
+    points /= _spread(points)
+    return columns, points
 
 
 def _rescaled(
@@ -35,11 +40,16 @@ def _rescaled(
     """Centre, scale and clip the inputs, a chunk at a time. Wide ones are reduced to their principal components."""
 
     def rescale(rows: np.ndarray) -> np.ndarray:
-        return ((rows - mean) / scale).astype(np.float32).clip(-clip, clip)
+        centred = rows - mean
+        centred /= scale
+        return centred.clip(-clip, clip, out=centred).astype(np.float32)
 
     width = inputs.shape[1]
     if width <= MAX_WIDTH:
-        return np.concatenate([rescale(inputs[part]) for part in chunks(inputs, 200_000)])
+        rescaled = np.empty(inputs.shape, np.float32)
+        for part in chunks(inputs, _CHUNK_VALUES):
+            rescaled[part] = rescale(inputs[part])
+        return rescaled
     from sklearn.utils.extmath import randomized_svd
 
     sample_size = min(5_000, 50_000_000 // width)
@@ -48,7 +58,8 @@ def _rescaled(
     return np.concatenate([rescale(inputs[part]) @ axes.T for part in chunks(inputs)])
 
 
-def _unit_spread(points: np.ndarray) -> np.ndarray:
-    """Scale the points so that their mean squared distance from their centre is 1."""
-    radius = np.sqrt(points.var(axis=0).sum())
-    return points / np.float32(radius or 1)
+def _spread(points: np.ndarray) -> np.float32:
+    """Return the root of the points' mean squared distance from their centre, or 1 if they are all equal."""
+    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+    squares = sum(float(np.square(points[part] - centre).sum()) for part in chunks(points, _CHUNK_VALUES))
+    return np.float32(np.sqrt(squares / len(points)) or 1)

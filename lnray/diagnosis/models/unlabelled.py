@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lnray.diagnosis.models import opinions
+from lnray.diagnosis.models import forest
 from lnray.diagnosis.models.scaling import scaled
 
 UNLABELLED = -1
@@ -17,8 +17,8 @@ def beliefs_of_all_rows(beliefs: np.ndarray, is_labelled: np.ndarray, inputs: np
 
     _, points = scaled(inputs, np.random.default_rng(seed))
     models = [LogisticRegression(C=10, max_iter=300)]
-    if opinions.suits_a_forest(inputs, beliefs.shape[1]):
-        models.append(RandomForestClassifier(opinions.TREES, min_samples_leaf=3, random_state=seed))
+    if forest.suits_a_forest(inputs, beliefs.shape[1]):
+        models.append(RandomForestClassifier(forest.TREES, min_samples_leaf=3, random_state=seed))
 
     # A little of each class's overall share, so that no class is ruled out.
     guesses = np.tile(0.01 * beliefs.mean(axis=0), (np.sum(~is_labelled), 1))

@@ -23,6 +23,8 @@ from lnray.train.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
+DIAGNOSIS_REVISION = 2
+"""Raise this when the diagnosis's numbers change. Only the trials that use it then get new ids."""
 _PREREQUISITE_NAME = "noise"
 
 
@@ -44,7 +46,7 @@ class EstimateNoise(Prerequisite):
 
     def spec(self, method: Method) -> Any:
         """Return the same, whichever method asks."""
-        return ["estimate of the noise", 1]
+        return ["estimate of the noise", DIAGNOSIS_REVISION]
 
     def compute(self, learner: Fitter, tasks: Sequence[Task], method: Method) -> list[np.ndarray]:
         outputs = []

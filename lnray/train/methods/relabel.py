@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 
 from lnray.data.samples import Description
 from lnray.train.fit import Fit
-from lnray.train.methods.noise_estimate import DiagnosingMethod, EstimateNoise
+from lnray.train.methods.noise_estimate import DIAGNOSIS_REVISION, DiagnosingMethod, EstimateNoise
 from lnray.train.protocols.batch import Batch, State
 from lnray.train.protocols.demand import Demand
 from lnray.train.protocols.method import Fitter, Method, Prerequisite
@@ -30,7 +30,7 @@ class Beliefs(EstimateNoise):
         return Demand(pack_bytes=4 * data.rows * (16 + data.classes), seconds=super().demand(data).seconds)
 
     def spec(self, method: Method) -> Any:
-        return ["beliefs", 1]
+        return ["beliefs", DIAGNOSIS_REVISION]
 
     def _diagnose(self, task: Task) -> np.ndarray:
         """Diagnose a task's labels, and return the beliefs about each sample's true class."""

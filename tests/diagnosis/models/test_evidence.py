@@ -1,10 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
 from lnray.diagnosis.for_training import estimate_noise
-from lnray.diagnosis.models import mixture, opinions
+from lnray.diagnosis.models import mixture, opinions, transitions
 from lnray.diagnosis.models.evidence import cautious_beliefs, weigh_evidence
 from lnray.diagnosis.models.folds import fold_groups
 
@@ -42,6 +47,73 @@ def test_the_mixture_recovers_the_matrix_that_made_the_labels():
     given = (random.random(len(true))[:, None] > matrix.cumsum(axis=1)[true]).sum(axis=1)
     fitted = mixture.fit([logits, random.normal(size=logits.shape)], given)
     assert fitted.transitions == pytest.approx(matrix, abs=0.025)
+
+
+@pytest.mark.parametrize("classes", [3, mixture.MANY_CLASSES])
+def test_the_mixture_has_the_loss_of_its_formula_in_blocks_of_any_size(classes, monkeypatch):
+    random = np.random.default_rng(0)
+    scores = list(random.normal(size=(2, classes, 700)))
+    labels = (2 * scores[0] + random.gumbel(size=(classes, 700))).argmax(axis=0)
+    whole = mixture.fit(scores, labels)
+    monkeypatch.setattr(mixture, "_BLOCK_VALUES", 1)
+    fitted = mixture.fit(scores, labels)
+    chances = (fitted.transitions.T @ fitted.class_probabilities)[labels, np.arange(700)]
+    assert fitted.log_loss == pytest.approx(-np.log(chances).mean(), rel=1e-5)
+    assert fitted.log_loss == pytest.approx(whole.log_loss, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [transitions.Logits(4), transitions.Roots(4, floor=0.01)])
+def test_a_transition_matrix_has_the_gradient_that_differences_give(form):
+    random = np.random.default_rng(0)
+    parameters, counts = random.normal(size=(4, 4)) / 2, random.random((4, 4))
+
+    def loss(flat):
+        return -np.sum(counts * np.log(form.matrix(flat.reshape(4, 4))))
+
+    gradient = form.gradient(parameters, form.matrix(parameters), counts)
+    assert gradient.ravel() == pytest.approx(approx_fprime(parameters.ravel(), loss), abs=1e-4)
+    assert form.matrix(parameters).sum(axis=1) == pytest.approx(1)
+    assert form.matrix(form.first_guess()).diagonal() == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_one_way_confusion_is_found_among_many_classes(blobs):
+    inputs, true, given = blobs(rows=2_400, classes=40, rate=0.3, apart=1)
+    matrix = estimate_noise(given, inputs, 40).matrix
+    assert np.roll(matrix, -1, axis=1).diagonal().mean() == pytest.approx(np.mean(true != given), abs=0.02)
+
+
+def test_the_discriminant_of_many_classes_keeps_the_axes_that_part_them(monkeypatch):
+    monkeypatch.setattr(opinions, "MOST_AXES", 4)
+    random = np.random.default_rng(0)
+    labels = np.arange(600) % 12
+    points = 8 * random.normal(size=(12, 4))[labels] + random.normal(size=(600, 4))
+    scores = (random.normal(size=(12, 4)) @ points.T).astype(np.float32)
+    folds = [slice(0, 300), slice(300, 600)]
+    guesses = opinions.discriminant(scores, folds, np.eye(12, dtype=np.float32)[:, labels]).argmax(axis=0)
+    assert np.mean(guesses == labels) > 0.95
+
+
+def test_the_landmarks_of_many_rows_move_to_the_middle_of_their_nearest_rows(monkeypatch):
+    points = np.random.default_rng(0).normal(size=(1_000, 6)).astype(np.float32)
+    random_rows = opinions._landmarks(points, 2, np.random.default_rng(1))
+    nearest = cdist(points, random_rows).argmin(axis=1)
+    expected = [np.vstack([row, points[nearest == number]]).mean(axis=0) for number, row in enumerate(random_rows)]
+    monkeypatch.setattr(opinions, "MANY_ROWS", 999)
+    np.testing.assert_allclose(opinions._landmarks(points, 2, np.random.default_rng(1)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("bottom", range(6))
+def test_the_best_strength_is_found_wherever_it_lies(bottom):
+    assert opinions._bottom_of_valley(range(6), lambda value: abs(value - bottom)) == bottom
+
+
+@pytest.mark.slow
+def test_a_table_is_diagnosed_without_importing_torch_or_scikit_learn():
+    program = (
+        "import sys, lnray, numpy; x = numpy.random.default_rng(0).random((300, 9)); lnray.diagnose(x[:, 0] > 0.5, x);"
+        "print(sorted({'torch', 'sklearn'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "[]\n"
 
 
 @pytest.mark.parametrize("leak", ["none", "copies", "near-copies", "groups"])

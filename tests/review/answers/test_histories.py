@@ -206,7 +206,7 @@ def no_repeated_work(monkeypatch):
         monkeypatch.setattr(path, once_for_each_table(attrgetter(name)(lnray.review.folder)))
     monkeypatch.setattr("lnray.review.outputs.pages.summary_page", lambda diagnosis, *_: str(diagnosis.answers))
     monkeypatch.setattr("lnray.review.outputs.writer.result_tables", lambda *_: {})
-    monkeypatch.setattr("lnray.diagnosis.models.opinions.TREES", 2)
+    monkeypatch.setattr("lnray.diagnosis.models.forest.TREES", 2)
 
 
 @pytest.mark.slow
