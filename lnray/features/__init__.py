@@ -19,6 +19,7 @@ FEATURES = Registry(
         "whash": "lnray.features.hashes:WaveletHash",
         "ahash": "lnray.features.hashes:AverageHash",
         "resnet50": "lnray.features.pretrained:ResNet50",
+        "mobilenet": "lnray.features.pretrained:MobileNet",
         "timm": "lnray.features.pretrained:Timm",
     },
 )

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import timm
@@ -16,6 +16,8 @@ from lnray.errors import InputError, unknown
 from lnray.features.base import FeatureSource
 
 _BATCH_PIXELS = 2**20
+_BATCH_PIXELS_ON_CPU = 2**18
+"""Larger batches get fresh memory from the system for each layer, and take half as long again."""
 
 
 def timm_name(name: str) -> str:
@@ -88,13 +90,18 @@ class Timm(FeatureSource):
         network = _network(self.model, self.size, device)
         mean = torch.tensor(network.pretrained_cfg["mean"], device=device)[:, None, None]
         std = torch.tensor(network.pretrained_cfg["std"], device=device)[:, None, None]
-        batch_size = max(1, _BATCH_PIXELS // self.size**2)
+        batch_pixels = _BATCH_PIXELS_ON_CPU if device == "cpu" else _BATCH_PIXELS
+        batch_size = max(1, batch_pixels // self.size**2)
         vectors = []
         for batch in torch.tensor(inputs, device=device).split(batch_size):
             pixels = batch.permute(0, 3, 1, 2) / 255
             pixels = functional.interpolate(pixels, (self.size, self.size), mode="bicubic", antialias=True).clamp(0, 1)
-            vectors.append(network((pixels - mean) / std))
+            vectors.append(self._pooled(network, (pixels - mean) / std))
         return torch.cat(vectors).cpu().numpy()
+
+    def _pooled(self, network: Any, pixels: torch.Tensor) -> torch.Tensor:
+        """Return the network's features [n, d] of normalised pixels [n, 3, size, size]."""
+        return network(pixels)
 
 
 class ResNet50(Timm):
@@ -102,3 +109,18 @@ class ResNet50(Timm):
 
     model: Annotated[str, AfterValidator(timm_name)] = "resnet50.a1_in1k"
     """The model's name in timm, with the tag of its weights."""
+
+
+class MobileNet(Timm):
+    """Uses 1,232 features of a MobileNetV3 that was trained on ImageNet. It works on images, and is fast on a CPU.
+
+    They are the pooled outputs of its last three stages, each scaled to a length of 1. Those tell other classes than
+    ImageNet's apart better than its last layer does.
+    """
+
+    model: Literal["mobilenetv3_large_100.ra_in1k"] = "mobilenetv3_large_100.ra_in1k"
+    """The model's name in timm, with the tag of its weights. For any other model, use the source `timm`."""
+
+    def _pooled(self, network: Any, pixels: torch.Tensor) -> torch.Tensor:
+        stages = network.forward_intermediates(pixels, indices=3, intermediates_only=True, extra_blocks=True)
+        return torch.cat([functional.normalize(stage.mean(dim=(2, 3))) for stage in stages], dim=1)

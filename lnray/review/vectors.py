@@ -15,6 +15,8 @@ from lnray.features.file import FromFile
 
 PIXELS_A_SIDE = 32
 """Larger pictures are shrunk to this before their pixels are used as vectors."""
+SMALLEST_PHOTO = 128
+"""Smaller photographs are enlarged to this for the encoder, which was trained on larger ones."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ def _by_default(rows: AllRows, embed: Embed) -> RowVectors:
     encoder = encoder_for(Description.of(rows.inputs, len(rows.class_names)))
     if encoder is None:
         return _raw_inputs(rows)
+    size = max(encoder["size"], SMALLEST_PHOTO)
     try:
-        return _embedded(rows, FEATURES.resolve(encoder), embed)
+        return _embedded(rows, FEATURES.resolve({"name": "mobilenet", "size": size}), embed)
     except InputError as error:
         raise InputError(
             f"the image encoder could not be loaded: {str(error).rstrip('.')}. Pixels say too little about "

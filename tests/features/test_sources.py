@@ -76,6 +76,26 @@ def test_pretrained_features_are_timms_own():
     assert np.linalg.norm(found - expected.numpy()) < 0.1 * np.linalg.norm(expected)
 
 
+@pytest.mark.slow
+def test_mobilenet_gives_its_last_three_stages_whatever_else_is_in_the_batch():
+    import timm
+
+    source = FEATURES.resolve({"name": "mobilenet", "size": 32})
+    try:
+        network = timm.create_model(source.model, pretrained=True).eval()
+    except OSError as error:
+        pytest.skip(f"the weights cannot be downloaded: {error}")
+    image = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    config = timm.data.resolve_model_data_config(network) | {"input_size": (3, 32, 32), "crop_pct": 1.0}
+    stages = []
+    for stage in network.blocks[-3:]:
+        stage.register_forward_hook(lambda module, inputs, output: stages.append(output[0].mean(dim=(1, 2))))
+    with torch.no_grad():
+        network(timm.data.create_transform(**config)(Image.fromarray(image))[None])
+    expected = torch.cat([stage / stage.norm() for stage in stages]).numpy()
+    np.testing.assert_allclose(source.embed(np.stack([255 - image, image]))[1], expected, atol=1e-4)
+
+
 def test_features_are_cached_by_content_and_survive_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("LNRAY_DATA", str(tmp_path))
     source, computed = FEATURES.resolve("vishash"), []
