@@ -72,7 +72,8 @@ def test_old_trials_lack_detection_and_new_ones_beside_them_have_it(runs):
     out = runs / "released"
     assert lnray.load_results(out)[["detection_ap", "detection_auroc"]].isna().all(axis=None)
     assert lnray.load_results(out, table="predictions").suspicion.isna().all()
-    command("resume", out, "--in-process", "--json")
+    code, _, errors = command("resume", out, "--in-process", "--json")
+    assert code == 0, errors
     stored = pd.read_parquet(out / "results")
     assert stored.detection_ap.notna().equals((stored.launch > 1) & (stored.realized_epsilon > 0))
     assert stored.detection_ap.notna().any()
