@@ -216,6 +216,7 @@ class PackListener(tune.Callback):
         if running := self.searcher.running.get(trial.trial_id):
             running.trial = trial
             running.started_at = time.monotonic()
+            self.searcher.queue.forecast.started(running.pack)
 
     def on_trial_result(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict[str, Any], **info: Any

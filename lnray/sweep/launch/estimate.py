@@ -131,7 +131,7 @@ class _PackTimer:
 
     def seconds(self, pack: Pack) -> float:
         """Return how long a pack would take. Only the first of its kind is run."""
-        kind = pack.jobs[0].cost_key
+        kind = pack.kind
         if kind not in self._pace:
             self._time(pack)
         return self._pace[kind] * _guessed_seconds(pack.jobs)
@@ -142,7 +142,7 @@ class _PackTimer:
         The first pace of a kind stands. A pack that cannot run here has a pace of 0, and its reason goes into
         `obstacles`.
         """
-        kind = pack.jobs[0].cost_key
+        kind = pack.kind
         self._timed_ids.update(job.id for job in pack.jobs)
         try:
             if not self.hardware.slots(pack.request):

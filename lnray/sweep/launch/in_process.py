@@ -54,6 +54,7 @@ class InProcess(Executor):
         while not queue.is_finished():
             pack = queue.take()
             assert pack is not None
+            queue.forecast.started(pack)
             self._attempt(pack, queue, worker, interrupts)
             if time.monotonic() - published_at > PUBLISH_SECONDS:
                 queue.publish()

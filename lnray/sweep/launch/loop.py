@@ -129,13 +129,13 @@ class _Launcher:
 
 
 def _progress(queue: JobQueue) -> Progress:
-    """Count the planned trials that are done or failed, the other jobs that have ended, and the share of work done."""
+    """Count the planned trials that are done or failed, and the other jobs that have ended. Add the time left."""
     planned_ids, graph = queue.plan.trials.keys(), queue.graph
     return Progress(
         total=len(planned_ids),
         done=len(planned_ids & queue.publisher.done.keys()),
         failed=len(planned_ids & queue.publisher.failed),
-        work=graph.seconds_ended / graph.seconds_planned if graph.seconds_planned else 0.0,
+        seconds_left=queue.forecast.seconds_left(graph.open_seconds),
         others={plural: (graph.ended[plural], count) for plural, count in graph.planned.items()},
     )
 

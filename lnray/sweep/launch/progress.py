@@ -17,12 +17,12 @@ PLAIN_SECONDS = 10
 
 @dataclass(frozen=True)
 class Progress:
-    """Counts of trials. `work` is the share of this launch's work that has ended, prerequisites included."""
+    """Counts of trials, and the time that the launch still needs if that is known yet."""
 
     total: int
     done: int
     failed: int = 0
-    work: float = 0.0
+    seconds_left: float | None = None
     others: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """For each other kind of job: how many have ended, and how many there are."""
 
@@ -34,10 +34,15 @@ class Progress:
         rate = (self.done + self.failed - done_before) / max(seconds, 1e-3)
         if rate > 0:
             parts.append(f"{rate:,.1f}/s" if rate >= 0.1 else f"{rate * 3600:,.1f}/h")
-        if self.work > 0 and self.done + self.failed < self.total:
-            seconds_left = max(0, seconds / self.work - seconds)
-            parts.append(f"{timedelta(seconds=int(seconds_left))} left")
+        if self.seconds_left is not None and self.done + self.failed < self.total:
+            parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")
         return ", ".join(parts)
+
+    def share_of_time(self, seconds: float) -> float:
+        """Return the share of the launch's time that has passed, so many seconds into it."""
+        if self.seconds_left is None:
+            return 0.0
+        return seconds / (seconds + self.seconds_left)
 
 
 class Display:
@@ -67,7 +72,7 @@ class Display:
             nonlocal line, printed, printed_at
             now = time.monotonic()
             line = progress.line(now - started, start.done)
-            bar.update(task, description=line, completed=progress.work)
+            bar.update(task, description=line, completed=progress.share_of_time(now - started))
             if not live and now - printed_at >= max(PLAIN_SECONDS, (now - started) / 30):
                 self.say(line)
                 printed, printed_at = line, now

@@ -17,8 +17,8 @@ class JobGraph:
         """The number of prerequisite jobs, by what they are called."""
         self.ended: Counter[str] = Counter()
         """How many of those have ended."""
-        self.seconds_planned = 0.0
-        self.seconds_ended = 0.0
+        self.open_seconds: dict[Hashable, float] = defaultdict(float)
+        """The guessed seconds of the jobs that are yet to end, by their `cost_key`."""
         self._unmet: dict[str, set[str]] = {}
         """For each waiting job, the ids that it still waits for."""
         self._dependents: dict[str, list[Job]] = defaultdict(list)
@@ -33,7 +33,7 @@ class JobGraph:
                 continue
             self.open[job.id] = job
             if job.has_work:
-                self.seconds_planned += job.seconds
+                self.open_seconds[job.cost_key] += job.seconds
             if job.has_work and not job.is_trial:
                 self.planned[job.plural] += 1
             self._wait(job)
@@ -102,6 +102,6 @@ class JobGraph:
         """Close a job, whether it succeeded or failed, and count its work as ended."""
         del self.open[job.id]
         if job.has_work:
-            self.seconds_ended += job.seconds
+            self.open_seconds[job.cost_key] -= job.seconds
         if job.has_work and not job.is_trial:
             self.ended[job.plural] += 1

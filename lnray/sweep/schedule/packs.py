@@ -25,6 +25,16 @@ class Pack:
     """The number of workers that have died with it."""
 
     @property
+    def kind(self) -> Hashable:
+        """What it has in common with the packs whose jobs take as long as its own."""
+        return self.jobs[0].cost_key
+
+    @property
+    def seconds(self) -> float:
+        """A rough guess at its time."""
+        return len(self.jobs) * self.jobs[0].seconds
+
+    @property
     def arrays(self) -> dict[ArrayKey, Curve]:
         """The arrays that its jobs need, each with a curve from which the launcher can make it."""
         return {key: curve for job in self.jobs for key, curve in job.arrays.items()}
@@ -47,7 +57,7 @@ def make_packs(jobs: Iterable[Job], hardware: Hardware) -> list[Pack]:
         count = _pack_count(group, request, jobs_by_request[request], slots=max(1, hardware.slots(request)))
         bounds = [len(group) * number // count for number in range(count + 1)]
         packs += [Pack(group[start:end], request) for start, end in pairwise(bounds)]
-    return sorted(packs, key=lambda pack: -len(pack.jobs) * pack.jobs[0].seconds)
+    return sorted(packs, key=lambda pack: -pack.seconds)
 
 
 def _pack_count(jobs: list[Job], request: ResourceRequest, all_waiting: int, slots: int) -> int:

@@ -1,7 +1,7 @@
 """The work that is left. Resuming, retrying, prerequisites and searching all come down to planning again."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 
 from lnray.components.usercode.reads import UncoveredRead
@@ -10,6 +10,7 @@ from lnray.store.folder import retrying
 from lnray.store.staging import Publisher, bundle
 from lnray.sweep.plan.known_reads import KnownReads
 from lnray.sweep.plan.plan import Plan
+from lnray.sweep.schedule.forecast import Forecast
 from lnray.sweep.schedule.graph import JobGraph
 from lnray.sweep.schedule.hardware import Hardware, ResourceRequest
 from lnray.sweep.schedule.jobs import JobMaker
@@ -43,11 +44,13 @@ class JobQueue:
         self.queues: dict[ResourceRequest, deque[Pack]] = defaultdict(deque)
         self.running: Counter[ResourceRequest] = Counter()
         self.graph = JobGraph(retrying(publisher.store.output_ids))
+        self.forecast = Forecast()
         self._maker = JobMaker(plan)
         self._unsaved: dict[Job, bytes] = {}
         """The outputs that the launcher has yet to save."""
         self._started_over: set[str] = set()
         """The ids of the jobs that have once found a prerequisite's output damaged."""
+        self._queued_kinds: set[Hashable] = set()
         self._store_refuses = False
         self._said: set[str] = set()
         self._known_reads = known_reads or KnownReads(publisher.store)
@@ -66,12 +69,20 @@ class JobQueue:
         self._pack_ready_jobs()
 
     def _pack_ready_jobs(self) -> None:
-        """Queue the jobs that can start. Prerequisites go to the front, since other work waits for them."""
+        """Queue the jobs that can start. Prerequisites go to the front, since other work waits for them.
+
+        So does the first pack of each kind, so that every kind soon shows its results, its faults and its speed.
+        """
         ready = self.graph.take_ready()
-        for pack in reversed(make_packs([job for job in ready if not job.is_trial], self.hardware)):
-            self.queues[pack.request].appendleft(pack)
+        urgent = make_packs([job for job in ready if not job.is_trial], self.hardware)
         for pack in make_packs([job for job in ready if job.is_trial], self.hardware):
-            self.queues[pack.request].append(pack)
+            if pack.kind in self._queued_kinds:
+                self.queues[pack.request].append(pack)
+            else:
+                self._queued_kinds.add(pack.kind)
+                urgent.append(pack)
+        for pack in reversed(urgent):
+            self.queues[pack.request].appendleft(pack)
 
     def take(self) -> Pack | None:
         """Return the next pack to hand over, if its queue has room. GPU packs go first, so that they find CPUs free.
@@ -106,6 +117,7 @@ class JobQueue:
     def finished(self, pack: Pack, result: PackResult) -> None:
         """Take in what a pack has returned."""
         self.running[pack.request] -= 1
+        self.forecast.finished(pack, result.seconds)
         for notice in sorted(result.notices):
             self._say_once(f"Warning: {notice}")
         for content in result.bundles:
@@ -163,6 +175,7 @@ class JobQueue:
     def _unfinished(self, pack: Pack) -> list[Job]:
         """Take back a pack that was cut short, and return its unfinished jobs. Some may have been staged by then."""
         self.running[pack.request] -= 1
+        self.forecast.finished(pack, seconds=0)
         self.publish()
         left = []
         for job in pack.jobs:

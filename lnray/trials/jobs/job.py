@@ -126,6 +126,8 @@ class PackResult:
     """What the user's components read and wrote, each under its key."""
     uncovered: dict[str, UncoveredRead] = field(default_factory=dict)
     """The jobs that gave no result, since they read something that their ids lack."""
+    seconds: float = 0.0
+    """How long the work took, or 0 if the pack failed as a whole."""
 
     def __or__(self, other: "PackResult") -> "PackResult":
         """Join the results of two parts of a pack."""
@@ -137,6 +139,7 @@ class PackResult:
             self.notices | other.notices,
             self.accesses + other.accesses,
             self.uncovered | other.uncovered,
+            self.seconds + other.seconds,
         )
 
 

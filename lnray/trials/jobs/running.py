@@ -1,6 +1,7 @@
 """Run one pack. It is a plain function, the same under every executor."""
 
 import bdb
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -52,6 +53,8 @@ def _run_in_turn(parts: Iterable[Sequence[Job]], worker: Worker) -> PackResult:
 def _run_together(jobs: Sequence[Job], worker: Worker) -> PackResult:
     """Run jobs of one kind as one computation, and add what their code read and any notices to the result."""
     components = [component for job in jobs for component in job.components]
+    started_at = time.perf_counter()
     with supervised(components, len(jobs), observes=worker.observes_reads) as supervisor:
         result = type(jobs[0]).run(jobs, replace(worker, supervisor=supervisor))
+        result.seconds = time.perf_counter() - started_at
         return result | PackResult(accesses=list(supervisor.observation.accesses.items()), notices=supervisor.notices())

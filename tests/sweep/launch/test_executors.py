@@ -123,7 +123,7 @@ def test_what_this_machine_cannot_run_is_refused(study, tmp_path, options, messa
 
 
 def test_the_time_left_follows_the_work_and_not_the_count():
-    line = Progress(total=100, done=90, work=0.25, others={"cross-validations": (1, 4)}).line(60, done_before=0)
+    line = Progress(total=100, done=90, seconds_left=180, others={"cross-validations": (1, 4)}).line(60, done_before=0)
     assert line == "trials: 90/100 done, 0 failed, 1/4 cross-validations, 0:01:00 spent, 1.5/s, 0:03:00 left"
 
 
