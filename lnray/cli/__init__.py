@@ -12,6 +12,9 @@ from lnray.cli.printing import remark
 from lnray.errors import InputError
 from lnray.sweep.launch.interrupts import exit_on_signals
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At Python's 700, looking for garbage takes a fifth of the time of a command's imports."""
+
 app = typer.Typer(
     help="Label-noise sweeps: how much noise, of which shape, can a classifier take?",
     no_args_is_help=True,
@@ -42,6 +45,7 @@ def list_all() -> None:
 
 def main() -> None:
     """Run the command. Bad input ends it with a message and the exit code 2, not with a traceback."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: remark(f"warning: {message}")  # without the line of code

@@ -30,10 +30,11 @@ _LONGEST_TEMP_BYTES = 35
 
 
 @contextmanager
-def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Connection]:
+def connected(address: str, say: Callable[[str], None] = print, workers: int | None = None) -> Iterator[Connection]:
     """Connect to Ray for the length of the block, and yield the kind of connection.
 
     `address` is "local", "auto" or HOST:PORT. A Ray that the caller has started is borrowed, and left running.
+    A local one starts so many `workers` at once, and has them load what training needs.
     """
 
     def relay(line: str) -> None:
@@ -54,7 +55,7 @@ def connected(address: str, say: Callable[[str], None] = print) -> Iterator[Conn
         try:
             with keeping_handlers():
                 if connection == "local":
-                    _start_local(stack)
+                    _start_local(stack, workers)
                 elif connection == "joined":
                     _join(address)
             yield connection
@@ -76,14 +77,17 @@ def _check_version() -> None:
         )
 
 
-def _start_local(stack: ExitStack) -> None:
+def _start_local(stack: ExitStack, workers: int | None) -> None:
     """Start a Ray that listens on loopback only. `stack` takes the settings that must last as long as it does."""
     import ray
 
     stack.enter_context(environment(_bypassing_proxies()))
     stack.enter_context(private_ray.using_own_token())
     try:
-        with private_ray.starting_on_loopback(), environment({"RAY_TMPDIR": _short_temp_folder(stack)}):
+        variables = {"RAY_TMPDIR": _short_temp_folder(stack)}
+        if workers:
+            variables["RAY_preload_python_modules"] = "lnray.cluster.preload"
+        with private_ray.starting_on_loopback(workers), environment(variables):
             ray.init(
                 "local",
                 num_cpus=usable_cores(),

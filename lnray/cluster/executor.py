@@ -36,9 +36,11 @@ class OnRay(Executor):
         return Hardware([this_machine()])
 
     @contextmanager
-    def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
+    def started(
+        self, store: Store, interrupts: Interrupts, say: Callable[[str], None], workers: int | None
+    ) -> Iterator[Hardware]:
         """Connect to Ray, check that every node can take part, and yield the hardware."""
-        with connected(self.address, say) as connection:
+        with connected(self.address, say, workers) as connection:
             from lnray.cluster import preflight
 
             self._connection = connection

@@ -27,14 +27,19 @@ def relaying_messages(relay: Callable[[str], None]) -> AbstractContextManager[An
 
 
 @contextmanager
-def starting_on_loopback() -> Iterator[None]:
-    """Make a `ray.init` in this block start only what Tune needs, and connect to nothing but loopback."""
+def starting_on_loopback(workers: int | None = None) -> Iterator[None]:
+    """Make a `ray.init` in this block start only what Tune needs, and connect to nothing but loopback.
+
+    So many `workers` start at once, and by default one for each core. Any more start when they are needed.
+    """
     from ray._private import node, ray_constants, services
 
     original_popen = services.ConsolePopen
 
     def popen(command: list[str], **options: Any) -> Any:
         command = [_with_minimal_agent(argument) for argument in command]
+        if workers is not None:
+            command = [_with_workers(argument, workers) for argument in command]
         # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in
         # Ray's native code. On Linux they can leave the group, since the kernel ends them with their parent.
         return original_popen(command, start_new_session=sys.platform == "linux", **options)
@@ -60,6 +65,12 @@ def _with_minimal_agent(argument: str) -> str:
     if argument.startswith("--dashboard_agent_command="):
         return f"{argument} --minimal"
     return argument
+
+
+def _with_workers(argument: str, workers: int) -> str:
+    """Set the number of workers that start with Ray."""
+    flag = "--num_prestart_python_workers="
+    return f"{flag}{workers}" if argument.startswith(flag) else argument
 
 
 @contextmanager

@@ -53,6 +53,11 @@ class PackConfig:
     name: str | None
     """What callbacks call the pack, if it has a name of its own."""
 
+    @property
+    def threads(self) -> int:
+        """The number of threads that the pack may use."""
+        return max(1, int(self.amounts.get("CPU", 1)))
+
     def __repr__(self) -> str:
         return self.token
 

@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import ray
 from ray import tune
+from threadpoolctl import threadpool_limits
 
 from lnray.cluster.captured_output import capturing, take_output
 from lnray.cluster.installation import FINGERPRINT, MISMATCH
@@ -71,6 +72,7 @@ class PackTrainable(tune.Trainable):
         pack: PackConfig = config["pack"]
         if "GPU" not in pack.amounts:  # Ray would show it all the cards. It is only reused for the same request
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        _use_threads(pack.threads)
         self._results = _PackRunner(pack).results()
 
     def step(self) -> TuneResult:
@@ -81,6 +83,13 @@ class PackTrainable(tune.Trainable):
         """Take the next pack, so that Tune reuses this process."""
         self.setup(new_config)
         return True
+
+
+@cache
+def _use_threads(threads: int) -> None:
+    """Give a worker's threads to the libraries that were loaded before Ray could tell them, such as NumPy's BLAS."""
+    if os.environ.get("OMP_NUM_THREADS") == str(threads):  # otherwise the user has chosen another number
+        threadpool_limits(threads)
 
 
 _work_queue: queue.SimpleQueue[tuple[Callable[[], None], threading.Event]] = queue.SimpleQueue()
@@ -185,7 +194,7 @@ class _PackRunner:
             raise InfrastructureError(f"node {socket.gethostname()} {MISMATCH}")
         gpu_share = self.config.amounts.get("GPU", 0)
         device = claim_gpu() if gpu_share and not inputs.logical_gpus else "cpu"
-        threads = max(1, int(self.config.amounts.get("CPU", 1)))
+        threads = self.config.threads
         for folder in inputs.folders:
             if folder not in sys.path:
                 sys.path.append(folder)

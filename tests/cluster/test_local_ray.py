@@ -1,6 +1,7 @@
 import importlib.metadata
 import inspect
 import ipaddress
+import json
 import re
 import shutil
 import socket
@@ -15,7 +16,7 @@ from lnray import InputError
 from lnray.cluster.connection import connected
 from lnray.cluster.private_ray import VERSION
 from lnray.sweep.launch.machine import this_machine
-from support import ROOT
+from support import ROOT, write_sweep
 
 # The harder case: Ray is imported before lnray can set any variable, and is started twice.
 CALLER = """
@@ -116,3 +117,27 @@ def test_a_slurm_allocation_limits_the_cores_where_no_affinity_does(monkeypatch)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
     assert this_machine()["CPU"] == 4
+
+
+REPORTING = """
+import sys
+import lnray
+from threadpoolctl import threadpool_info
+
+class Reporting(lnray.Method):
+    def fit_tasks(self, learner, tasks):
+        threads = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+        tasks[0].record("fewest_threads", min(threads))
+        tasks[0].record("preloaded", "lnray.cluster.preload" in sys.modules)
+        return learner.fit(tasks, self)
+"""
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+def test_a_worker_that_has_loaded_its_libraries_early_still_gets_its_threads(study, lnray):
+    (study.folder / "reporting.py").write_text(REPORTING)
+    grid = study.block | {"epsilon": 0.1, "method": "./reporting.py:Reporting"}
+    sweep = write_sweep(study.folder / "two.yaml", {"grid": grid, "train": {"epochs": 1}, "resources": {"cpu": 2}})
+    lnray.env.pop("OMP_NUM_THREADS", None)
+    lnray("run", sweep, "--out", study.out).finish()
+    assert json.loads(study.rows()["extra"].item()) == {"fewest_threads": 2, "preloaded": 1}

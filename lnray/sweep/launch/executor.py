@@ -28,9 +28,12 @@ class Executor(ABC):
 
     @abstractmethod
     def started(
-        self, store: Store, interrupts: Interrupts, say: Callable[[str], None]
+        self, store: Store, interrupts: Interrupts, say: Callable[[str], None], workers: int | None
     ) -> AbstractContextManager[Hardware]:
-        """Get hold of the machines, check that they can do the work, and yield what they have."""
+        """Get hold of the machines, check that they can do the work, and yield what they have.
+
+        `workers` is the number of packs that will run at once, if the hardware is known.
+        """
 
     @abstractmethod
     def run(self, queue: JobQueue, worker: Worker, interrupts: Interrupts, show: Callable[[], None]) -> None:

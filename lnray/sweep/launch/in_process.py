@@ -41,7 +41,9 @@ class InProcess(Executor):
         return Hardware([this_machine()], one_at_a_time=True)
 
     @contextmanager
-    def started(self, store: Store, interrupts: Interrupts, say: Callable[[str], None]) -> Iterator[Hardware]:
+    def started(
+        self, store: Store, interrupts: Interrupts, say: Callable[[str], None], workers: int | None
+    ) -> Iterator[Hardware]:
         self._say = say
         keep_freed_memory()
         yield self.known_hardware()

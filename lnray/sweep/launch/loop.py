@@ -19,6 +19,7 @@ from lnray.sweep.launch.progress import Display, Progress
 from lnray.sweep.plan.changed_ids import reasons_to_run_again
 from lnray.sweep.plan.known_reads import KnownReads, plan_and_work
 from lnray.sweep.plan.plan import Plan
+from lnray.sweep.schedule.hardware import Hardware
 from lnray.sweep.schedule.queue import JobQueue
 from lnray.sweep.schedule.saving import to_train_again
 from lnray.sweep.spec.grid import Sweep
@@ -105,7 +106,8 @@ class _Launcher:
         )
         try:
             interrupts.check()
-            with self.executor.started(self.store, interrupts, self.display.say) as hardware:
+            workers = _packs_at_once(self.plan, trials, self.executor.known_hardware())
+            with self.executor.started(self.store, interrupts, self.display.say, workers) as hardware:
                 with interrupts.allowed():
                     check_resources(self.plan, trials, hardware)
                     queue = JobQueue(self.plan, publisher, hardware, record.number, add_to_record, self.known_reads)
@@ -126,6 +128,15 @@ class _Launcher:
             with interrupts.allowed():
                 queue.publisher.settle()
             update(_progress(queue))
+
+
+def _packs_at_once(plan: Plan, trials: list[Trial], hardware: Hardware | None) -> int | None:
+    """Return the most packs of these trials that can run at once, or None if the hardware is not known yet."""
+    if hardware is None:
+        return None
+    curves = {trial.curve for trial in trials}
+    requests = {hardware.request(curve.demand, plan.resources[curve.id]) for curve in curves}
+    return min(len(trials), max(map(hardware.slots, requests)))
 
 
 def _progress(queue: JobQueue) -> Progress:
