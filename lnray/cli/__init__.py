@@ -12,7 +12,7 @@ from lnray.cli.printing import remark
 from lnray.errors import InputError
 from lnray.sweep.launch.interrupts import exit_on_signals
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """At Python's 700, looking for garbage takes a fifth of the time of a command's imports."""
 
 app = typer.Typer(
@@ -51,8 +51,6 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: remark(f"warning: {message}")  # without the line of code
     if sys.argv[1:2] in (["run"], ["resume"]):
         exit_on_signals()
-    if sys.argv[1:2] in (["report"], ["compare"]):
-        gc.set_threshold(100_000)  # they import and read millions of objects, which leave hardly any cycles
     try:
         app(prog_name="lnray")
     except (InputError, OSError) as error:
