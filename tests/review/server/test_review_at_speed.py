@@ -314,7 +314,7 @@ def test_the_summary_follows_the_work(opened, tmp_path, monkeypatch):
 def test_clean_data_has_no_suspects(opened, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = write_animals(rows=60)
-    table.assign(label=["cat", "dog", "fox"] * 20, a=[0.0, 9.5, 19.5] * 20).to_csv("animals.csv", index=False)
+    table.assign(label=["cat", "dog", "fox"] * 20, a=table.a + [0, 30, 60] * 20).to_csv("animals.csv", index=False)
     diagnose()
     assert opened((tmp_path / "diagnosis/index.html").as_uri()).locator("#suspects ~ .scroll").count() == 0
 
