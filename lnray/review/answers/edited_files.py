@@ -77,6 +77,10 @@ class EditedFiles:
         if self.unread_names():
             raise SavedMeanwhile
 
+    def take_as_read(self, name: str, status: FileStatus) -> None:
+        """Note that lnray has just written a file, so that the next answer need not wait for it to be read."""
+        self._status_when_read = self._status_when_read | {name: status}
+
     def check_named_sheet(self, sheet: FilledSheet) -> SavedFile:
         """Compare the sheet that `--audit` names with its earlier state, and refuse it unless all of it can be read."""
         with within(sheet.path.name):
@@ -218,8 +222,11 @@ class WatchfulDisk(Disk):
         draft_name = f"{_DRAFTS}{uuid.uuid4().hex}"
         write_whole(self.folder / draft_name, content)
         self._edited_files.history.records.add(file_states=[replace(self._state, name=draft_name)])
+        draft = self.folder / draft_name
+        status = (draft.stat().st_mtime_ns, draft.stat().st_size)
         self._edited_files.refuse_unread()
-        (self.folder / draft_name).replace(self.folder / name)
+        draft.replace(self.folder / name)
+        self._edited_files.take_as_read(name, status)
 
 
 def is_edited_table(name: str, own_files: OwnFiles) -> bool:

@@ -38,6 +38,7 @@ def test_the_page_asks_what_next_rows_names_and_the_next_run_has_the_same_findin
         in_python = in_python.audited({row: true[row] for row in rows})
         assert [question["row"] for question in questions] == rows.tolist()
         assert all(question["in_audit"] != bool(question["suggestions"]) for question in questions)
+    assert not session.folder.edited_files.unread_names()  # or the next answer would wait for the table to be read
     assert 30 < session.status()["audited"] < 60
     assert session.status()["changed_by_model"] > 40
 
