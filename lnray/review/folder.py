@@ -11,8 +11,6 @@ from filelock import FileLock
 
 from lnray.data.all_rows import AllRows, all_rows
 from lnray.data.dataset import Dataset
-from lnray.data.files.options import showing_where_options_go
-from lnray.data.sources.by_path import FILE_OPTIONS
 from lnray.data.votes.votes_file import VotesFile
 from lnray.diagnosis.diagnose import diagnose_labels
 from lnray.diagnosis.given_labels import GivenLabels
@@ -27,11 +25,11 @@ from lnray.review.answers.history import AnswerHistory
 from lnray.review.answers.migration import migrate
 from lnray.review.answers.records import RECORDS, RecordedAudit, Records
 from lnray.review.answers.resuming import resume
-from lnray.review.arguments import DiagnoseArguments
+from lnray.review.arguments import DiagnoseArguments, with_flags
 from lnray.review.display import DatasetDisplay
 from lnray.review.outputs.corrected import CorrectedTable
 from lnray.review.outputs.writer import OWN_FILES, OutputWriter
-from lnray.review.vectors import vectors_of
+from lnray.review.vectors import vectors_of, wants_default_inputs
 from lnray_output.files import Disk, OwnFiles, write_whole
 
 SAVING_SECONDS = 0.5
@@ -206,11 +204,11 @@ def diagnose_to_folder(
 
     # Read the data.
     say("Reading the dataset")
-    with showing_where_options_go("lnray diagnose", arguments.dataset, FILE_OPTIONS):
+    with arguments.advising_flags():
         dataset = arguments.resolve_dataset()
         features = arguments.resolve_features()
         with blaming(f"dataset: {dataset.name}"):
-            rows = all_rows(dataset)
+            rows = all_rows(dataset, pretrained_text=wants_default_inputs(features))
     vectors = vectors_of(rows, features, embed)
     _refuse_to_cover_the_data(dataset, out, own_files)
     display = DatasetDisplay(rows, judged_by=vectors.description)
@@ -260,7 +258,7 @@ def _say_what_was_read(display: DatasetDisplay, say: Progress) -> None:
     say(f"{display.title}: {size}, judged by {display.judged_by}")
     for note in rows.notes:
         if not _is_warning(note):
-            say(f"{display.title}: {note}")
+            say(f"{display.title}: {with_flags(note)}")
 
 
 def _is_warning(note: str) -> bool:
@@ -283,10 +281,12 @@ def _given_labels(rows: AllRows, votes_file: VotesFile | None) -> GivenLabels:
 
 def _warnings_about_rows(rows: AllRows, diagnosis: Diagnosis) -> list[str]:
     """Return what may surprise the user in how the rows and their labels were read."""
-    warnings = [note for note in rows.notes if _is_warning(note)]
+    warnings = [with_flags(note) for note in rows.notes if _is_warning(note)]
     if rows.test_rows:
         start = len(rows.labels) - rows.test_rows
         warnings.append(f"The {rows.test_rows:,} separate test rows are judged too. Their indices start at {start}.")
     if "-1" in rows.class_names and "-1" not in diagnosis.class_names:
         warnings.append("The label -1 is read as no label. If it is a class, give it another name.")
+    if diagnosis.class_names[:3] == ("-1", "0", "1") and len(diagnosis.class_names) > 3:
+        warnings.append("The label -1 is read as a class. If it marks a missing label, leave those cells empty.")
     return warnings

@@ -15,6 +15,8 @@ from lnray.features.file import FromFile
 
 PIXELS_A_SIDE = 32
 """Larger pictures are shrunk to this before their pixels are used as vectors."""
+SMALLEST_PHOTO = 128
+"""Smaller photographs are enlarged to this for the encoder, which was trained on larger ones."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,19 @@ def vectors_of(rows: AllRows, features: FeatureSource | None, embed: Embed) -> R
         return _embedded(rows, features, embed)
 
 
+def wants_default_inputs(features: FeatureSource | None) -> bool:
+    """Tell whether the user has left the vectors to lnray. Probabilities are only used beside them."""
+    return features is None or (isinstance(features, FromFile) and features.kind == "probabilities")
+
+
 def _by_default(rows: AllRows, embed: Embed) -> RowVectors:
     """Use a pretrained encoder for photographs, and the inputs themselves for anything else."""
     encoder = encoder_for(Description.of(rows.inputs, len(rows.class_names)))
     if encoder is None:
         return _raw_inputs(rows)
+    size = max(encoder["size"], SMALLEST_PHOTO)
     try:
-        return _embedded(rows, FEATURES.resolve(encoder), embed)
+        return _embedded(rows, FEATURES.resolve({"name": "mobilenet", "size": size}), embed)
     except InputError as error:
         raise InputError(
             f"the image encoder could not be loaded: {str(error).rstrip('.')}. Pixels say too little about "

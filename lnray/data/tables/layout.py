@@ -1,5 +1,6 @@
 """What each input column of a table is. The training file decides; a test file and new samples follow it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -41,6 +42,10 @@ class TableLayout(Storable):
     """The `SheetOptions` that the training file was read with."""
     text_encoder: str
     text_size: int
+    learns_text_quickly: bool = Field(default=False, exclude=True)
+    """Whether an encoder of text learns from a sample, and in single precision. In a sweep it does not."""
+    opinions: tuple[str, ...] = Field(default=(), exclude=True)
+    """The columns that are no inputs because they show the given label. Whoever checks a row should not see them."""
 
     def names(self, *kinds: ColumnKind) -> list[str]:
         """Return the names of the columns of these kinds, or without any, of all columns."""
@@ -67,7 +72,8 @@ class TableLayout(Storable):
         for name in self.names():
             if name in frame:
                 column = frame[name].reset_index(drop=True)
-                columns[name] = column.mask(marks.among(column))
+                is_mark = marks.among(column)
+                columns[name] = column.mask(is_mark) if is_mark.any() else column
         return self.cells(pd.DataFrame(columns), options)
 
     def cells(self, frame: pd.DataFrame, options: SheetOptions) -> "Cells":
@@ -105,7 +111,8 @@ class TableLayout(Storable):
 
     def _respelt(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the frame with its columns' names spelt as in the training file."""
-        return frame.set_axis(respelt(list(frame), self.names()), axis=1)
+        names = respelt(list(frame), self.names())
+        return frame if names == list(frame) else frame.set_axis(names, axis=1)
 
 
 @dataclass(frozen=True)
@@ -131,6 +138,16 @@ class Cells:
         words = {name: values[rows] for name, values in self.words.items()}
         return replace(self, numbers=numbers, words=words)
 
+    def columns_with_values(self) -> Iterator[tuple[InputColumn, Any]]:
+        """Yield each input column with its words, or with an array of the first of the numbers that it gives."""
+        start = 0
+        for column in self.layout.columns:
+            if column.width:
+                yield column, self.numbers[:, start]
+            else:
+                yield column, self.words[column.name]
+            start += column.width
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         word_columns = [np.asarray(values) for values in self.words.values()]
         return np.column_stack([self.numbers, *word_columns])
@@ -141,7 +158,7 @@ def as_words(column: pd.Series) -> pd.Categorical:
     if cells.holds_records(column):
         raise InputError(f'column "{column.name}" holds lists or records. List it under ignore')
     value_of_row, values = pd.factorize(column)
-    spellings = [class_name(tidy(class_name(value))) for value in values.tolist()]
+    spellings = [class_name(tidy(value if type(value) is str else class_name(value))) for value in values.tolist()]
     if (value_of_row < 0).any():
         spellings.append("")  # a gap's code is -1, which picks the last
     word_of_value, words = pd.factorize(np.array(spellings, object))
