@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from lnray.cluster.connection import Connection, connected
+from lnray.data.images.batches import DecodedBatch, Decoder, FileBatch
 from lnray.store.folder import Store
 from lnray.sweep.launch.executor import Executor
 from lnray.sweep.launch.interrupts import Interrupts
@@ -30,10 +31,22 @@ class OnRay(Executor):
 
     def known_hardware(self) -> Hardware | None:
         """Return this machine if the sweep will run on it alone, and None if only Ray can tell."""
+        return Hardware([this_machine()]) if self._starts_own_ray() else None
+
+    def image_decoder(self, say: Callable[[str], None]) -> Decoder:
+        """Return a decoder that uses the cluster if there is one. On this machine alone, threads need no Ray."""
+
+        def decode(batches: Iterable[FileBatch]) -> Generator[DecodedBatch, None, None]:
+            with connected(self.address, say):
+                from lnray.cluster.image_parts import decode_on_cluster
+
+                yield from decode_on_cluster(batches)
+
+        return Decoder(say=say) if self._starts_own_ray() else Decoder(decode, say)
+
+    def _starts_own_ray(self) -> bool:
         will_borrow = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-        if self.address != "local" or will_borrow:
-            return None
-        return Hardware([this_machine()])
+        return self.address == "local" and not will_borrow
 
     @contextmanager
     def started(

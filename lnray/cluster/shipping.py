@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from lnray.cluster.image_parts import LaunchersParts
 from lnray.cluster.installation import FINGERPRINT
 from lnray.cluster.private_ray import HEAD_RESOURCE
 from lnray.components.usercode import loading, pickling
@@ -35,6 +36,8 @@ class PackInputs:
     """The fingerprint of the launcher's lnray, or None in a local run."""
     logical_gpus: bool
     """Whether Ray's GPUs are only a rehearsal of placement, so that the pack trains on the CPU."""
+    image_parts: LaunchersParts | None
+    """Where other nodes get the sweep's decoded images, if it has any that lie on disk."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,13 +76,16 @@ class Shipper:
         self.arrays = arrays
         self.worker = worker
         self.fingerprint = None if local else FINGERPRINT
+        self.image_parts = LaunchersParts.offer() if arrays.has_images_on_disk and not local else None
 
     def ship(self, pack: Pack, name: str | None, *, on_head: bool) -> PackConfig:
         """Put a pack's inputs into the object store, and return the config that leads a worker to them."""
         arrays = self._put_arrays(pack)
         with blaming("sending your code to the workers"):
             jobs = pickling.dumps(pack.jobs)
-        inputs = PackInputs(jobs, arrays, self.worker, loading.folders(), self.fingerprint, gpus_are_logical())
+        inputs = PackInputs(
+            jobs, arrays, self.worker, loading.folders(), self.fingerprint, gpus_are_logical(), self.image_parts
+        )
         amounts = pack.request.amounts()
         if on_head:
             amounts = amounts | _SLIVER_OF_HEAD

@@ -13,6 +13,7 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
@@ -24,6 +25,7 @@ from threadpoolctl import threadpool_limits
 from lnray.cluster.captured_output import capturing, take_output
 from lnray.cluster.installation import FINGERPRINT, MISMATCH
 from lnray.cluster.shipping import PackConfig, PackInputs
+from lnray.data.images.parts import locating_parts
 from lnray.errors import InfrastructureError, is_gpu_fault
 from lnray.lazy_torch import torch
 from lnray.train.process_settings import keep_freed_memory, training_settings
@@ -208,7 +210,8 @@ class _PackRunner:
         )
         if self.config.live:
             worker = replace(worker, on_metrics=self._note_metrics)
-        with training_settings(threads):
+        finding_images = locating_parts(inputs.image_parts.locate) if inputs.image_parts else nullcontext()
+        with training_settings(threads), finding_images:
             result = run_pack(pickle.loads(inputs.jobs), worker)
         if device == "cuda":
             torch.cuda.empty_cache()

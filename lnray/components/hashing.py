@@ -24,20 +24,27 @@ def array_digest(*arrays: np.ndarray) -> str:
     total = hashlib.sha256()
     for array in arrays:
         total.update(f"{array.dtype.str}{array.shape}".encode())
-        total.update(np.ascontiguousarray(array).data)
+        pieces = array.batches() if hasattr(array, "batches") else [array]  # images that lie on disk
+        for piece in pieces:
+            total.update(np.ascontiguousarray(piece).data)
     return total.hexdigest()[:20]
+
+
+def bytes_digest(content: bytes) -> str:
+    """Return the hash that `file_digest` gives a file of this content."""
+    return hashlib.sha256(content).hexdigest()[:20]
 
 
 def file_digest(path: Path) -> str:
     """Return a hash of a file's content. It is read again only when its size or times have changed."""
     status = path.stat()
-    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _file_digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@lru_cache(maxsize=256)
-def _file_digest(path: Path, *stamp: int) -> str:
+@lru_cache(maxsize=2**21)  # a dataset's id and its cache both ask for each of its photos
+def _file_digest(path: str, *stamp: int) -> str:
     """Hash a file's content. The `stamp` is only a part of the cache's key, so that a changed file is hashed again."""
-    with path.open("rb") as file:
+    with open(path, "rb") as file:  # noqa: PTH123
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 

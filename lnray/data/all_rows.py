@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lnray.data.conversion import as_labels
-from lnray.data.dataset import Dataset, copies_among
+from lnray.data.dataset import Dataset
+from lnray.data.images.cached import concatenated
 from lnray.data.labels import is_missing
 from lnray.data.samples import Samples
+from lnray.data.splits.choosing import copies_among
 from lnray.data.splits.time_blocks import time_blocks
 from lnray.data.tables.default_text import describe_text_encoders, with_text_encoder
 from lnray.data.tables.layout import Cells
@@ -66,7 +68,7 @@ def all_rows(dataset: Dataset, *, pretrained_text: bool = True) -> AllRows:
 
     encoded_inputs, _ = dataset.encoded(samples, raw_inputs)
     arrays = list(encoded_inputs.values())
-    inputs = np.concatenate(arrays) if test_rows else arrays[0]
+    inputs = concatenated(arrays) if test_rows else arrays[0]
     groups = _numbered_groups(samples, test_rows)
     return AllRows(inputs, labels, samples.class_names or (), groups, test_rows, dataset, samples)
 

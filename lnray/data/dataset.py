@@ -1,7 +1,7 @@
-"""The protocol of a dataset, and the checking and splitting that all of them share.
+"""The protocol of a dataset.
 
-A subclass defines `read`. `load` calls it once, checks the samples, numbers the classes and finds copies. `split` then
-chooses the rows of each split for a trial's seed, and encodes their inputs.
+A subclass defines `read`. `load` calls it once, checks the samples, numbers the classes and finds copies (checking.py).
+`split` then chooses the rows of each split for a trial's seed (splits/choosing.py), and encodes their inputs.
 """
 
 from abc import abstractmethod
@@ -14,17 +14,21 @@ from pydantic import AfterValidator, NonNegativeInt, PositiveFloat
 
 from lnray.components import Component, added_option
 from lnray.components.randomness import stream
-from lnray.data.conversion import as_labels, as_numbers
+from lnray.data.checking import checked_inputs, cut_to_first_rows, take_rows, with_checked_test_rows, with_class_numbers
 from lnray.data.encoder import Encoder
-from lnray.data.labels import class_name, encode, match_classes, recode, spellings
-from lnray.data.samples import Data, Description, Samples, Split, check_size, is_images
-from lnray.data.splits.copies import find_copies, joined
-from lnray.data.splits.long_tail import long_tail, tail_shares
-from lnray.data.splits.stratified import divide, divide_copies, sample_count
-from lnray.data.tables.layout import Cells
+from lnray.data.samples import Data, Description, Samples, Split, is_images
+from lnray.data.splits.choosing import (
+    SPLIT_OPTIONS,
+    check_all_classes_train,
+    choose_rows,
+    groups_for_folds,
+    with_copies,
+    without_parted_copies,
+)
+from lnray.data.splits.copies import joined
+from lnray.data.splits.long_tail import tail_shares
+from lnray.data.splits.stratified import sample_count
 from lnray.errors import InputError, listing, within
-
-TEST_SHARE = 0.25
 
 
 def _check_share_or_count(size: float) -> float:
@@ -190,7 +194,7 @@ class Dataset(Component):
         rare = [f'"{name}"' for name, size in zip(class_names, class_sizes, strict=True) if size < 2]
         if rare:
             raise InputError(f"a class has only one sample, or none: {listing(rare)}. Remove or merge such classes")
-        return samples if self.keeps_copies else _with_copies(samples)
+        return samples if self.keeps_copies else with_copies(samples)
 
     def load_any(self, samples: Samples | None = None) -> Samples:
         """Check samples that will not be split. Unlike `load`, this allows a class of any size, and finds no copies.
@@ -210,15 +214,15 @@ class Dataset(Component):
         if not isinstance(samples, Samples):
             raise InputError(f"read() must return lnray.Samples, not {type(samples).__name__}")
         if self.first_rows:
-            samples = _cut_to_first_rows(samples, self.first_rows)
+            samples = cut_to_first_rows(samples, self.first_rows)
         has_fixed_classes = samples.class_names is not None
-        samples = _with_class_numbers(samples, self.merge_spellings)
-        inputs = _checked_inputs(samples.inputs, samples.labels, len(samples.class_names or ()))
+        samples = with_class_numbers(samples, self.merge_spellings)
+        inputs = checked_inputs(samples.inputs, samples.labels, len(samples.class_names or ()))
         samples = replace(samples, inputs=inputs)
         if samples.test_inputs is None:
             return samples
         with within("test samples"):
-            return _with_checked_test_rows(samples, has_fixed_classes)
+            return with_checked_test_rows(samples, has_fixed_classes)
 
     def measure(self, samples: Samples) -> Description:
         """Work out what planning needs to know, where `describe` did not say it.
@@ -285,21 +289,26 @@ class Dataset(Component):
         user_groups = None if samples.groups is None else np.asarray(samples.groups)
         groups = joined(user_groups, copies)
 
-        rows = self._choose_rows(samples, groups, seed)
+        def random_for(option: str) -> np.random.Generator:
+            trial_seed = [seed] if self.resplit else []
+            return stream(self.split_seed, "split", option, *trial_seed)
+
+        options = {option: getattr(self, option) for option in SPLIT_OPTIONS}
+        rows = choose_rows(samples, groups, options, random_for)
         if copies is not None:  # copies in different groups may have been parted
             held_out = ["validation"] if has_test_rows else ["validation", "test"]
-            rows |= _without_parted_copies(rows, copies, held_out)
-        _check_all_classes_train(samples, rows["train"])
+            rows |= without_parted_copies(rows, copies, held_out)
+        check_all_classes_train(samples, rows["train"])
 
         raw_inputs, labels = {}, {}
         for name, split_rows in rows.items():
             is_separate = name == "test" and has_test_rows
-            raw_inputs[name] = _take(samples.test_inputs if is_separate else samples.inputs, split_rows)
+            raw_inputs[name] = take_rows(samples.test_inputs if is_separate else samples.inputs, split_rows)
             labels[name] = (samples.test_labels if is_separate else samples.labels)[split_rows]
         inputs, encoder = self.encoded(samples, raw_inputs)
         splits = {name: Split(inputs[name], labels[name], rows[name]) for name in rows}
         return Data(
-            train=replace(splits["train"], groups=_groups_for_folds(rows["train"], groups, copies)),
+            train=replace(splits["train"], groups=groups_for_folds(rows["train"], groups, copies)),
             test=splits["test"],
             validation=splits.get("validation"),
             class_names=samples.class_names or (),
@@ -308,41 +317,6 @@ class Dataset(Component):
             row_names=samples.row_names,
             encoder=encoder,
         )
-
-    def _choose_rows(self, samples: Samples, groups: np.ndarray | None, seed: int) -> dict[str, np.ndarray]:
-        """Return the rows of each split. Those of a separate test split are counted within it."""
-
-        def random_for(option: str) -> np.random.Generator:
-            trial_seed = [seed] if self.resplit else []
-            return stream(self.split_seed, "split", option, *trial_seed)
-
-        def take(
-            option: str, available: np.ndarray, labels: np.ndarray, keep_whole: np.ndarray | None = None
-        ) -> tuple[np.ndarray, np.ndarray]:
-            """Return as many of the available rows as the option asks for, and the rest."""
-            size = getattr(self, option) or TEST_SHARE
-            random = random_for(option)
-            with within(option):
-                if keep_whole is not None and samples.groups is None:
-                    return divide_copies(available, size, labels, random, keep_whole)
-                return divide(available, size, labels, random, keep_whole)
-
-        train = np.arange(len(samples.labels))
-        if samples.test_inputs is None:
-            test, train = take("test_size", train, samples.labels, groups)
-        else:
-            test = np.flatnonzero(~_test_rows_repeat(samples))
-            if self.test_size:
-                test, _ = take("test_size", test, samples.test_labels)
-        if self.train_size:
-            train, _ = take("train_size", train, samples.labels)
-        held_out = {"test": test}
-        if self.validation_size:
-            held_out["validation"], train = take("validation_size", train, samples.labels, groups)
-        if self.imbalance:
-            with within("imbalance"):
-                train = long_tail(train, self.imbalance, samples.labels, random_for("imbalance"))
-        return {"train": train} | held_out
 
     def encoded(self, samples: Samples, inputs: dict[str, Any]) -> tuple[dict[str, np.ndarray], Encoder | None]:
         """Turn each split's inputs into an array, by the reader's encoder and then by `encode`.
@@ -367,150 +341,3 @@ class Dataset(Component):
         arrays = self.encode({name: encoder.encode(split_inputs) for name, split_inputs in inputs.items()})
         overrides_encode = type(self).encode is not Dataset.encode
         return arrays, None if overrides_encode else encoder
-
-
-# The steps of loading
-
-
-def _cut_to_first_rows(samples: Samples, count: int) -> Samples:
-    """Return the samples as if the main file ended after `count` rows."""
-    labels = as_labels(samples.labels)
-    if count > len(labels):
-        raise InputError(f"first_rows: {count:,} are asked for, but there are only {len(labels):,}")
-    inputs = _checked_inputs(samples.inputs, labels, classes=2)
-    return replace(
-        samples,
-        inputs=_take(inputs, np.arange(count)),
-        labels=labels[:count],
-        groups=None if samples.groups is None else np.asarray(samples.groups)[:count],
-        row_names=None if samples.row_names is None else np.asarray(samples.row_names)[:count],
-        votes=None if samples.votes is None else samples.votes[samples.votes.row < count],
-    )
-
-
-def _with_class_numbers(samples: Samples, merge_spellings: bool | None) -> Samples:
-    """Return the samples with class names, positions among those as labels, and a note of any merged spellings."""
-    if samples.class_names is not None:
-        class_names = tuple(samples.class_names)
-        return replace(samples, labels=match_classes(samples.labels, class_names), class_names=class_names)
-    labels, class_names = encode(samples.labels, merge_spellings)
-    class_of_spelling = spellings(samples.labels, merge_spellings)
-    merged = []
-    for spelling, name in class_of_spelling.items():
-        if class_name(spelling) != class_name(name):
-            merged.append(f'"{spelling}" as {name}')
-    notes = list(samples.notes)
-    if merged:
-        notes.append(f"labels read {listing(merged, 6)}")
-    return replace(samples, labels=labels, class_names=class_names, notes=tuple(notes))
-
-
-def _with_checked_test_rows(samples: Samples, has_fixed_classes: bool) -> Samples:
-    """Return the samples with class numbers as test labels, and refuse test inputs that are unlike the others."""
-    class_names = samples.class_names or ()
-    if has_fixed_classes:
-        labels = match_classes(samples.test_labels, class_names)
-    else:
-        labels = recode(samples.test_labels, class_names)
-    inputs = _checked_inputs(samples.test_inputs, labels, len(class_names))
-    if inputs.shape[1:] != samples.inputs.shape[1:] or is_images(inputs) != is_images(samples.inputs):
-        raise InputError(f"their shape or type is not the training samples', {samples.inputs.shape[1:]}")
-    return replace(samples, test_inputs=inputs, test_labels=labels)
-
-
-def _checked_inputs(inputs: Any, labels: np.ndarray, classes: int) -> Any:
-    """Return the inputs as finite numbers, with a row for each label. A table's cells are left to its encoder."""
-    if not isinstance(inputs, Cells):
-        inputs = as_numbers(inputs, "inputs")
-    shape = inputs.shape
-    if len(shape) < 2 or len(inputs) != len(labels) or 0 in shape:
-        raise InputError(f"expected inputs with a row for each of {len(labels):,} labels, not shape {shape}")
-    check_size(len(inputs), int(np.prod(shape[1:])), classes=classes, images=is_images(inputs))
-    return inputs
-
-
-def copies_among(samples: Samples) -> np.ndarray | None:
-    """Return a number that copies share, for the main rows and then any test rows of loaded samples.
-
-    Return None if there are no copies.
-    """
-    if samples.test_inputs is None:
-        return find_copies(samples.inputs, labels=samples.labels)
-    return find_copies(samples.inputs, samples.test_inputs, labels=np.append(samples.labels, samples.test_labels))
-
-
-def _with_copies(samples: Samples) -> Samples:
-    """Return the samples with their `copies` filled in, and with a note of how many there are."""
-    copies = copies_among(samples)
-    if copies is None or copies.max() < len(samples.class_names or ()):  # a value for each class is a category
-        return samples
-    samples = replace(samples, copies=copies)
-    main_copies = copies[: len(samples.labels)]
-    spare_rows = len(main_copies) - len(np.unique(main_copies))
-    repeats = _test_rows_repeat(samples)
-
-    remarks = []
-    if spare_rows:
-        remarks.append(
-            f"{spare_rows:,} rows are copies or near-copies of others, and stay on the same side of each split"
-        )
-    if repeats.any():
-        if repeats.all():
-            raise InputError("every test row repeats a training row. Give other test rows, or none to set some aside")
-        remarks.append(f"{repeats.sum():,} of the {len(repeats):,} test rows repeat training rows, and are left out")
-    if not remarks:
-        return samples
-    return replace(samples, notes=(*samples.notes, "; ".join(remarks)))
-
-
-def _test_rows_repeat(samples: Samples) -> np.ndarray:
-    """Tell for each separate test row whether it is a copy of a main row."""
-    if samples.copies is None:
-        return np.zeros(len(samples.test_labels), bool)
-    main_copies, test_copies = np.split(samples.copies, [len(samples.labels)])
-    return np.isin(test_copies, main_copies)
-
-
-# The steps of splitting
-
-
-def _without_parted_copies(
-    rows: dict[str, np.ndarray], copies: np.ndarray, held_out: list[str]
-) -> dict[str, np.ndarray]:
-    """Return the rows of the held-out splits without those that repeat a training row, or a row of an earlier split."""
-    remaining = {}
-    seen_copies = copies[rows["train"]]
-    for name in held_out:
-        if name not in rows:
-            continue
-        is_repeat = np.isin(copies[rows[name]], seen_copies)
-        if is_repeat.all():
-            raise InputError(f"every {name} row is a copy of a training row, in another group")
-        remaining[name] = rows[name][~is_repeat]
-        seen_copies = np.append(seen_copies, copies[remaining[name]])
-    return remaining
-
-
-def _check_all_classes_train(samples: Samples, train_rows: np.ndarray) -> None:
-    """Refuse a split that leaves a class without a training sample."""
-    class_names = samples.class_names or ()
-    class_sizes = np.bincount(samples.labels[train_rows], minlength=len(class_names))
-    lost = [f'"{name}"' for name, size in zip(class_names, class_sizes, strict=True) if size == 0]
-    if lost:
-        raise InputError(f"the split leaves no training sample of {listing(lost)}. Change the sizes or split_seed")
-
-
-def _groups_for_folds(rows: np.ndarray, groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
-    """Number the groups of the training rows. If these are all in one, only their copies can be held out together.
-
-    Return None if neither the groups nor the copies divide the rows.
-    """
-    for sets in (groups, copies):
-        if sets is not None and (sets[rows] != sets[rows[0]]).any():
-            return pd.factorize(sets[rows])[0]
-    return None
-
-
-def _take(inputs: Any, rows: np.ndarray) -> Any:
-    """Return the inputs of these rows, which are in order. If that is all of them, nothing is copied."""
-    return inputs if len(rows) == len(inputs) else inputs.take(rows, axis=0)

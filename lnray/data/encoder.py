@@ -12,6 +12,7 @@ from pydantic import ConfigDict
 from lnray.data.conversion import as_numbers
 from lnray.data.files.arrays import array_named, read_arrays
 from lnray.data.images.pixels import Decoding, images_under
+from lnray.data.images.reading import read_pixels
 from lnray.data.samples import is_images
 from lnray.data.storable import Storable
 from lnray.data.tables.encoding import TableEncoder
@@ -48,7 +49,7 @@ class Encoder(Storable):
 
     def encode(self, inputs: Cells | np.ndarray) -> np.ndarray:
         """Turn inputs that a dataset has read into an array."""
-        if isinstance(inputs, np.ndarray):
+        if not isinstance(inputs, Cells):
             return inputs
         assert self.table is not None
         return self.table.encode(inputs)
@@ -103,7 +104,7 @@ class Encoder(Storable):
         if self.images is None:
             raise InputError("the model was trained on arrays, so give an array, or an .npy or .npz file")
         names, sources = images_under(path)
-        return self.images.decode(names, sources, self.shape[:2])
+        return read_pixels(names, sources, self.images, self.shape[:2])
 
     def to_bytes(self) -> bytes:
         """Return the encoder as compressed JSON."""

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from lnray.data import DATASETS
-from lnray.data.samples import Data, Samples
+from lnray.data.images.cached import CachedImages
+from lnray.data.samples import MAX_IMAGE_BYTES, Data, Samples
 from lnray.errors import blaming, within
 
 Entry = str | Mapping[str, Any]
@@ -28,6 +31,7 @@ def load_dataset(dataset: Entry, *, trial_seed: int = 0, **options: Any) -> Data
     -------
     Data
         It has the splits `train`, `test` and `validation`, each with `inputs` and `labels`, and the `class_names`.
+        A split of images that takes over 8 GiB stays on disk, and ``inputs[rows]`` reads some of its rows.
 
     Examples
     --------
@@ -40,7 +44,12 @@ def load_dataset(dataset: Entry, *, trial_seed: int = 0, **options: Any) -> Data
     """
     entry = dataset if isinstance(dataset, Mapping) else {"name": dataset}
     _, data = load_and_split({**entry, **options}, trial_seed)
-    return data
+    return data.with_inputs({name: _as_array_if_it_fits(split.inputs) for name, split in data.splits.items()})
+
+
+def _as_array_if_it_fits(inputs: Any) -> Any:
+    """Read images from their cache, since a caller may pass them to a library that takes only real arrays."""
+    return np.asarray(inputs) if isinstance(inputs, CachedImages) and inputs.nbytes <= MAX_IMAGE_BYTES else inputs
 
 
 def load_and_split(dataset: Entry, trial_seed: int) -> tuple[Samples, Data]:

@@ -14,6 +14,9 @@ Kind = Literal["gaussian", "vectors", "images"]
 MAX_CLASSES = 1_000
 MAX_VALUES = 500_000_000
 MAX_IMAGE_BYTES = 8 * 2**30
+"""The most that images may take as one array. Those that are read from their cache have no limit."""
+SMALL_IMAGE_BYTES = 2**28
+"""Images that take no more than this, as CIFAR's do, are simply held in memory."""
 MAX_ROWS_BY_CLASSES = 50_000_000
 
 
@@ -75,7 +78,8 @@ class Split:
     Attributes
     ----------
     inputs : ndarray of shape (n_samples, ...)
-        Numbers, or uint8 images of shape (n_samples, height, width, 3).
+        Numbers, or uint8 images of shape (n_samples, height, width, 3). A large set of image files stays on disk, and
+        an object stands in for its array: ``inputs[rows]`` then reads just those rows.
     labels : ndarray of shape (n_samples,)
         The clean labels, as positions in `Data.class_names`.
     index : ndarray of shape (n_samples,)
@@ -211,13 +215,14 @@ class Description:
 
 
 def data_folder() -> Path:
-    """Return the folder in which downloads and computed features are kept."""
+    """Return the folder in which downloads, decoded images and computed features are kept."""
     return Path(os.environ.get("LNRAY_DATA") or "data").expanduser().absolute()
 
 
 def is_images(inputs: Any) -> bool:
     """Tell whether the inputs are uint8 [n, height, width, 3]. Anything else counts as vectors."""
-    return isinstance(inputs, np.ndarray) and inputs.dtype == np.uint8 and inputs.ndim == 4 and inputs.shape[3] == 3
+    has_bytes = isinstance(getattr(inputs, "dtype", None), np.dtypes.UInt8DType)  # an array, or `CachedImages`
+    return has_bytes and inputs.ndim == 4 and inputs.shape[3] == 3
 
 
 def check_size(rows: int, width: int, *, classes: int = 0, images: bool = False) -> None:

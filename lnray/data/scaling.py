@@ -58,9 +58,9 @@ def moments(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def has_embeddings(inputs: np.ndarray) -> bool:
     """Tell whether any block of columns would be scaled as one."""
-    vectors = inputs.reshape(len(inputs), -1)
-    if vectors.dtype.kind != "f":
+    if inputs.dtype.kind != "f":
         return False
+    vectors = inputs.reshape(len(inputs), -1)
     _, deviation = moments(vectors)
     return bool(list(_embedding_blocks(vectors, deviation)))
 

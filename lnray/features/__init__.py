@@ -18,6 +18,7 @@ FEATURES = Registry(
         "dhash": "lnray.features.hashes:DifferenceHash",
         "whash": "lnray.features.hashes:WaveletHash",
         "ahash": "lnray.features.hashes:AverageHash",
+        "thumbnail": "lnray.features.hashes:Thumbnail",
         "resnet50": "lnray.features.pretrained:ResNet50",
         "mobilenet": "lnray.features.pretrained:MobileNet",
         "timm": "lnray.features.pretrained:Timm",

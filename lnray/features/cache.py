@@ -1,9 +1,12 @@
 """Compute a source's vectors, and keep them by each sample's content, so that subsets and new splits reuse them."""
 
+import math
+
 import numpy as np
 
 from lnray.components.base import reads_of
 from lnray.components.usercode.reads import UncoveredRead, observed
+from lnray.data.images.cached import CachedImages
 from lnray.data.samples import check_numbers, chunks
 from lnray.data.vector_cache import VectorCache, Watch, content_keys
 from lnray.errors import InputError
@@ -12,6 +15,8 @@ from lnray.features.base import FeatureSource
 _BATCH_VALUES = 2**21
 """The inputs of one batch hold about this many numbers."""
 _LARGEST_BATCH = 512
+_IMAGES_A_FILE = 256
+"""So many images from disk make one job, and one file of the cache. They are read and embedded batch by batch."""
 
 
 class FeatureCache(VectorCache):
@@ -19,14 +24,30 @@ class FeatureCache(VectorCache):
 
     def __init__(self, source: FeatureSource, inputs: np.ndarray) -> None:
         maker = (source.vectors_spec(), inputs.dtype.str, inputs.shape[1:])
-        batch_size = int(np.clip(_BATCH_VALUES // inputs[0].size, 1, _LARGEST_BATCH))
+        batch_size = _batch_size(inputs)
+        if isinstance(inputs, CachedImages):
+            batch_size = max(batch_size, _IMAGES_A_FILE)
         super().__init__(maker, batch_size=batch_size)
         self.source = source
 
     @staticmethod
     def keys_of(inputs: np.ndarray) -> np.ndarray:
         """Return a hash of each sample's content."""
+        if isinstance(inputs, CachedImages):
+            return inputs.content_keys()
         return content_keys(row.tobytes() for row in inputs)
+
+
+def _batch_size(inputs: np.ndarray) -> int:
+    """Return how many of these samples a source is given at once."""
+    return int(np.clip(_BATCH_VALUES // math.prod(inputs.shape[1:]), 1, _LARGEST_BATCH))
+
+
+def vectors_of_rows(source: FeatureSource, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Embed some rows of the inputs, batch by batch."""
+    size = _batch_size(inputs)
+    batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+    return np.concatenate([checked_vectors(source, inputs[batch]) for batch in batches])
 
 
 def checked_vectors(source: FeatureSource, inputs: np.ndarray) -> np.ndarray:
@@ -44,7 +65,7 @@ def embed_cached(source: FeatureSource, inputs: np.ndarray, watch: Watch = iter)
 
     def compute(rows: np.ndarray) -> np.ndarray:
         with observed(reads_of(source)):
-            return checked_vectors(source, inputs[rows])
+            return vectors_of_rows(source, inputs, rows)
 
     try:
         return cache.vectors(cache.keys_of(inputs), compute, watch)

@@ -1,4 +1,4 @@
-"""Feature sources that hash images, so that similar images get similar vectors."""
+"""Feature sources that hash or shrink images, so that similar images get similar vectors."""
 
 from typing import ClassVar
 
@@ -112,3 +112,20 @@ class AverageHash(PerceptualHash):
     """Uses the bits of imagehash's average hash, which compares each pixel with the mean."""
 
     function = "average_hash"
+
+
+class Thumbnail(FeatureSource):
+    """Uses the pixels of each image, shrunk to a small square."""
+
+    size: int = Field(16, ge=2, le=64)
+    """The side of the square, in pixels."""
+
+    accepts = ("images",)
+
+    def embed(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the pixels of each image's thumbnail."""
+        from PIL import Image
+
+        square = (self.size, self.size)
+        thumbnails = [Image.fromarray(image).resize(square, Image.Resampling.BOX) for image in inputs]
+        return np.stack([np.asarray(thumbnail).ravel() for thumbnail in thumbnails])

@@ -1,5 +1,6 @@
 """The instance-dependent noise of Xia et al. (2020)."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -44,12 +45,12 @@ class PartDependent(Noise):
         if data.train.inputs.size == 0:
             raise InputError("it projects the inputs, so give those")
         bound = self.model_copy()
-        bound._inputs = {name: split.inputs.reshape(len(split.inputs), -1) for name, split in data.splits.items()}
+        bound._inputs = {name: split.inputs for name, split in data.splits.items()}
         if is_images(data.train.inputs):
             bound._range = 255.0
         else:
-            bound._low = bound._inputs["train"].min(axis=0).astype(np.float64)
-            width = bound._inputs["train"].max(axis=0) - bound._low
+            bound._low = data.train.inputs.min(axis=0).ravel().astype(np.float64)
+            width = data.train.inputs.max(axis=0).ravel() - bound._low
             bound._range = np.where(width > 0, width, 1.0)
         return bound
 
@@ -72,14 +73,15 @@ class PartDependent(Noise):
         """Return logits [n, c]: each sample's scaled vector times the random matrix of its class."""
         vectors = self._inputs[setting.split] if self.pixels else scores.vectors
         assert vectors is not None
+        width = math.prod(vectors.shape[1:])
         logits = np.empty((len(scores.labels), scores.classes))
         for label in np.unique(scores.labels):
             in_class = scores.labels == label
-            class_vectors = vectors[in_class]
-            projection = stream(setting.seed, "projection", label).standard_normal((vectors.shape[1], scores.classes))
+            class_vectors = vectors.take(np.flatnonzero(in_class), axis=0)
+            projection = stream(setting.seed, "projection", label).standard_normal((width, scores.classes))
             parts = []
             for rows in chunks(class_vectors):
-                scaled = (class_vectors[rows] - self._low) / self._range
+                scaled = (class_vectors[rows].reshape(-1, width) - self._low) / self._range
                 parts.append(scaled @ projection)
             logits[in_class] = np.concatenate(parts)
         return logits

@@ -3,13 +3,14 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 from PIL import Image
 
 from lnray.data.all_rows import AllRows
+from lnray.data.images.image_list import Source
+from lnray.data.images.parquet_rows import is_slow_to_read
 from lnray.data.images.pixels import Decoding
 from lnray.data.samples import is_images
 from lnray.data.sources.builtin import Digits
@@ -26,7 +27,7 @@ class Pictures:
     inputs: np.ndarray
     shape: tuple[int, ...]
     """The shape of one row, before it was flattened."""
-    files: Sequence[Path | bytes] = ()
+    files: Sequence[Source] = ()
     """The user's files. They are drawn in place of the inputs, which may have been squeezed to a small square."""
     bits: int = 16
     """The bits that the files' pixels use, if they have more than 8."""
@@ -52,7 +53,7 @@ class Pictures:
 
     def _pixels(self, row: int) -> np.ndarray:
         """Return uint8 [height, width] or [height, width, 3]. Other numbers are stretched from black to white."""
-        if self.files:
+        if self.files and not is_slow_to_read(self.files[row]):
             return Decoding(bits=self.bits).decode([f"row {row}"], [self.files[row]])[0]
         if is_images(self.inputs):
             return self.inputs[row]

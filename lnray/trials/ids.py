@@ -26,7 +26,7 @@ import numpy as np
 from lnray.components.hashing import array_digest, digest
 from lnray.data.dataset import Dataset
 from lnray.data.labels import class_name
-from lnray.data.samples import Description, Samples
+from lnray.data.samples import Description, Samples, is_images
 from lnray.data.scaling import has_embeddings
 from lnray.data.tables.layout import Cells
 from lnray.features.base import FeatureSource
@@ -92,7 +92,7 @@ def _special_readings(samples: Samples) -> list[str]:
 def _content_digest(samples: Samples) -> str:
     """Hash the inputs, labels and groups of a dataset's samples, with its separate test rows."""
     parts = (samples.inputs, samples.labels, samples.test_inputs, samples.test_labels, samples.groups)
-    arrays = [np.asarray(part) for part in parts if part is not None]
+    arrays = [part if is_images(part) else np.asarray(part) for part in parts if part is not None]
     return array_digest(*(array.astype(str) if array.dtype == object else array for array in arrays))
 
 

@@ -201,9 +201,9 @@ class Cluster:
         print(json.dumps(order), file=self._keeper.stdin, flush=True)
         return json.loads(next(line for line in self._keeper.stdout if line.startswith("{")))
 
-    def add(self, cpus, gpus=0, kind=None):
+    def add(self, cpus, gpus=0, kind=None, env=None):
         resources = {f"accelerator_type:{kind}": 1} if kind else {}
-        self.nodes.append(self._ask(num_cpus=cpus, num_gpus=gpus, resources=resources)["id"])
+        self.nodes.append(self._ask(num_cpus=cpus, num_gpus=gpus, resources=resources, env_vars=env)["id"])
         return self.nodes[-1]
 
     def remove(self, node):

@@ -10,12 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lnray.data import samples
 from lnray.data.images.layout import FolderLayout
 from lnray.data.images.metadata import Metadata
-from lnray.data.images.pixels import image_bytes, is_parquet
+from lnray.data.images.parquet_rows import ParquetRow, parquet_rows, with_bytes
+from lnray.data.images.pixels import is_parquet
 from lnray.data.split_names import role_of
 from lnray.data.tables.layout import as_words
 from lnray.errors import InputError, listing, reading, unknown, within
+
+Source = Path | bytes | ParquetRow
+"""An image's file, or its bytes, or where those lie."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class ImageList:
     """The images of one split, before they are decoded."""
 
     names: list[str]
-    sources: Sequence[Path | bytes]
+    sources: Sequence[Source]
     labels: Any
     groups: list[str]
     """Each image's group, or "" if it has none."""
@@ -63,18 +68,19 @@ def _from_metadata(files: list[Path], root: Path, metadata: Metadata) -> ImageLi
 def _from_parquet(files: list[Path], label: str, group: str | None) -> ImageList:
     """List the images that Parquet files hold as bytes, with their labels. An image without a group has ""."""
     names: list[str] = []
-    sources: list[bytes] = []
+    sources: list[Source] = []
     labels: list[Any] = []
     groups: list[str] = []
     split_hints: set[str] = set()
     class_names = None
     for file in files:
         with within(file.name), reading("Parquet"):
-            content = pq.read_table(file)
-            if label not in content.column_names:
-                raise InputError(f"label: {unknown(label, content.column_names, 'column')}")
-            sources += image_bytes(content)
-            class_names = _stored_class_names(content.schema, label)
+            schema = pq.read_schema(file)
+            if label not in schema.names:
+                raise InputError(f"label: {unknown(label, schema.names, 'column')}")
+            sources += parquet_rows(file)
+            content = pq.read_table(file, columns=[name for name in schema.names if name in (label, group, "split")])
+            class_names = _stored_class_names(schema, label)
             file_labels = content[label].to_pylist()
             _check_labelled(file_labels, class_names)
         labels += [class_names[number] for number in file_labels] if class_names else file_labels
@@ -85,6 +91,8 @@ def _from_parquet(files: list[Path], label: str, group: str | None) -> ImageList
             groups += [""] * len(content)
         if "split" in content.column_names:
             split_hints |= {str(split) for split in content["split"].to_pylist()}
+    if sum(file.stat().st_size for file in files) <= samples.SMALL_IMAGE_BYTES:
+        sources = list(with_bytes(sources))
     return ImageList(names, sources, labels, groups, split_hints, class_order=class_names)
 
 

@@ -1,23 +1,23 @@
 """Find image files, and decode them to arrays of 8-bit RGB pixels.
 
-An image's "source" is whatever it can be decoded from: a path, a file's bytes, a Pillow image or an array.
+An image's "source" is whatever it can be decoded from: a path, a file's bytes, a row of a Parquet file, a Pillow image
+or an array.
 """
 
 import io
 import math
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import ExifTags, Image, ImageOps
 
 from lnray.data.conversion import as_array
+from lnray.data.images.parquet_rows import byte_columns, parquet_rows, with_bytes
 from lnray.data.samples import check_size
 from lnray.data.storable import Storable
 from lnray.errors import InputError, listing, reading, within
@@ -25,7 +25,8 @@ from lnray.errors import InputError, listing, reading, within
 _PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"}
 _SUFFIXES = {*_PICTURES, ".heic", ".parquet"}  # Pillow cannot read HEIC, but such a photo must not go unmentioned
 _HIDDEN = (".", "__MACOSX")
-_CAMERA_DEPTHS = (8, 10, 12, 14, 16)
+_SIDEWAYS = (5, 6, 7, 8)
+"""The orientations in EXIF that swap the height and the width."""
 
 
 def is_parquet(file: Path) -> bool:
@@ -41,8 +42,7 @@ def holds_images(file: Path) -> bool:
     if not is_parquet(file):
         return is_picture(file)
     with reading("Parquet"):
-        column_types = pq.read_schema(file).empty_table().flatten().schema.types
-    return pa.binary() in column_types or pa.large_binary() in column_types
+        return bool(byte_columns(pq.read_schema(file)))
 
 
 def visible_files(folder: Path, most_depth: float = math.inf) -> list[Path]:
@@ -51,23 +51,15 @@ def visible_files(folder: Path, most_depth: float = math.inf) -> list[Path]:
     for place, subfolders, names in os.walk(folder, followlinks=True):
         is_deepest = len(Path(place).relative_to(folder).parts) >= most_depth
         subfolders[:] = [] if is_deepest else [name for name in subfolders if not name.startswith(_HIDDEN)]
-        files += [Path(place, name) for name in names if not name.startswith(_HIDDEN)]
-    return sorted(files)
+        parent = Path(place)
+        files += [parent / name for name in names if not name.startswith(_HIDDEN)]
+    return sorted(files, key=lambda file: file.parts)  # the order of paths, but several times as fast
 
 
 def image_files(path: Path) -> list[Path]:
     """Return the pictures and Parquet files under a folder, in order. Hidden and stray files are left out."""
     files = [path] if path.is_file() else visible_files(path)
     return [file for file in files if file.suffix.lower() in _SUFFIXES and file.name != "metadata.parquet"]
-
-
-def image_bytes(content: pa.Table) -> list[bytes]:
-    """Return the one column of bytes in a Parquet file of Hugging Face's layout."""
-    flat = content.flatten()
-    columns = [field.name for field in flat.schema if field.type in (pa.binary(), pa.large_binary())]
-    if len(columns) != 1:
-        raise InputError(f"expected one column of image bytes among: {listing(flat.column_names)}")
-    return flat[columns[0]].to_pylist()
 
 
 def images_under(path: Path) -> tuple[list[str], list[Any]]:
@@ -77,7 +69,7 @@ def images_under(path: Path) -> tuple[list[str], list[Any]]:
     for file in image_files(path):
         if is_parquet(file):
             with reading("Parquet"):
-                images = image_bytes(pq.read_table(file))
+                images = parquet_rows(file)
             names += [f"{file.name}, row {row}" for row in range(len(images))]
             sources += images
         else:
@@ -89,54 +81,40 @@ def images_under(path: Path) -> tuple[list[str], list[Any]]:
 
 
 def largest_side(sources: Sequence[Any]) -> int | None:
-    """Return the longer side in pixels, if all the images have one size and either all or none lie sideways.
-
-    Otherwise return None.
-    """
+    """Return the longer side in pixels if all the images have one size when upright, and otherwise None."""
     shapes = set()
-    for source in sources:
-        with suppress(OSError, InputError), _opened(source) as image:  # decoding names a damaged file
-            is_sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            shapes.add((image.size, is_sideways))
-    if len(shapes) != 1:
-        return None
-    size, _ = shapes.pop()
-    return max(size)
+    for source in with_bytes(sources):
+        with suppress(OSError, InputError), opened(source) as image:  # decoding names a damaged file
+            shapes.add(upright_shape(image))
+        if len(shapes) > 1:
+            return None
+    return max(shapes.pop()) if shapes else None
 
 
-def bits_used(sources: Sequence[Any]) -> int:
-    """Return how many bits the 16-bit images use, going by the brightest pixel. Cameras often fill only 12.
-
-    Without any such image, the answer is 16.
-    """
-    brightest_grey, brightest_colour = 0, 0  # each is at least 1 once such an image was seen
-    for source in sources:
-        with _opened(source) as image:
-            if _is_deep_grey(image):
-                brightest_grey = max(brightest_grey, 1, int(np.asarray(image).max()))
-            elif _is_deep_colour(image):
-                upper_byte = int(np.asarray(image)[..., :3].max())  # Pillow keeps no more
-                brightest_colour = max(brightest_colour, 1, upper_byte * 256)
-        if max(brightest_grey, brightest_colour) >= 2**14:
-            return 16
-    if brightest_colour:
-        raise InputError("its 16-bit colour images use 14 bits or fewer, and would be nearly black. Save them as 8-bit")
-    if not brightest_grey:
-        return 16
-    return next(bits for bits in _CAMERA_DEPTHS if brightest_grey < 2**bits)
+def upright_shape(image: Image.Image) -> tuple[int, int]:
+    """Return the height and width that an image has once it is turned upright, without decoding it."""
+    # A PNG's own `getexif` would decode it. Pillow gives a TIFF's size upright, and keeps its tags elsewhere.
+    has_exif = "exif" in image.info or "xmp" in image.info or "Raw profile type exif" in image.info
+    if has_exif and image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _SIDEWAYS:
+        return image.width, image.height
+    return image.height, image.width
 
 
-def _is_deep_grey(image: Image.Image) -> bool:
+def is_deep_grey(image: Image.Image) -> bool:
     """Tell whether an image is grey with 16 or 32 bits a pixel."""
     return image.mode.startswith("I")
 
 
-def _is_deep_colour(image: Image.Image) -> bool:
-    """Tell whether the file has 16 bits for each colour, which only Pillow's plan for decoding it shows."""
-    return bool(re.search(r"RGBA?;16[BLN]", str(getattr(image, "tile", ""))))
+def refuse_damaged(problems: Mapping[str, str]) -> None:
+    """Raise if there are any images that cannot be read. `problems` has the message about each, by its name."""
+    if not problems:
+        return
+    first, *others = problems
+    also = f". {len(others):,} more cannot be read either: {listing(others, 100)}" if others else ""
+    raise InputError(f"{problems[first]}{also}")
 
 
-def _opened(source: Any) -> AbstractContextManager[Image.Image]:
+def opened(source: Any) -> AbstractContextManager[Image.Image]:
     """Open an image for a `with` block. One that the caller opened stays open afterwards."""
     if isinstance(source, Image.Image):
         return nullcontext(source)
@@ -163,16 +141,9 @@ class Decoding(Storable):
         All images must have the height and width in `shape`, or without it, those of the first.
         """
         images = np.empty((0, 0, 0, 3), np.uint8)
-        for row, (name, source) in enumerate(zip(names, sources, strict=True)):
-            with within(name):
-                with reading("an image"):
-                    pixels = self._pixels(source)
-                shape = shape or pixels.shape[:2]
-                if pixels.shape[:2] != shape:
-                    raise InputError(
-                        f"it is {pixels.shape[1]} × {pixels.shape[0]} pixels, but others are {shape[1]} × {shape[0]}. "
-                        "Set size to resize them all, such as size: 32"
-                    )
+        for row, (name, source) in enumerate(zip(names, with_bytes(sources), strict=True)):
+            pixels = self.decode_one(name, source, shape)
+            shape = pixels.shape[:2]
             if row == 0:
                 with within("set a smaller size"):
                     check_size(len(names), pixels.size, images=True)
@@ -180,13 +151,25 @@ class Decoding(Storable):
             images[row] = pixels
         return images
 
+    def decode_one(self, name: str, source: Any, shape: tuple[int, ...] | None) -> np.ndarray:
+        """Return uint8 [height, width, 3], and refuse another height and width than that in `shape`."""
+        with within(name):
+            with reading("an image"):
+                pixels = self._pixels(source)
+            if shape and pixels.shape[:2] != shape:
+                raise InputError(
+                    f"it is {pixels.shape[1]} × {pixels.shape[0]} pixels, but others are {shape[1]} × {shape[0]}. "
+                    "Set size to resize them all, such as size: 32"
+                )
+        return pixels
+
     def _pixels(self, source: Any) -> np.ndarray:
         """Return one image as uint8 [height, width, 3]: upright, laid over white, and resized."""
-        with _opened(source) as opened:
-            image = ImageOps.exif_transpose(opened)
+        with opened(source) as stored:
+            image = ImageOps.exif_transpose(stored)
             if image.mode == "F":
                 raise ValueError("its pixels are floating-point. Save it with 8 or 16 bits a channel")
-            if _is_deep_grey(image):
+            if is_deep_grey(image):
                 image = self._grey_in_8_bits(image)
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")

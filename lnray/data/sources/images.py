@@ -15,10 +15,13 @@ from lnray.data.dataset import Dataset
 from lnray.data.encoder import Encoder
 from lnray.data.files import SheetOptions
 from lnray.data.files.options import LabelledSheetOptions
-from lnray.data.images.image_list import ImageList, list_images
+from lnray.data.images.cached import split_at
+from lnray.data.images.image_list import ImageList, Source, list_images
 from lnray.data.images.layout import FolderLayout, find_layout, find_one_part
 from lnray.data.images.metadata import LabelRequest, Metadata, metadata_files, read_metadata
-from lnray.data.images.pixels import Decoding, bits_used, image_files, is_parquet
+from lnray.data.images.pixels import Decoding, image_files, is_parquet
+from lnray.data.images.reading import read_pixels
+from lnray.data.images.survey import survey_of
 from lnray.data.samples import Samples
 from lnray.data.split_names import role_of
 from lnray.errors import InputError, listing, unknown, within
@@ -49,7 +52,8 @@ class Images(Dataset, LabelledSheetOptions):
     test_path: ImagesPath | None = None
     """Test images that lie elsewhere. Any test split under path is then left unread."""
     size: int | None = Field(None, ge=8, le=1024)
-    """Stretch every image to a square of this many pixels a side. Needed when their sizes differ."""
+    """Stretch every image to a square of this many pixels a side. By default they stay as they are if all have one
+    size, and otherwise get their median side, but at most 224."""
     label: str | tuple[str, ...] = "label"
     """The column of classes in Parquet files or in a table, or a list of a table's one-hot columns. Class names that
     are stored in the file are used."""
@@ -96,25 +100,47 @@ class Images(Dataset, LabelledSheetOptions):
         with within(self.path.name):
             layout, train, test = self._list_splits()
             groups = self._numbered_groups(layout, train, test)
-            # Decoding comes first because it names a damaged file. Few datasets need it done again.
-            decoding = Decoding(size=self.size)
-            inputs, test_inputs = _decode(decoding, train, test)
-            bits = bits_used([*train.sources, *test.sources] if test else train.sources)
-            if bits < 16:
-                decoding = Decoding(size=self.size, bits=bits)
-                inputs, test_inputs = _decode(decoding, train, test)
+            inputs, test_inputs, decoding = self._pixels(train, test)
+        count = len(inputs)  # with `first_rows`, the others were not decoded
         return Samples(
             inputs,
-            train.labels,
+            train.labels[:count],
             test_inputs,
             test.labels if test else None,
-            groups=groups,
+            groups=None if groups is None else groups[:count],
             class_names=_classes_in_stored_order(train),
-            notes=tuple(_notes(layout, train, bits)),
-            row_names=np.array(train.names, object),
+            notes=tuple(self._notes(layout, train, decoding)),
+            row_names=np.array(train.names[:count], object),
             encoder=Encoder(images=decoding),
             votes=train.votes,
         )
+
+    def _pixels(self, train: ImageList, test: ImageList | None) -> tuple[Any, Any, Decoding]:
+        """Return the pixels of the training images, those of any test images, and how they were decoded."""
+        test_names, test_sources = (test.names, test.sources) if test else ([], [])
+        survey = survey_of([*train.names, *test_names], [*train.sources, *test_sources])
+        decoding, shape = survey.decoding(self.size)
+
+        names, sources = train.names[: self.first_rows], train.sources[: self.first_rows]
+        pixels = read_pixels([*names, *test_names], [*sources, *test_sources], decoding, shape)
+        if test is None:
+            return pixels, None, decoding
+        train_pixels, test_pixels = split_at(pixels, len(names))
+        return train_pixels, test_pixels, decoding
+
+    def _notes(self, layout: FolderLayout, train: ImageList, decoding: Decoding) -> list[str]:
+        """Return what the user should be told about how the images were read."""
+        notes = list(layout.notes)
+        if layout.unused_parts:
+            notes.append(f"not used: {listing(layout.unused_parts)}")
+        if decoding.size != self.size:
+            side = decoding.size
+            notes.append(f"the images differ in size, and are stretched to {side} × {side} pixels; size sets another")
+        if decoding.bits < 16:
+            notes.append(f"the 16-bit images use {decoding.bits} bits, so {2**decoding.bits - 1:,} is white")
+        if {"train", "test"} <= {role_of(hint) for hint in train.split_hints}:
+            notes.append("Warning: some images are marked as train and some as test, but are pooled. Save them apart")
+        return notes
 
     def originals(self, samples: Samples) -> pd.DataFrame:
         """Return the name of each image's file."""
@@ -125,8 +151,8 @@ class Images(Dataset, LabelledSheetOptions):
                 names += test.names
         return pd.DataFrame({"file": names})
 
-    def files_of(self, samples: Samples | None = None) -> list[Path | bytes]:
-        """Return the path or the bytes of each sample's file, with test images last. Without samples, return all."""
+    def files_of(self, samples: Samples | None = None) -> list[Source]:
+        """Return the source of each sample's image, with test images last. Without samples, return all."""
         with within(self.path.name):
             _, train, test = self._list_splits()
         sources = list(train.sources)
@@ -186,29 +212,9 @@ def _if_it_has_labels(metadata: Metadata | None) -> Metadata | None:
     return metadata if metadata and metadata.tables else None
 
 
-def _decode(decoding: Decoding, train: ImageList, test: ImageList | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the pixels of the training images, and those of any test images, which must be as large."""
-    inputs = decoding.decode(train.names, train.sources)
-    if test is None:
-        return inputs, None
-    return inputs, decoding.decode(test.names, test.sources, inputs.shape[1:3])
-
-
 def _classes_in_stored_order(train: ImageList) -> tuple[str, ...] | None:
     """Return the classes that have training images, if the files give their order. Otherwise return None."""
     if not train.class_order:
         return None
     present = set(train.labels)
     return tuple(name for name in train.class_order if name in present)
-
-
-def _notes(layout: FolderLayout, train: ImageList, bits: int) -> list[str]:
-    """Return what the user should be told about how the images were read."""
-    notes = list(layout.notes)
-    if layout.unused_parts:
-        notes.append(f"not used: {listing(layout.unused_parts)}")
-    if bits < 16:
-        notes.append(f"the 16-bit images use {bits} bits, so {2**bits - 1:,} is white")
-    if {"train", "test"} <= {role_of(hint) for hint in train.split_hints}:
-        notes.append("Warning: some images are marked as train and some as test, but are pooled. Save them apart")
-    return notes

@@ -8,11 +8,12 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from lnray.data.images.image_list import Source
+from lnray.data.images.parquet_rows import with_bytes
 from lnray.data.labels import class_name, tidy
 from lnray.data.samples import chunks
 from lnray.data.tables.layout import Cells
@@ -192,10 +193,10 @@ def _hash_arrays(inputs: np.ndarray) -> np.ndarray:
     return _hash_files(contents)
 
 
-def _hash_files(files: Sequence[Path | bytes]) -> np.ndarray:
+def _hash_files(files: Sequence[Source]) -> np.ndarray:
     """Return a hash [n] of each file, which is given by its path or by its content."""
     digests = []
-    for file in files:
+    for file in with_bytes(files):
         content = file if isinstance(file, bytes) else file.read_bytes()
         digests.append(hashlib.sha256(content).digest()[:8])
     return np.frombuffer(b"".join(digests), "<u8")

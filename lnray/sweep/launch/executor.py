@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from lnray.data.images.batches import Decoder
 from lnray.store.folder import Store
 from lnray.sweep.launch.boards import Boards
 from lnray.sweep.launch.interrupts import Interrupts
@@ -25,6 +26,10 @@ class Executor(ABC):
     def known_hardware(self) -> Hardware | None:
         """Return what it will run on, if that is known before it starts. Otherwise return None."""
         return None
+
+    def image_decoder(self, say: Callable[[str], None]) -> Decoder:
+        """Return what decodes a large set of images. Their ids depend on it, so it works before the executor starts."""
+        return Decoder(say=say)
 
     @abstractmethod
     def started(

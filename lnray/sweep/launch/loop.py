@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from lnray.components.usercode.excerpts import excerpts
 from lnray.components.usercode.reads import UncoveredRead
+from lnray.data.images.batches import decoding_with
 from lnray.errors import InputError
 from lnray.store.folder import Store, retrying
 from lnray.store.launches import Launch, Status
@@ -39,7 +40,8 @@ def launch(sweep: Sweep, store: Store, executor: Executor, display: Display) -> 
     def launch_plan(plan: Plan, known_reads: KnownReads) -> Status:
         return _Launcher(plan, known_reads, store, executor, display).launch()
 
-    return plan_and_work(sweep, store, display.say, launch_plan)
+    with decoding_with(executor.image_decoder(display.say)):
+        return plan_and_work(sweep, store, display.say, launch_plan)
 
 
 @dataclass

@@ -79,6 +79,11 @@ class ArrayMaker:
             self._arrays_of_split[key] = lru_cache(planned.splits_to_keep)(lambda split_seed: {})
         return self._datasets[digest(options)]
 
+    @property
+    def has_images_on_disk(self) -> bool:
+        """Whether any dataset's images are read from the cache of decoded images."""
+        return any(planned.has_images_on_disk for planned in self._datasets.values())
+
     def data(self, dataset_key: str, split_seed: int) -> Data:
         """Return the splits that a seed makes of a planned dataset."""
         return self._datasets[dataset_key].split(split_seed)

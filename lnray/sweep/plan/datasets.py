@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from lnray.data.dataset import Dataset
 from lnray.data.devices import encoding_on
+from lnray.data.images.cached import CachedImages
 from lnray.data.samples import Data, Samples
 from lnray.errors import blaming
 from lnray.trials import ids
@@ -44,6 +45,11 @@ class PlannedDataset:
     def is_brought_by_user(self) -> bool:
         """Whether it comes from a user's file, object or code, so that the run should say what it made of it."""
         return not self.spec.keys().isdisjoint(["path", "data", "_source"])
+
+    @property
+    def has_images_on_disk(self) -> bool:
+        """Whether its samples have been read, and are images that lie in their cache."""
+        return self._samples is not None and isinstance(self._samples.inputs, CachedImages)
 
     def samples(self) -> Samples:
         """Return the dataset's samples, which are loaded on the first call."""

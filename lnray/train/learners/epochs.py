@@ -24,6 +24,7 @@ class Epoch:
         self.trainer = trainer
         self.batch_sizes = run.batch_sizes
         self.order = trainer.order(trainer.epoch)
+        trainer.inputs.expect(self.order, self.batch_sizes)
         self.labels = trainer.labels.gather(1, self.order)
         self._moves = trainer.draw_moves(f"moves {trainer.epoch}", sum(run.batch_sizes))
         self._groups = _groups_with_same_batches(trainer)

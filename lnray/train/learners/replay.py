@@ -25,6 +25,8 @@ def replay_steps(epoch: Epoch, recorder: GraphRecorder) -> None:
     full_steps = epoch.batch_sizes.count(batch_size)
     if full_steps < FEWEST_STEPS:
         raise NotCapturable(f"an epoch has fewer than {FEWEST_STEPS} full batches")
+    if trainer.inputs.is_streamed:
+        raise NotCapturable("the images don't fit on the card")
 
     with recorder.warming_up():  # the optimisers make their state, and cuDNN chooses its algorithms
         epoch.step(0)

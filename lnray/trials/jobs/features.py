@@ -11,7 +11,7 @@ from lnray.components.hashing import array_digest, digest
 from lnray.data.devices import encoding_on
 from lnray.errors import InfrastructureError, InputError
 from lnray.features.base import FeatureSource
-from lnray.features.cache import FeatureCache, checked_vectors
+from lnray.features.cache import FeatureCache, vectors_of_rows
 from lnray.store.folder import Store
 from lnray.train.protocols.demand import Demand
 from lnray.trials.jobs.job import Failure, Job, PackResult, Worker, array_output
@@ -36,8 +36,11 @@ class FeatureBatch(Job):
         super().__init__(job_id, f"batches of {self.source.name} features", resources)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Send only its own rows to a worker."""
-        return super().__getstate__() | {"inputs": self.inputs[self.rows], "rows": np.arange(len(self.rows))}
+        """Send only its own rows to a worker. Of images that lie on disk, that is only where they lie."""
+        return super().__getstate__() | {
+            "inputs": self.inputs.take(self.rows, axis=0),
+            "rows": np.arange(len(self.rows)),
+        }
 
     @property
     def pack_key(self) -> Hashable:
@@ -61,7 +64,7 @@ class FeatureBatch(Job):
         result = PackResult()
         for job in jobs:
             with encoding_on(worker.device):
-                vectors = checked_vectors(job.source, job.inputs[job.rows])
+                vectors = vectors_of_rows(job.source, job.inputs, job.rows)
             result.outputs[job.id] = array_output(vectors)
         return result
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from lnray.components import Component
+from lnray.data.images.cached import CachedImages
 from lnray.errors import concerns_whole_pack
 from lnray.train.protocols.learner import Learner
 from lnray.train.task import History, Task
@@ -154,6 +155,8 @@ def _announcing(task: Task, hear: Callable[[Metrics], None]) -> Task:
 
 def _read_only(array: np.ndarray) -> np.ndarray:
     """Protect an array as Ray does. A learner that wrote to its inputs would change those of later trials."""
+    if isinstance(array, CachedImages):  # each read gives a copy
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

@@ -81,8 +81,7 @@ def test_modes_sizes_and_letter_case(tmp_path):
     (folders(tmp_path) / "mixed").mkdir()
     for name, picture in pictures.items():
         picture.save(tmp_path / "mixed" / name)
-    with pytest.raises(lnray.InputError, match=r"mixed/a.PNG: it is 20 × 30 pixels.*Set size"):
-        lnray.load_dataset("images", path=tmp_path)
+    assert lnray.load_dataset("images", path=tmp_path).train.inputs.shape[1:] == (16, 16, 3)
     data = lnray.load_dataset("images", path=tmp_path, size=12)
     mixed = np.concatenate([split.inputs[split.labels == 1] for split in data.splits.values()])
     assert mixed.shape == (6, 12, 12, 3)

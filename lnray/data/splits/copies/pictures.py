@@ -1,8 +1,7 @@
 """Pictures that were saved again: smaller, compressed, brighter, mirrored or a little cropped.
 
-A picture's signature holds its coarse shapes and colours. Sorting by random projections (Charikar 2002) proposes a few
-partners for each picture, so the time grows with the number of pictures, and not with the number of pairs. Signatures
-are whole numbers, so that every machine adds them up alike.
+Each picture has a signature (images/signatures.py). Sorting by random projections (Charikar 2002) proposes a few
+partners for each picture, so the time grows with the number of pictures, and not with the number of pairs.
 """
 
 from collections.abc import Sequence
@@ -10,24 +9,13 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-import scipy
-from PIL import Image
 
-from lnray.data.samples import chunks
+from lnray.data.images.cached import are_in_one_cache, concatenated
+from lnray.data.images.signatures import LENGTH, MARGINS, signatures_of
 from lnray.data.splits.copies.crowds import merely_alike
 from lnray.data.splits.copies.equal import equal_sets
 from lnray.data.splits.copies.sets import NearCopies, first_rows, linked, merged, parted, set_sizes
 
-SIDE = 16
-"""Of a thumbnail, in pixels."""
-MARGINS = (0, 0.05, 0.1)
-"""Each picture is also seen without these shares of its width and height on every side, to match a cropped copy."""
-WAVES, COLOUR_WAVES = 8, 3
-"""How many of the slowest cosine waves along each axis describe the brightness, and the colours."""
-LENGTH = 1_000
-"""Of a signature."""
-FAINTEST = 1.0
-"""A thumbnail whose pixels vary by less than about this is blank, and like no other."""
 SURE, LIKELY = 0.18, 0.36
 """Distances between the signatures of copies, as shares of their length. Past the first, a photo was retouched."""
 GAP = 2
@@ -37,43 +25,24 @@ SORTINGS, NEIGHBOURS = 24, 2
 
 def near_pictures(parts: Sequence[np.ndarray], labels: np.ndarray) -> NearCopies:
     """Return the near-copies among the uint8 pictures [n, height, width, 3] of all parts in turn."""
-    picture_of_row = equal_sets([part.reshape(len(part), -1) for part in parts])
+    picture_of_row, halves = _distinct_pictures(parts)
     distinct_rows = first_rows(picture_of_row)
-    pictures = list(chain(*parts))
-    thumbnails = np.concatenate([_thumbnails(pictures[row]) for row in distinct_rows])
-    batches = [_signatures(thumbnails[rows]) for rows in chunks(thumbnails, 200_000)]
-    even, odd = (np.concatenate(halves) for halves in zip(*batches, strict=True))
+    even, odd = (half.reshape(len(half) * len(MARGINS), -1).astype(np.float32) for half in halves)
     pairs, distances = _near_pairs(even, odd)
     sure = _isolated_sets(pairs, distances, labels[distinct_rows], np.geomspace(SURE / 16, SURE, 17))
     farther = _isolated_sets(pairs, distances, labels[distinct_rows], np.geomspace(SURE, LIKELY, 5))
     return NearCopies(sure, merged(sure, farther), picture_of_row)
 
 
-def _thumbnails(picture: np.ndarray) -> np.ndarray:
-    """Return a thumbnail [SIDE, SIDE, 3] for each of the `MARGINS`."""
-    image = Image.fromarray(picture)
-    width, height = image.size
-    boxes = [(margin * width, margin * height, (1 - margin) * width, (1 - margin) * height) for margin in MARGINS]
-    return np.stack([np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)) for box in boxes])
-
-
-def _signatures(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two halves [n, width] of each signature. A mirror leaves the first alone, and negates the second."""
-    red, green, blue = np.moveaxis(thumbnails.astype(float), 3, 0)
-    grey = 0.299 * red + 0.587 * green + 0.114 * blue
-    parts = [_waves(grey, WAVES), _waves(red - grey, COLOUR_WAVES) / 2, _waves(blue - grey, COLOUR_WAVES) / 2]
-    even = np.hstack([waves[:, :, 0::2].reshape(len(grey), -1) for waves in parts])
-    odd = np.hstack([waves[:, :, 1::2].reshape(len(grey), -1) for waves in parts])
-    lengths = np.sqrt(np.square(even).sum(axis=1) + np.square(odd).sum(axis=1))
-    lengths[lengths < FAINTEST * SIDE] = np.inf
-    scale = LENGTH / lengths[:, None]
-    return np.rint(even * scale).astype(np.float32), np.rint(odd * scale).astype(np.float32)
-
-
-def _waves(planes: np.ndarray, count: int) -> np.ndarray:
-    """Return strengths [n, count, count]. Slow waves are strong in any picture, so they weigh less."""
-    strengths = scipy.fft.dctn(planes, axes=(1, 2), norm="ortho")[:, :count, :count]
-    return strengths * np.sqrt(np.hypot(*np.indices((count, count))))
+def _distinct_pictures(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+    """Return a number [n] that equal pictures share, and the signatures of the distinct ones."""
+    if are_in_one_cache(parts):
+        images = concatenated(parts)
+        picture_of_row = pd.factorize(images.content_keys().astype(object))[0]
+        return picture_of_row, images.take(first_rows(picture_of_row), axis=0).signatures()
+    picture_of_row = equal_sets([part.reshape(len(part), -1) for part in parts])
+    pictures = list(chain(*parts))
+    return picture_of_row, signatures_of(pictures[row] for row in first_rows(picture_of_row))
 
 
 def _near_pairs(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -76,7 +76,7 @@ def restore_algorithm(
     channels = weights.get(CHANNELS)
     facts = Originals(None, _CPU).restore(_from_arrays(weights, _TASK))
     noise = facts.pop("noise")
-    zeros = np.zeros((len(facts["labels"]), *shape), np.float32 if channels is None else np.uint8)
+    zeros = np.zeros((len(facts["labels"]), *shape), np.float32) if channels is None else _black(facts["labels"], shape)
     task = Task({"train": zeros}, classes, hidden_noise=noise and TrueNoise(*noise), **facts)
 
     inputs = DeviceInputs(task.inputs, device, channels)
@@ -94,6 +94,11 @@ def restore_algorithm(
         return Fit({"test": logits.cpu().numpy()})
 
     return predict
+
+
+def _black(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a black image for each label. They take no memory, however many there are."""
+    return np.broadcast_to(np.uint8(0), (len(labels), *shape))
 
 
 def _as_arrays(snapshot: Snapshot, name: str) -> dict[str, np.ndarray]:
