@@ -7,21 +7,42 @@ import lnray
 NAMES = np.array(["ash", "elm", "oak"])
 
 
-@pytest.fixture(scope="module")
-def audited():
+def audit(seed):
     """A diagnosis, its true labels and its given ones. Three in ten labels are wrong, and the inputs tell nothing."""
     random = np.random.default_rng(0)
     true = random.integers(3, size=900)
     given = np.where(random.random(900) < 0.3, (true + 1) % 3, true)
-    before = lnray.diagnose(pd.Series(NAMES[given], index=np.arange(900)[::-1]), random.normal(size=(900, 100)))
+    labels = pd.Series(NAMES[given], index=np.arange(900)[::-1])
+    before = lnray.diagnose(labels, random.normal(size=(900, 100)), seed=seed)
     return before.audited({row: NAMES[true[row]] for row in before.to_check}), NAMES[true], NAMES[given]
+
+
+@pytest.fixture(scope="module")
+def audited():
+    return audit(seed=0)
+
+
+def test_the_interval_nearly_always_holds_the_accuracy_of_a_model_that_repeats_the_labels():
+    held = []
+    for seed in range(6):
+        diagnosis, true, given = audit(seed)
+        parrot = diagnosis.accuracy_of(given)
+        assert parrot.high - parrot.low < 0.15
+        held.append(parrot.low < np.mean(given == true) < parrot.high)
+    assert sum(held) >= 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fit_that_oversteps_on_useless_inputs_stays_finite():
+    diagnosis, _, _ = audit(seed=80)
+    assert np.isfinite(diagnosis.p_wrong).all()
 
 
 def test_a_model_is_scored_on_the_true_labels_also_if_it_knows_more_than_the_diagnosis(audited):
     diagnosis, true, given = audited
     parrot, oracle = diagnosis.accuracy_of(given), diagnosis.accuracy_of(list(true))
     assert (parrot.on_given_labels, oracle.on_given_labels) == (1, np.mean(given == true))
-    assert 0.55 < parrot.low < np.mean(given == true) < parrot.high < 0.85
+    assert 0.55 < parrot.low < parrot.high < 0.85
     assert (oracle.low > 0.94, oracle.high) == (True, 1)
 
 

@@ -25,8 +25,8 @@ class Logits:
         return np.eye(self._class_count) * log_odds_of_keeping / self._scale
 
     def matrix(self, logits: np.ndarray) -> np.ndarray:
-        """Return T."""
-        return softmax(self._scale * logits, axis=1)
+        """Return T. No entry is 0, whose logarithm would spoil a fit after one step that goes too far."""
+        return softmax(self._scale * logits, axis=1) + 1e-20
 
     def gradient(self, logits: np.ndarray, matrix: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return the gradient of −Σ counts · log T."""

@@ -364,7 +364,7 @@ def test_a_trial_gets_a_new_id_when_other_copies_are_found(tmp_path, monkeypatch
     columns, sources = edited_texts("typo", 40, random)
     sweep = sweep_on(write(tmp_path, columns, labels_for(sources, random), text_size=2))
     ids = [set(plan_of(sweep).trials) for _ in range(2)]
-    monkeypatch.setattr("lnray.data.dataset.find_copies", lambda *parts, labels: sources // 2)
+    monkeypatch.setattr("lnray.data.splits.choosing.find_copies", lambda *parts, labels: sources // 2)
     assert ids[0] == ids[1] != set(plan_of(sweep).trials)
 
 
