@@ -30,7 +30,7 @@ class KernelSpec:
     clips_gradient: bool
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)  # a sweep runs one pack of each kind first, and comes back to them
 def training_kernel(spec: KernelSpec, processor: Processor) -> Kernel:
     """Return the kernel that trains some epochs of each task in turn. It takes these arrays:
 
