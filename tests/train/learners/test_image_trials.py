@@ -98,7 +98,7 @@ class Killed(BaseException):
     [
         ("elr", "own", 7, 9),
         ("mixup", "own", 2, 9),
-        ("coteaching", "own", 32, 36),  # after the three folds from which it estimates the noise
+        ({"name": "coteaching", "features": "raw"}, "own", 5, 9),
         ("cl_pbc", "own", 22, 54),  # two folds finished, and the third under way
         ("cl_pbc", "own", 18, 54),
         ("cl_pbc", "own", 50, 54),
