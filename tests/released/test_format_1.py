@@ -72,7 +72,8 @@ def test_reading_changes_no_file(folder, stored):
 def test_it_grows_by_a_seed_and_publishes_what_was_staged(folder, stored, capsys):
     grown = run_here(sweep_of(folder), folder, **{"grid.0.seed": [0, 1, 2], "grid.dataset.resplit": False})
     assert (len(grown), len(pd.read_parquet(folder / "results"))) == (36, 42)
-    assert 'method coteaching: forget_rate is "estimated", and was unset' in capsys.readouterr().err
+    reasons = 'its id now covers the diagnosis by which it estimates the noise, forget_rate is "estimated"'
+    assert f"method coteaching: {reasons}, and was unset" in capsys.readouterr().err
     assert grown.launch[grown.seed == 2].value_counts().to_dict() == {2: 9, 1: 3}
     assert set(pd.read_parquet(folder / "results").chance_accuracy) == {CHANCE}
     assert json.loads((folder / "lnray.json").read_text()) == {"format": 4}

@@ -45,7 +45,7 @@ class History:
     def check(self):
         words = dict(enumerate(self.names)) | WORDS
         assert standing() == {row_id: words[answer] for row_id, answer in self.model.items() if answer != UNCHECKED}
-        assert read_text("diagnosis/corrected.csv").iloc[:, :-3].equals(read_text("animals.csv"))
+        assert read_text("diagnosis/corrected.csv").iloc[:, :-4].equals(read_text("animals.csv"))
         assert [path.name for path in Path("diagnosis").glob("corrected*")] == ["corrected.csv"]
         assert [path.name for path in Path("diagnosis").glob("index*")] == ["index.html"]
         self.later_confidences.append(confidences(read_text("diagnosis/corrected.csv")))
