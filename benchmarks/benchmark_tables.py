@@ -5,7 +5,6 @@ python benchmarks/benchmark_tables.py runs/benchmark
 
 import argparse
 
-import numpy as np
 import pandas as pd
 
 import lnray
@@ -21,7 +20,8 @@ COLUMN = ["data", "epsilon", "shape"]
 
 def with_names(results: pd.DataFrame) -> pd.DataFrame:
     """Add the `data`, the `shape` and the method's `name`, as the page writes them."""
-    results["data"] = np.where(results["dataset"] == "digits", "Digits", "CIFAR-10")
+    results["data"] = results["dataset"].mask(results["dataset"].str.startswith("cifar"), "CIFAR-10")
+    results["data"] = results["data"].replace("digits", "Digits")
     results["shape"] = [options(spec, "noise").get("column") for spec in results["spec"]]
     results["shape"] = results["shape"].fillna(results["noise"]).mask(results["epsilon"] == 0, "no noise")
     results["epsilon"] = results["epsilon"].fillna(0)

@@ -46,8 +46,7 @@ def block_of(name: str, data: Path, folder: Path) -> dict[str, Any]:
 
 def tables_of(results: Path) -> dict[str, pd.DataFrame]:
     """Return each method's gains over all sets, and in each."""
-    trials = trials_of(str(results))
-    cells = cells_of(trials.assign(data=trials["dataset"]))
+    cells = cells_of(trials_of(str(results)))
     cells["text"] = list(map(cell_text, cells["name"], cells["mean"], cells["half"]))
     gains = cells[cells["name"] != BASELINE]
 
