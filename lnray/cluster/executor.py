@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from lnray.cluster.connection import Connection, connected
+from lnray.cluster.private_ray import using_started_workers
 from lnray.data.images.batches import DecodedBatch, Decoder, FileBatch
 from lnray.store.folder import Store
 from lnray.sweep.launch.executor import Executor
@@ -74,4 +75,5 @@ class OnRay(Executor):
         live = LiveMetrics(queue.plan.trials, self.boards, self.callbacks)
         shipper = Shipper(queue.plan.arrays, worker, local=self._connection == "local", live=live.has_audience)
         searcher = PackSearcher(queue, shipper, live, interrupts.check, show)
-        work_through(searcher, borrowed=self._connection == "borrowed")
+        with using_started_workers() if self._connection == "local" else nullcontext():
+            work_through(searcher, borrowed=self._connection == "borrowed")

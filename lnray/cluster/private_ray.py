@@ -4,6 +4,7 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 from lnray.cluster.scoped_settings import environment, replaced
@@ -85,6 +86,18 @@ def using_own_token() -> Iterator[None]:
             yield
     finally:
         forget_token()
+
+
+def using_started_workers() -> AbstractContextManager[Any]:
+    """Let Tune use the workers that have started with a local Ray, and are loading their libraries already.
+
+    It would ask for new ones, only to hand them some of the launcher's variables, which those have inherited.
+    """
+    import ray
+    from ray.tune.execution.class_cache import _ActorClassCache
+
+    actor_class = cache(ray.remote)
+    return replaced(_ActorClassCache, "get", lambda _, trainable: actor_class(trainable))
 
 
 def surviving_memory_kills() -> AbstractContextManager[Any]:
