@@ -1,5 +1,6 @@
 """The `lnray` command. Each command imports what it needs, so that those which only read start quickly."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -46,6 +47,8 @@ def list_all() -> None:
 def main() -> None:
     """Run the command. Bad input ends it with a message and the exit code 2, not with a traceback."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python ends by searching all that was imported for garbage, several times over
+    atexit.register(gc.collect)  # this runs first, and closes the files that a user's code has left in garbage
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: remark(f"warning: {message}")  # without the line of code

@@ -1,8 +1,10 @@
 """Every private name of Ray that lnray uses. They are why Ray's version has an upper bound."""
 
+import importlib
 import secrets
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
@@ -14,6 +16,10 @@ VERSION = "2.61"
 
 HEAD_RESOURCE = "node:__internal_head__"
 """A resource that only the head node has."""
+
+_NO_PORT = -1
+_IDLE_AGENT = subprocess.list2cmdline([sys.executable, "-ISc", "import sys; sys.stdin.read()"])
+"""A command that only waits for its node to end. Ray's own agent serves the dashboard, which is off."""
 
 
 def relaying_messages(relay: Callable[[str], None]) -> AbstractContextManager[Any]:
@@ -33,14 +39,18 @@ def starting_on_loopback(workers: int | None = None) -> Iterator[None]:
 
     So many `workers` start at once, and by default one for each core. Any more start when they are needed.
     """
-    from ray._private import node, ray_constants, services
+    from ray._private import node, ray_constants, services, utils
 
     original_popen = services.ConsolePopen
+    flags, variables = {}, {}
+    if sys.platform != "win32":  # where Ray gives the agent no pipe to wait on
+        flags["--dashboard_agent_command"] = _IDLE_AGENT
+    if workers is not None:
+        flags["--num_prestart_python_workers"] = str(workers)
+        variables["RAY_enable_worker_prestart"] = "1"  # otherwise they wait until the launcher has connected
 
     def popen(command: list[str], **options: Any) -> Any:
-        command = [_with_minimal_agent(argument) for argument in command]
-        if workers is not None:
-            command = [_with_workers(argument, workers) for argument in command]
+        command = [_with_value(argument, flags) for argument in command]
         # A signal to the whole process group would stop Ray's servers under the launcher, which then hangs or dies in
         # Ray's native code. On Linux they can leave the group, since the kernel ends them with their parent.
         return original_popen(command, start_new_session=sys.platform == "linux", **options)
@@ -57,21 +67,30 @@ def starting_on_loopback(workers: int | None = None) -> Iterator[None]:
         replaced(node.Node, "start_log_monitor", skipped),
         replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),
         replaced(services, "ConsolePopen", popen),
+        replaced(node.Node, "start_raylet", _without_agent_ports(node.Node.start_raylet)),
+        replaced(utils, "get_dashboard_dependency_error", ImportError),  # asking would import those dependencies
+        environment(variables),
     ):
         yield
 
 
-def _with_minimal_agent(argument: str) -> str:
-    """Ask for Ray's minimal agent. The full one only adds metrics, and on a busy machine overruns its 15 s to start."""
-    if argument.startswith("--dashboard_agent_command="):
-        return f"{argument} --minimal"
-    return argument
+def _without_agent_ports(start_raylet: Callable[..., None]) -> Callable[..., None]:
+    """Return a `Node.start_raylet` that first says that the agent has no ports. The node would wait to hear of them."""
+    raylet = importlib.import_module("ray._raylet")
+    names = (raylet.METRICS_AGENT_PORT_NAME, raylet.METRICS_EXPORT_PORT_NAME, raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME)
+
+    def start(node: Any, *arguments: Any, **options: Any) -> None:
+        for name in names:
+            raylet.persist_port(node.get_session_dir_path(), node.node_id, name, _NO_PORT)
+        start_raylet(node, *arguments, **options)
+
+    return start
 
 
-def _with_workers(argument: str, workers: int) -> str:
-    """Set the number of workers that start with Ray."""
-    flag = "--num_prestart_python_workers="
-    return f"{flag}{workers}" if argument.startswith(flag) else argument
+def _with_value(argument: str, flags: Mapping[str, str]) -> str:
+    """Return an argument such as `--flag=value`, with the value from `flags` if that has one."""
+    flag, _, _ = argument.partition("=")
+    return f"{flag}={flags[flag]}" if flag in flags else argument
 
 
 @contextmanager

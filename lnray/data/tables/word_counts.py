@@ -1,5 +1,7 @@
 """Turn free text into vectors by the words that it has: TF-IDF weights, reduced by singular value decomposition."""
 
+from __future__ import annotations  # so that scipy.sparse loads only when it is used
+
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,8 +12,8 @@ from typing import Annotated, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy
 from pydantic import AfterValidator
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from lnray.data.storable import Storable, StorableArray
@@ -68,7 +70,7 @@ class TfIdf(Storable):
         return _weighted(counts, self.weights).astype(np.float32) @ self.directions.T
 
 
-def _counts_of_commonest_words(texts: np.ndarray) -> tuple[sparse.csr_array, list[str]]:
+def _counts_of_commonest_words(texts: np.ndarray) -> tuple[scipy.sparse.csr_array, list[str]]:
     """Return the counts [texts, words] of at most MAX_WORDS words, and those words in alphabetical order."""
     column_of_word: dict[str, int] = defaultdict(count().__next__)
     counts = _count_words(texts, column_of_word.__getitem__)
@@ -80,17 +82,17 @@ def _counts_of_commonest_words(texts: np.ndarray) -> tuple[sparse.csr_array, lis
     return counts[:, columns[commonest]], [words[position] for position in commonest]
 
 
-def _count_words(texts: np.ndarray, column_of: Callable[[str], int]) -> sparse.csr_array:
+def _count_words(texts: np.ndarray, column_of: Callable[[str], int]) -> scipy.sparse.csr_array:
     """Return how often each text has each word, up to the last column that occurs. Some words may be _UNKNOWN."""
     batch_count = 1 + sum(map(len, texts)) // _CHARACTERS_AT_ONCE
     batches = [_count_in_batch(batch, column_of) for batch in np.array_split(texts, min(batch_count, len(texts)))]
     width = max(batch.shape[1] for batch in batches)
     for batch in batches:
         batch.resize(batch.shape[0], width)
-    return sparse.vstack(batches, format="csr")
+    return scipy.sparse.vstack(batches, format="csr")
 
 
-def _count_in_batch(texts: np.ndarray, column_of: Callable[[str], int]) -> sparse.csr_array:
+def _count_in_batch(texts: np.ndarray, column_of: Callable[[str], int]) -> scipy.sparse.csr_array:
     """Count words in two steps, since matching WORD is slow.
 
     Arrow cuts the texts into pieces at spaces and ASCII's punctuation. Then each distinct piece is matched once.
@@ -112,15 +114,15 @@ def _count_in_batch(texts: np.ndarray, column_of: Callable[[str], int]) -> spars
     return pieces_of_texts @ _tally(np.array(columns, np.int32), np.array(starts, np.int32))
 
 
-def _tally(columns: np.ndarray, starts: np.ndarray) -> sparse.csr_array:
+def _tally(columns: np.ndarray, starts: np.ndarray) -> scipy.sparse.csr_array:
     """Return the matrix whose row i counts `columns[starts[i] : starts[i + 1]]`."""
     shape = (len(starts) - 1, columns.max(initial=0) + 1)
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape)
+    return scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), shape)
 
 
-def _weighted(counts: sparse.csr_array, weights: np.ndarray) -> sparse.csr_array:
+def _weighted(counts: scipy.sparse.csr_array, weights: np.ndarray) -> scipy.sparse.csr_array:
     """Return (1 + log count) × the word's weight, with each text scaled to length 1."""
     values = (1 + np.log(counts.data)) * weights[counts.indices]
     text_of_value = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     lengths = np.sqrt(np.bincount(text_of_value, values**2))
-    return sparse.csr_array((values / lengths[text_of_value], counts.indices, counts.indptr), counts.shape)
+    return scipy.sparse.csr_array((values / lengths[text_of_value], counts.indices, counts.indptr), counts.shape)

@@ -3,6 +3,8 @@
 Their inputs look the same in both cases, so the labels decide. A label of -1 is none.
 """
 
+from __future__ import annotations  # so that scipy.sparse loads only when it is used
+
 from itertools import pairwise
 
 import numpy as np

@@ -4,6 +4,8 @@ That needs no spaces between words. MinHash (Broder 1997) proposes a few partner
 the number of letters, and not with the number of pairs.
 """
 
+from __future__ import annotations  # so that scipy.sparse loads only when it is used
+
 from collections.abc import Callable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Texts that are the same but for their spelling or an edit."""
 
+from __future__ import annotations  # so that scipy.sparse loads only when it is used
+
 import numpy as np
 import pandas as pd
 import scipy
