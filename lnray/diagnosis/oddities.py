@@ -33,6 +33,8 @@ SKEWED = 3.0
 MANY_COLUMNS = 32
 WIDEST = 512
 """Wider vectors are projected on so many random directions, which nearly keeps their distances."""
+_PAIRS_AT_ONCE = 500_000
+_OTHERS_AT_ONCE = 2_000
 
 Scaling = Callable[[np.ndarray], np.ndarray]
 """A function that puts rows [m, d] on a scale where distances say how unlike they are."""
@@ -93,24 +95,28 @@ def _outliers(inputs: np.ndarray | None, random: np.random.Generator) -> tuple[n
 def _if_remote(points: np.ndarray, sample: np.ndarray, tails: float) -> np.ndarray:
     """Return the remoteness [n] of each outlier, in usual distances between two rows, and 0 for any other row.
 
-    Only two samples are compared with all rows: the random one, and the rows that lie farthest from that. So the work
-    grows only in step with the rows.
+    A row that has near neighbours among a few rows has them among all. So few rows are compared with all others, and
+    the work grows only in step with the rows.
     """
     remoteness = np.zeros(len(points))
-    distances = _distances(points[sample], points[sample])
+    usual_points = points[sample]
+    distances = _distances(usual_points, _partial_squares(usual_points, usual_points))
     if not distances.any():
         return remoteness
     pair_distance = np.median(distances[distances > 0])
 
-    # With many columns, all rows are far apart, and the first limit counts. With few, most rows have close neighbours
-    # while those at the edge do not, and the second limit keeps them from being listed.
-    median, high = np.quantile(_remoteness(points[sample], points), [0.5, 0.9])
-    varying_columns = np.count_nonzero(np.ptp(points[sample], axis=0))
-    least_share = SHARE_OF_PAIR_DISTANCE + 1 / math.sqrt(varying_columns)
-    limit = max(high + tails * (high - median), least_share * pair_distance)
-
-    candidates = np.argsort(-_remoteness(points, points[sample]), kind="stable")[:SAMPLE_ROWS]
+    # With few columns, most rows have close neighbours while those at the edge do not. This keeps them from the list.
+    varying_columns = np.count_nonzero(np.ptp(usual_points, axis=0))
+    limit = (SHARE_OF_PAIR_DISTANCE + 1 / math.sqrt(varying_columns)) * pair_distance
+    candidates = np.flatnonzero(_remoteness(points, usual_points[:FEWEST_ROWS]) > limit)
+    among_usual = _remoteness(points[candidates], usual_points)
+    farthest = np.argsort(-among_usual, kind="stable")[: min(SAMPLE_ROWS, np.count_nonzero(among_usual > limit))]
+    candidates = candidates[farthest]
     remoteness[candidates] = _remoteness(points[candidates], points)
+
+    if remoteness.max() > limit:  # with many columns, all rows are far apart, and the usual remoteness sets the limit
+        median, high = np.quantile(_remoteness(usual_points, points), [0.5, 0.9])
+        limit = max(limit, high + tails * (high - median))
     return np.where(remoteness > limit, remoteness / pair_distance, 0)
 
 
@@ -151,23 +157,36 @@ def _table_scaling(inputs: np.ndarray, usual_rows: np.ndarray) -> Scaling:
     return scale
 
 
-def _distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the distance [points, others] of each pair. What only rounding has made counts as 0."""
-    sums_of_squares = np.square(points).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
-    squares = sums_of_squares - 2 * points @ others.T
-    return np.sqrt(np.where(squares > 1e-5 * sums_of_squares, squares, 0))
+def _partial_squares(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the squared distance [points, others] of each pair, less the point's own squared length."""
+    squares = points @ (-2 * others.T)
+    squares += np.einsum("ij,ij->i", others, others)
+    return squares
+
+
+def _distances(points: np.ndarray, partial_squares: np.ndarray) -> np.ndarray:
+    """Turn the points' partial squares into distances. What only rounding has made counts as 0."""
+    squared_lengths = np.einsum("ij,ij->i", points, points)[:, None]
+    squares = partial_squares + squared_lengths
+    return np.sqrt(np.where(squares > 2e-5 * squared_lengths, squares, 0))
 
 
 def _remoteness(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return each point's mean distance to its nearest others, among which it may be itself."""
-    nearest = []
-    for part in np.array_split(points, math.ceil(len(points) / SAMPLE_ROWS)):
-        smallest = np.empty((len(part), 0), np.float32)
-        for start in range(0, len(others), 4_000):
-            distances = np.hstack([smallest, _distances(part, others[start : start + 4_000])])
-            smallest = np.partition(distances, NEIGHBOURS, axis=1)[:, : NEIGHBOURS + 1]
-        nearest.append(smallest.sum(axis=1) / NEIGHBOURS)
-    return np.concatenate(nearest)
+    remoteness = np.empty(len(points), np.float32)
+    points_at_once = _PAIRS_AT_ONCE // min(len(others), _OTHERS_AT_ONCE)
+    for first in range(0, len(points), points_at_once):
+        part = slice(first, first + points_at_once)
+        blocks = (others[start : start + _OTHERS_AT_ONCE] for start in range(0, len(others), _OTHERS_AT_ONCE))
+        nearest = _smallest(np.hstack([_smallest(_partial_squares(points[part], block)) for block in blocks]))
+        remoteness[part] = _distances(points[part], nearest).sum(axis=1) / NEIGHBOURS
+    return remoteness
+
+
+def _smallest(squares: np.ndarray) -> np.ndarray:
+    """Return the values of a point itself and of its neighbours, which are the smallest of each row."""
+    squares.partition(min(NEIGHBOURS, squares.shape[1] - 1), axis=1)
+    return squares[:, : NEIGHBOURS + 1].copy()
 
 
 NO_ODDITIES = Oddities.of(np.empty(0, np.int64), None, None)

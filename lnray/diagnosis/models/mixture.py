@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from lnray.diagnosis.models.transitions import Logits, Roots
+from lnray.diagnosis.models.transitions import FIRST_NOISE, Logits, Roots
 
 BIAS_PENALTY = 20.0
 WEIGHT_PENALTY = 0.01
+PSEUDO_COUNT = 0.1
+"""Before any label is seen, each entry of T counts as so many rows."""
 MANY_CLASSES = 30
-"""From here on, the fit is set up to take few steps and little memory."""
+"""From here on, T is drawn towards uniform noise, and the fit is set up to take few steps and little memory."""
 _BLOCK_VALUES = 2**16
 """The rows are gone through in blocks with about so many scores of each opinion, which fit the processor's cache."""
 
@@ -103,6 +105,19 @@ def _blocks(
     return blocks
 
 
+def _pseudo_counts(class_count: int) -> np.ndarray:
+    """Return the rows [c, c] that T's entries count as before any label is seen.
+
+    With many classes, most of those rows keep their label. T could otherwise learn a few rows of each class by heart,
+    and would call nearly every label wrong.
+    """
+    counts = np.full((class_count, class_count), PSEUDO_COUNT)
+    if class_count >= MANY_CLASSES:
+        flipped = PSEUDO_COUNT * (class_count - 1)
+        np.fill_diagonal(counts, flipped * (1 - FIRST_NOISE) / FIRST_NOISE)
+    return counts
+
+
 class _Parameters(NamedTuple):
     """The parts of the optimiser's flat vector."""
 
@@ -126,13 +141,13 @@ class _Objective:
         # Each opinion is divided by its deviation, so that weights can be compared.
         squares = np.sum([np.einsum("ocb,ocb->o", block.scores, block.scores) for block in self._blocks], axis=0)
         self._deviations = np.maximum(np.sqrt(squares / opinions[0].size), 1e-3)
-        self._pseudo_count = min(0.1, 10 / self._class_count)  # for each entry of T
+        self._pseudo_counts = _pseudo_counts(self._class_count)
 
         self._form: Logits | Roots = Logits(self._class_count)
         self._bias_scale = 1.0
         if self._class_count >= MANY_CLASSES:
-            largest_class = np.bincount(labels).max() + self._class_count * self._pseudo_count
-            self._form = Roots(self._class_count, floor=self._pseudo_count / largest_class / 2)
+            largest_class = np.bincount(labels).max() + self._pseudo_counts[0].sum()
+            self._form = Roots(self._class_count, floor=PSEUDO_COUNT / largest_class / 2)
             # This makes the optimiser's steps in the biases about as telling as those in the weights.
             self._bias_scale = np.sqrt(self._row_count / (self._row_count / self._class_count + 2 * BIAS_PENALTY))
 
@@ -156,7 +171,7 @@ class _Objective:
         loss = WEIGHT_PENALTY * np.sum(weight_roots**4) + BIAS_PENALTY * bias @ bias
         weight_gradient = 2 * WEIGHT_PENALTY * weight_roots**2
         bias_gradient = 2 * BIAS_PENALTY * bias
-        counts = np.full(transitions.shape, self._pseudo_count)  # true classes down, and labels across
+        counts = self._pseudo_counts.copy()  # true classes down, and labels across
         for block in self._blocks:
             prior = self._class_probabilities(block, parameters)
             posterior = prior * _likelihoods(block, transitions)
@@ -171,7 +186,7 @@ class _Objective:
 
         gradients = [2 * weight_roots * weight_gradient, self._bias_scale * bias_gradient]
         if self._fits_transitions:
-            loss -= self._pseudo_count * np.log(transitions).sum()
+            loss -= np.vdot(self._pseudo_counts, np.log(transitions))
             gradients.append(self._form.gradient(parameters.of_transitions, transitions, counts).ravel())
         return loss / self._row_count, np.concatenate(gradients) / self._row_count
 

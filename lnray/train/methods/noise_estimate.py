@@ -23,7 +23,7 @@ from lnray.train.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-DIAGNOSIS_REVISION = 2
+DIAGNOSIS_REVISION = 3
 """Raise this when the diagnosis's numbers change. Only the trials that use it then get new ids."""
 _PREREQUISITE_NAME = "noise"
 

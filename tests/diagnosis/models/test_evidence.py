@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_classification
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score
 
@@ -80,6 +81,15 @@ def test_a_one_way_confusion_is_found_among_many_classes(blobs):
     inputs, true, given = blobs(rows=2_400, classes=40, rate=0.3, apart=1)
     matrix = estimate_noise(given, inputs, 40).matrix
     assert np.roll(matrix, -1, axis=1).diagonal().mean() == pytest.approx(np.mean(true != given), abs=0.02)
+
+
+def test_a_few_rows_of_each_of_many_classes_are_not_learned_by_heart():
+    """Where the models are weak, T could explain each row by a flip of its own, and call 85% of the labels wrong."""
+    inputs, true = make_classification(2_000, 32, n_informative=16, n_classes=200, class_sep=2, random_state=0)
+    random = np.random.default_rng(0)
+    given = np.where(random.random(2_000) < 0.2, random.integers(200, size=2_000), true)
+    evidence = weigh_evidence(given, inputs, 200)
+    assert np.mean(evidence.beliefs.argmax(axis=1) != given) < 0.55
 
 
 def test_the_discriminant_of_many_classes_keeps_the_axes_that_part_them(monkeypatch):
