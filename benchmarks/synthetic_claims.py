@@ -12,7 +12,7 @@ import pandas as pd
 
 import lnray
 from lnray_analysis import figures, label_curves, theory, tipping_points
-from lnray_analysis.tipping.estimates import crossing_text
+from lnray_analysis.tipping.wording import crossing_text
 from study_pages import DOCS, STUDIES, Row, estimate, signed, table_of, write_tables
 
 CLASS = "class s=1"

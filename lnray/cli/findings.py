@@ -84,7 +84,8 @@ def tipping_table(results: pd.DataFrame, metric: str) -> str:
 
 def _estimates_table(curves: pd.DataFrame) -> pd.DataFrame:
     """Return the curves' names and estimates as text. A dataset or a method that all curves share has no column."""
-    from lnray_analysis.tipping.estimates import crossing_text, reaches_chance_first
+    from lnray_analysis.tipping.estimates import reaches_chance_first
+    from lnray_analysis.tipping.wording import crossing_text
 
     table = pd.DataFrame(index=curves.index)
     for axis in ("dataset", "noise", "method"):

@@ -28,7 +28,8 @@ from lnray_analysis.results.recipes import is_method
 from lnray_analysis.results.schema import CELL, LABELS, Row, metric_name
 from lnray_analysis.statistics.means import with_means
 from lnray_analysis.theory import class_noisy_accuracy
-from lnray_analysis.tipping.estimates import flipped_share, reaches_chance_first, theory_spread, tipping_points
+from lnray_analysis.tipping.break_even import flipped_share, theory_spread
+from lnray_analysis.tipping.estimates import reaches_chance_first, tipping_points
 
 _TIPPING: Style = {"marker": "D", "markersize": 5.5, "markerfacecolor": "white", "linestyle": "none", "zorder": 4}
 _REFERENCE: Style = {"marker": "", "linestyle": (0, (3, 2)), "linewidth": 1.0}

@@ -13,7 +13,8 @@ import pandas as pd
 from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.schema import BASELINE, CONTEST, ORACLE, SETTING, Row
 from lnray_analysis.statistics.chance import METRICS_WITH_CHANCE
-from lnray_analysis.tipping.estimates import break_even_rate, tipping_points
+from lnray_analysis.tipping.break_even import break_even_rate
+from lnray_analysis.tipping.estimates import tipping_points
 
 _ROUNDING = 1e-9
 # Below this rate most labels are right, whatever the shape of the noise.

@@ -21,7 +21,7 @@ from lnray_analysis.results.labels import without_spread
 from lnray_analysis.results.schema import BASELINE, LABELS, MEASUREMENTS, is_share, metric_name, recorded_metrics
 from lnray_analysis.statistics.means import with_means
 from lnray_analysis.tables.comparison_caption import baseline_name
-from lnray_analysis.tipping.estimates import crossing_text
+from lnray_analysis.tipping.wording import crossing_text
 from lnray_output.text import escaped
 
 _MEASURED = ["mean", "low", "high", "p_value"]

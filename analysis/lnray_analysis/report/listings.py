@@ -24,7 +24,7 @@ from lnray_analysis.results.labels import help_note
 from lnray_analysis.results.schema import BASELINE, COMPONENTS, LABELS, metric_name, recorded_metrics
 from lnray_analysis.results.specifications import parse_json
 from lnray_analysis.tables.cell_text import rounded_up
-from lnray_analysis.tipping.estimates import crossing_text
+from lnray_analysis.tipping.wording import crossing_text
 
 MOST_ROWS = 1000
 

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lnray_analysis import theory
 from lnray_analysis.render.phrases import join_nonempty
 from lnray_analysis.results.completeness import CURVE, completeness, curve_completeness
 from lnray_analysis.results.grouping import grouped_rows, records, seed_matrix
@@ -24,6 +22,7 @@ from lnray_analysis.results.schema import (
 )
 from lnray_analysis.results.selection import EpochRule, chosen_trials
 from lnray_analysis.statistics.chance import METRICS_WITH_CHANCE, chance_of, is_at_chance, judging_metric
+from lnray_analysis.tipping.break_even import break_even_rate, theory_spread
 from lnray_analysis.tipping.crossings import Crossing, Target, fall_intervals, fall_points, rises_again
 from lnray_analysis.tipping.noisy_minimum import minimum, minimum_interval
 
@@ -166,50 +165,9 @@ def tipping_table(
     return table.replace({"unreached": {np.inf: np.nan}}).astype(_DTYPES)
 
 
-def crossing_text(row: Any, prefix: str) -> str:
-    """Write an estimate with its interval, such as "0.52 (0.49 to 0.55)". `prefix` is one of the `ESTIMATES`."""
-    estimate, interval = row[f"{prefix}_text"], interval_text(row, prefix)
-    if interval:
-        return f"{estimate} ({interval})"
-    return estimate or "–"
-
-
-def interval_text(row: Any, prefix: str) -> str:
-    """Write an estimate's interval, or "" if it has none. It is rounded outwards, so that it never shrinks to none."""
-    low, high = row[f"{prefix}_low"], row[f"{prefix}_high"]
-    if pd.isna(low):
-        return ""
-    lower = f"{math.floor(_hundredths(low)) / 100:.2f}"
-    if pd.isna(high):
-        return f"{lower} to > {row['largest_epsilon']:g}"
-    return f"{lower} to {math.ceil(_hundredths(high)) / 100:.2f}"
-
-
 def reaches_chance_first(tipping: pd.DataFrame) -> pd.Series:
     """Mark the rows of `tipping_points` that fall to chance before they have halved. Halving understates their harm."""
     return tipping["chance_point"] < tipping["tipping_point"].fillna(np.inf)
-
-
-def theory_spread(curve: Any) -> float | None:
-    """Return the s of the paper's theory for a row of results, or None if the theory doesn't cover its noise."""
-    spreads = {"uniform": curve["classes"] - 1, "symmetric": curve["classes"] - 1, "class": curve["spread"]}
-    spread = spreads.get(curve["noise"])
-    return None if pd.isna(spread) else spread
-
-
-def flipped_share(curve: Any) -> float:
-    """Return the share of a row's ε that really flips. `symmetric` noise may draw a label's own class again."""
-    return 1 - 1 / curve["classes"] if curve["noise"] == "symmetric" else 1.0
-
-
-def break_even_rate(curve: Any, spread: float) -> float:
-    """Return the ε at which a row's noise, which has this `spread`, makes a wrong label as frequent as the true one."""
-    return 1.0 if curve["noise"] == "symmetric" else float(theory.tipping_point(spread))
-
-
-def _hundredths(epsilon: float) -> float:
-    """Return a rate in hundredths, free of the error of floating point."""
-    return round(100 * epsilon, 6)  # or else 0.57 would be 56.999…, and go down to 0.56
 
 
 def _as_arrays(results: pd.DataFrame, metric: str) -> Trials:

@@ -16,7 +16,8 @@ from lnray_analysis.report.wording import Passage, seeds_text, without_empty_col
 from lnray_analysis.results.completeness import SEEDS_TO_COMPARE
 from lnray_analysis.results.grouping import grouped_rows, records
 from lnray_analysis.results.schema import Row, metric_name
-from lnray_analysis.tipping.estimates import ESTIMATES, crossing_text, interval_text, reaches_chance_first
+from lnray_analysis.tipping.estimates import ESTIMATES, reaches_chance_first
+from lnray_analysis.tipping.wording import crossing_text, interval_text
 
 _HEADING = "Which shape hurts soonest"
 # Beyond this many datasets and methods, a table takes the place of a paragraph for each.
