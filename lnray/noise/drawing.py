@@ -49,9 +49,10 @@ def draw(noise: Noise, scores: ClassScores, setting: Setting) -> NoisyLabels:
     probabilities = flips(noise, scores, setting)
     clean_labels = scores.labels
     flip_draws, destination_draws = stream(setting.seed, "labels", setting.split).random((2, len(clean_labels)))
-    is_flipped = flip_draws < probabilities.flip
-    destinations = _pick_classes(probabilities.destination, destination_draws)
-    noisy = NoisyLabels(np.where(is_flipped, destinations, clean_labels), probabilities.flip)
+    flipped_rows = np.flatnonzero(flip_draws < probabilities.flip)
+    labels = clean_labels.astype(np.int64)
+    labels[flipped_rows] = _pick_classes(probabilities.destination[flipped_rows], destination_draws[flipped_rows])
+    noisy = NoisyLabels(labels, probabilities.flip)
     if noise.shuffle:
         return _shuffled_within_classes(noisy, clean_labels, setting)
     return noisy

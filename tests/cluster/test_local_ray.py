@@ -142,5 +142,7 @@ def test_a_worker_that_has_loaded_its_libraries_early_still_gets_its_threads(stu
     lnray.env.pop("OMP_NUM_THREADS", None)
     lnray("run", sweep, "--out", study.out).finish()
     assert json.loads(study.rows()["extra"].item()) == {"fewest_threads": 2, "preloaded": 1}
-    workers = list(Path(lnray.env["RAY_TMPDIR"]).glob("ray/session_2*/logs/python-core-worker-*"))
+    logs = [path.name for path in Path(lnray.env["RAY_TMPDIR"]).glob("ray/session_2*/logs/*")]
+    workers = [name for name in logs if name.startswith("python-core-worker-")]
     assert len(workers) == 1  # the one that started with Ray did the work
+    assert "dashboard_agent.log" not in logs  # its imports would compete with the worker's
