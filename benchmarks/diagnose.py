@@ -1,19 +1,13 @@
 """`lnray.diagnose` beside cleanlab: finding wrong labels, the joint, the audit's interval, and time.
 
-    python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time] [photos] [--against CHECKOUT]
+    python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time]
 
 DATA is the folder that benchmarks/README.md describes. Set OMP_NUM_THREADS=1, since times are those of the processor.
-`time` takes about two minutes. `photos` takes about as long, and sets the command beside that of another CHECKOUT of
-lnray, or else beside itself with a ResNet-50.
+`time` takes about two minutes.
 """
 
 import argparse
-import io
-import os
-import resource
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
@@ -25,7 +19,6 @@ import pandas as pd
 from cleanlab.classification import CleanLearning
 from cleanlab.count import estimate_joint
 from cleanlab.rank import get_label_quality_scores
-from PIL import Image
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -221,65 +214,16 @@ def timing(data: Path) -> None:
                 print(f"Ten times the {name}, to {shape}: {seconds:.1f} times the time, {memory:.1f} times the memory")
 
 
-def photo_sets(data: Path) -> Iterator[Problem]:
-    import torch
-
-    def decoded(cells: pd.Series) -> np.ndarray:
-        files = [io.BytesIO(cell["bytes"] if isinstance(cell, dict) else cell) for cell in cells]
-        return np.stack([np.asarray(Image.open(file).convert("RGB")) for file in files])
-
-    table = pd.read_parquet(data / "labelme/train.parquet")
-    true, given = (pd.factorize(table[column], sort=True)[0] for column in ("true_label", "label"))
-    yield "LabelMe", decoded(table.image), true, given
-    table = pd.read_parquet(data / "cifar10-jpeg/train.parquet")[2_000:4_000]  # the encoder was chosen on those before
-    crowd = torch.load(data / "CIFAR-10_human.pt", weights_only=False)
-    yield "CIFAR-10N", decoded(table.img), table.label.to_numpy(), crowd["random_label1"][table.index]
-
-
-def run_command(problem: Problem, checkout: Path, *options: str) -> tuple[float, float]:
-    """The processor's seconds and the average precision of a checkout's `lnray diagnose`, with nothing cached."""
-    _, images, true, given = problem
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(f"{folder}/photos.npz", x=images, y=given)
-        paths = os.pathsep.join([str(checkout.resolve()), str(checkout.resolve() / "analysis")])
-        environment = os.environ | {"PYTHONPATH": paths, "LNRAY_DATA": f"{folder}/cache"}
-        command = [sys.executable, "-m", "lnray", "diagnose", "{name: arrays, path: photos.npz}", *options]
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        p_wrong = pd.read_csv(f"{folder}/diagnosis/rows.csv").sort_values("index").p_wrong
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return seconds, average_precision_score(true != given, p_wrong)
-
-
-def photos(data: Path, against: Path | None) -> None:
-    """The whole command, from its imports to its files."""
-    here = Path(lnray.__file__).parents[1]
-    for problem in photo_sets(data):
-        seconds, precision = run_command(problem, here)
-        if against is None:
-            size = 96 if problem[1].shape[1] <= 96 else 160
-            other_seconds, other_precision = run_command(problem, here, f"--features={{name: resnet50, size: {size}}}")
-        else:
-            other_seconds, other_precision = run_command(problem, against)
-        print(
-            f"{problem[0]}: {seconds:.1f} s beside {other_seconds:.1f} s, {other_seconds / seconds:.1f} times as fast. "
-            f"Average precision {precision:.3f} beside {other_precision:.3f}"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--against", type=Path)
     arguments = parser.parse_args()
     parts: dict[str, Callable[[Path], None]] = {
         "accuracy": lambda data: compare(nine_problems(data)),
         "others": lambda data: compare(other_problems(data)),
         "clean": clean,
         "time": timing,
-        "photos": lambda data: photos(data, arguments.against),
     }
     if not set(arguments.parts) <= set(parts):
         sys.exit(__doc__)
