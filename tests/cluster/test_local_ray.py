@@ -123,6 +123,7 @@ def test_a_slurm_allocation_limits_the_cores_where_no_affinity_does(monkeypatch)
 REPORTING = """
 import sys
 import lnray
+import ray
 from threadpoolctl import threadpool_info
 
 class Reporting(lnray.Method):
@@ -130,6 +131,7 @@ class Reporting(lnray.Method):
         threads = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
         tasks[0].record("fewest_threads", min(threads))
         tasks[0].record("preloaded", "lnray.cluster.preload" in sys.modules)
+        tasks[0].record("fits_a_started_worker", not ray.get_runtime_context().runtime_env)
         return learner.fit(tasks, self)
 """
 
@@ -141,8 +143,7 @@ def test_a_worker_that_has_loaded_its_libraries_early_still_gets_its_threads(stu
     sweep = write_sweep(study.folder / "two.yaml", {"grid": grid, "train": {"epochs": 1}, "resources": {"cpu": 2}})
     lnray.env.pop("OMP_NUM_THREADS", None)
     lnray("run", sweep, "--out", study.out).finish()
-    assert json.loads(study.rows()["extra"].item()) == {"fewest_threads": 2, "preloaded": 1}
+    assert json.loads(study.rows()["extra"].item()) == {"fewest_threads": 2, "preloaded": 1, "fits_a_started_worker": 1}
     logs = [path.name for path in Path(lnray.env["RAY_TMPDIR"]).glob("ray/session_2*/logs/*")]
-    workers = [name for name in logs if name.startswith("python-core-worker-")]
-    assert len(workers) == 1  # the one that started with Ray did the work
+    assert "raylet.out" in logs
     assert "dashboard_agent.log" not in logs  # its imports would compete with the worker's
