@@ -40,6 +40,18 @@ def test_a_sweep_trains_on_the_rows_that_its_seed_draws(tmp_path, arrays, name, 
     assert rows == {seed: tuple(lnray.load_dataset(dataset, trial_seed=seed).train.index) for seed in rows}
 
 
+def test_a_launch_makes_each_seeds_split_once(tmp_path, arrays, monkeypatch):
+    split, seeds = lnray.Dataset.split, []
+
+    def noting_split(dataset, samples, seed=0):
+        seeds.append(seed)
+        return split(dataset, samples, seed)
+
+    monkeypatch.setattr(lnray.Dataset, "split", noting_split)
+    run_here({"grid": GRID | {"dataset": arrays("whole"), "noise": ["uniform", "class"]}}, tmp_path / "out")
+    assert seeds == [0, 1, 2]
+
+
 def test_data_with_just_one_split_has_one_id_whatever_resplit_says(arrays):
     def ids(name, **options):
         return list(plan_of({"grid": GRID | {"dataset": arrays(name, **options)}}).trials)

@@ -68,6 +68,9 @@ class ArrayMaker:
         self._noises: dict[Any, Any] = {}
         self._arrays_of_split: dict[str, Callable[[int], dict[Any, Any]]] = {}
         """For each dataset, a function from a split's seed to its arrays. It forgets the least recently used."""
+        self._checked_arrays: set[ArrayKey] = set()
+        self._summaries: dict[str, list[str]] = {}
+        """What was read from each dataset that a user has brought."""
         self._checked_for_saturation: set[str] = set()
 
     def add_dataset(self, dataset: Dataset, options: ids.Spec) -> PlannedDataset:
@@ -110,16 +113,23 @@ class ArrayMaker:
 
     def check(self, trials: Iterable[Trial]) -> list[str]:
         """Make all arrays that need no job, so that bad input shows now. Return what was read from users' data."""
-        summaries: dict[str, list[str]] = {}
-        for key, trial in needed_arrays(trials).items():
-            planned = self._datasets[key.dataset]
-            data = planned.split(key.split_seed)
-            features = feature_source(key, trial.curve)
-            if features is None or not features.cached:
-                self.get(key, trial.curve)
-            if planned.is_brought_by_user and key.dataset not in summaries:
-                summaries[key.dataset] = summary(planned.dataset, planned.samples(), data)
-        return [line for lines in summaries.values() for line in lines]
+        needed = needed_arrays(trials)
+        for key, trial in needed.items():
+            if key not in self._checked_arrays:
+                self._check_array(key, trial.curve)
+        datasets = dict.fromkeys(key.dataset for key in needed)
+        return [line for dataset in datasets for line in self._summaries.get(dataset, [])]
+
+    def _check_array(self, key: ArrayKey, curve: Curve) -> None:
+        """Make an array's split, and the array itself if it needs no job. A split of text takes seconds."""
+        planned = self._datasets[key.dataset]
+        data = planned.split(key.split_seed)
+        features = feature_source(key, curve)
+        if features is None or not features.cached:
+            self.get(key, curve)
+        if planned.is_brought_by_user and key.dataset not in self._summaries:
+            self._summaries[key.dataset] = summary(planned.dataset, planned.samples(), data)
+        self._checked_arrays.add(key)
 
     def _cache_for(self, key: ArrayKey) -> dict[Any, Any]:
         """Return the cache for this array. Bound noise models are small, and planning asks for them often."""
