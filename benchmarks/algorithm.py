@@ -12,13 +12,14 @@ import numpy as np
 import torch
 
 import lnray
+from lnray.allocator import keep_freed_memory
 from lnray.data.devices import usable_device
 from lnray.train.choices import learner_for
 from lnray.train.methods import METHODS
 from lnray.train.models import MODELS
 from lnray.train.models.resnet import IMAGE_RECIPE
 from lnray.train.options import Train
-from lnray.train.process_settings import keep_freed_memory, training_settings
+from lnray.train.process_settings import training_settings
 from lnray.train.protocols.learner import Workspace
 
 DEVICE = usable_device()

@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 from torchvision.transforms import v2
 
+from lnray.allocator import keep_freed_memory
 from lnray.train.augmentation.augmenter import Augmenter
-from lnray.train.process_settings import keep_freed_memory
 
 ROUNDS = 15
 

@@ -24,6 +24,7 @@ from torchvision import transforms
 
 import lnray
 from gpu_checks import DEVICE, ON_GPU, checks, generated
+from lnray.allocator import keep_freed_memory
 from lnray.sweep.plan.plan import Plan
 from lnray.sweep.schedule.graph import JobGraph
 from lnray.sweep.schedule.jobs import JobMaker
@@ -35,7 +36,7 @@ from lnray.train.methods import METHODS
 from lnray.train.models import MODELS
 from lnray.train.models.resnet import IMAGE_RECIPE
 from lnray.train.options import Train
-from lnray.train.process_settings import keep_freed_memory, training_settings
+from lnray.train.process_settings import training_settings
 from lnray.train.protocols.learner import Workspace
 from lnray.train.task import Task
 

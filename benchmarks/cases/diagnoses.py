@@ -61,13 +61,13 @@ def diagnose(bench: Bench) -> Iterator[Row]:
     script = partial(bench.python, THIS_CHECKOUT, "-c", CLEANLAB_SCRIPT)
     yield in_turns("`diagnose`, a CSV file of 20,000 × 32", ours, "A script with `CleanLearning`", script)
 
-    inputs.news(bench.data).to_csv(bench.folder / "news.csv", index=False)
-    inputs.news(bench.data, 100_000).to_csv(bench.folder / "many.csv", index=False)
-    for what, file in [("3,000", "news.csv"), ("100,000", "many.csv")]:
+    inputs.news(bench.data).to_parquet(bench.folder / "news.parquet")
+    inputs.news(bench.data, 100_000).to_parquet(bench.folder / "many.parquet")
+    for what, file in [("10,000", "news.parquet"), ("100,000", "many.parquet")]:
         yield bench.beside_earlier(
             f"`diagnose`, {what} texts by word counts", seconds, file, LNRAY_TEXT_ENCODER="tfidf"
         )
-    yield bench.beside_earlier("`diagnose`, 3,000 texts with the pretrained encoder too", seconds, "news.csv")
+    yield bench.beside_earlier("`diagnose`, 10,000 texts with the pretrained encoder too", seconds, "news.parquet")
 
 
 def _photo_sets(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
@@ -103,7 +103,8 @@ def _ask(address: str, body: dict[str, int] | None = None) -> int:
     """Send a request as the page would, and return the row of the next question."""
     request = Request(address, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
     with build_opener(ProxyHandler({})).open(request) as reply:
-        return json.load(reply)["question"]["row"]
+        sent = json.load(reply)
+    return (sent.get("question") or sent["shown"])["row"]  # the second is its name at commit 40ba198
 
 
 def _review_seconds(bench: Bench, checkout: Path) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,12 @@ PAPER_GRID = {"dataset": "gaussian", "noise": ["uniform", "gap_max"], "epsilon":
 CELLS_A_SEED = 20
 
 
-def sweep_seconds(bench: Bench, checkout: Path, sweep: dict[str, Any], *options: str, out: str = "") -> float:
+def sweep_seconds(
+    bench: Bench, checkout: Path, sweep: dict[str, Any], *options: str, out: str = "", **variables: str
+) -> float:
     """Time `lnray run` on the processor, into a new folder unless one is named."""
     (bench.folder / "sweep.yaml").write_text(yaml.safe_dump(sweep | {"resources": {"gpu": 0}}))
-    return bench.lnray(checkout, "run", "sweep.yaml", "--out", out or uuid.uuid4().hex, *options)
+    return bench.lnray(checkout, "run", "sweep.yaml", "--out", out or uuid.uuid4().hex, *options, **variables)
 
 
 def paper_sweep(models: int) -> dict[str, Any]:
@@ -54,13 +57,18 @@ def run(bench: Bench) -> Iterator[Row]:
 
     grid = {"noise": "uniform", "epsilon": [0.1, 0.4]}
     inputs.news(bench.data).to_parquet(bench.folder / "news.parquet")
-    news = grid | {"dataset": {"name": "table", "path": "news.parquet"}, "seed": list(range(12))}
-    yield bench.beside_earlier("`run`, 24 trials on 3,000 texts", seconds, {"grid": news})
+    news = grid | {"dataset": {"name": "table", "path": "news.parquet"}}
+    one_seed = news | {"epsilon": {"start": 0, "stop": 0.69, "step": 0.03}}
+    yield bench.beside_earlier("`run`, 24 trials on 10,000 texts", seconds, {"grid": one_seed})
+    yield bench.beside_earlier("As 2 trials with 12 seeds", seconds, {"grid": news | {"seed": list(range(12))}})
+
+    def seconds_without_cache(checkout: Path, sweep: dict[str, Any]) -> float:
+        return seconds(checkout, sweep, LNRAY_DATA=str(bench.folder / uuid.uuid4().hex))
 
     images, labels = inputs.cifar_photos(bench.data, range(1_280))
     np.savez(bench.folder / "photos.npz", x=images, y=labels)
     photos = {"grid": grid | {"dataset": {"name": "arrays", "path": "photos.npz"}}, "train": {"epochs": 3}}
-    yield bench.beside_earlier("`run`, 2 ResNets on 1,280 photos", seconds, photos)
+    yield bench.beside_earlier("`run`, 2 probes on 1,280 photos", seconds_without_cache, photos)
 
 
 def large_run(bench: Bench) -> Iterator[Row]:
@@ -106,7 +114,7 @@ def script_seconds(batches: str) -> float:
     from lnray.cluster.connection import connected
 
     started = time.perf_counter()
-    with connected("local"), tempfile.TemporaryDirectory() as folder:
+    with connected("local"), tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         import ray
         from ray import tune
 

@@ -22,13 +22,14 @@ import ray
 from ray import tune
 from threadpoolctl import threadpool_limits
 
+from lnray.allocator import keep_freed_memory
 from lnray.cluster.captured_output import capturing, take_output
 from lnray.cluster.installation import FINGERPRINT, MISMATCH
 from lnray.cluster.shipping import PackConfig, PackInputs
 from lnray.data.images.parts import locating_parts
 from lnray.errors import InfrastructureError, is_gpu_fault
 from lnray.lazy_torch import torch
-from lnray.train.process_settings import keep_freed_memory, training_settings
+from lnray.train.process_settings import training_settings
 from lnray.trials.gpu import UnusableGpu, claim_gpu
 from lnray.trials.jobs.job import Failure, Metrics, PackResult
 from lnray.trials.jobs.running import run_pack

@@ -1,16 +1,20 @@
 """Feature sources that take the pooled features of a pretrained network."""
 
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
 from pydantic import AfterValidator, Field
+from timm.layers import BatchNormAct2d
+from torch import nn
 from torch.nn import functional
 
+from lnray.allocator import keep_freed_memory
 from lnray.data.devices import encoder_device
 from lnray.errors import InputError, unknown
 from lnray.features.base import FeatureSource
@@ -66,10 +70,22 @@ def _cached_weights(name: str) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def _network(name: str, size: int, device: str) -> Any:
+def _network(name: str, size: int, device: str, folds_norms: bool) -> Any:
     """Return the pretrained network, which is kept from one batch to the next."""
-    network = create(name, size, pretrained=True, classes=0)
-    return network.eval().to(device, memory_format=torch.channels_last)
+    keep_freed_memory()
+    network = create(name, size, pretrained=True, classes=0).eval()
+    if folds_norms:
+        _fold_norms(network)
+    return network.to(device, memory_format=torch.channels_last)
+
+
+def _fold_norms(network: nn.Module) -> None:
+    """Make each batch normalisation a part of the convolution that is listed before it, and keep its activation."""
+    for block in list(network.modules()):
+        for (name, layer), (next_name, next_layer) in pairwise(list(block.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(next_layer, BatchNormAct2d):
+                setattr(block, name, nn.utils.fuse_conv_bn_eval(layer, next_layer))
+                setattr(block, next_name, next_layer.act)
 
 
 class Timm(FeatureSource):
@@ -82,12 +98,14 @@ class Timm(FeatureSource):
 
     accepts = ("images",)
     wants_gpu = True
+    _folds_norms: ClassVar[bool] = False
+    """Folding saves a pass over each layer's output. It is right only where layers run in the order of their list."""
 
     @torch.inference_mode()
     def embed(self, inputs: np.ndarray) -> np.ndarray:
         """Resize and normalise uint8 images [n, height, width, 3], and return the network's features of them."""
         device = encoder_device()
-        network = _network(self.model, self.size, device)
+        network = _network(self.model, self.size, device, self._folds_norms)
         mean = torch.tensor(network.pretrained_cfg["mean"], device=device)[:, None, None]
         std = torch.tensor(network.pretrained_cfg["std"], device=device)[:, None, None]
         batch_pixels = _BATCH_PIXELS_ON_CPU if device == "cpu" else _BATCH_PIXELS
@@ -120,6 +138,8 @@ class MobileNet(Timm):
 
     model: Literal["mobilenetv3_large_100.ra_in1k"] = "mobilenetv3_large_100.ra_in1k"
     """The model's name in timm, with the tag of its weights. For any other model, use the source `timm`."""
+
+    _folds_norms: ClassVar[bool] = True
 
     def _pooled(self, network: Any, pixels: torch.Tensor) -> torch.Tensor:
         stages = network.forward_intermediates(pixels, indices=3, intermediates_only=True, extra_blocks=True)

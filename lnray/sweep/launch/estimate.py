@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from lnray.allocator import keep_freed_memory
 from lnray.errors import InputError
 from lnray.features.cache import embed_roughly
 from lnray.lazy_torch import torch
@@ -23,7 +24,6 @@ from lnray.sweep.schedule.jobs import JobMaker
 from lnray.sweep.schedule.packs import Pack, make_packs
 from lnray.sweep.schedule.saving import to_train_again
 from lnray.sweep.spec.grid import Sweep
-from lnray.train.process_settings import keep_freed_memory
 from lnray.trials.jobs.job import Job, Worker
 from lnray.trials.jobs.running import run_pack
 

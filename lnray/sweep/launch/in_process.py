@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from lnray.allocator import keep_freed_memory
 from lnray.errors import InfrastructureError, is_gpu_fault
 from lnray.lazy_torch import torch
 from lnray.store.folder import Store
@@ -21,7 +22,7 @@ from lnray.sweep.plan.arrays import ArrayMaker
 from lnray.sweep.schedule.hardware import Hardware
 from lnray.sweep.schedule.packs import Pack
 from lnray.sweep.schedule.queue import JobQueue
-from lnray.train.process_settings import keep_freed_memory, training_settings
+from lnray.train.process_settings import training_settings
 from lnray.trials.gpu import claim_gpu, gpus_are_logical
 from lnray.trials.jobs.job import Failure, Metrics, PackResult, Worker
 from lnray.trials.jobs.running import run_pack

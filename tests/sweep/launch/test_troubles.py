@@ -105,7 +105,7 @@ def test_a_cuda_fault_ends_the_launch_before_it_fails_later_trials(tmp_path, at_
 def test_features_stay_off_a_gpu_that_the_sweep_declines(tmp_path, one_gpu, monkeypatch):
     devices = []
 
-    def network(name, size, device):
+    def network(name, size, device, folds_norms):
         devices.append(device)
         return pretrained.create(name, size, pretrained=False, classes=0).eval()
 
