@@ -2,7 +2,7 @@
 
     python benchmarks/diagnose.py DATA [accuracy] [others] [clean] [time]
 
-DATA is the folder that benchmarks/README.md describes. Set OMP_NUM_THREADS=1, since times are those of the processor.
+DATA is the folder that docs/studies/data.md describes. Set OMP_NUM_THREADS=1, since times are those of the processor.
 `time` takes about two minutes.
 """
 
