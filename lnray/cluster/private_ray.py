@@ -119,6 +119,26 @@ def using_started_workers() -> AbstractContextManager[Any]:
     return replaced(_ActorClassCache, "get", lambda _, trainable: actor_class(trainable))
 
 
+def serving_oldest_first() -> AbstractContextManager[Any]:
+    """Have a worker that comes free go to the trial that has waited longest for resources.
+
+    Tune would give it to the newest, so the first few trials that had to wait would run last of all.
+    """
+    from ray.tune.execution.tune_controller import TuneController
+
+    add_actors = TuneController._maybe_add_actors
+
+    def oldest_first(controller: TuneController) -> None:
+        unplaced_actors = controller._actor_manager._pending_actors_to_attrs
+        if controller._actor_cache.num_cached_objects:
+            for trial, actor in list(controller._trial_to_actor.items()):  # the oldest comes first
+                if actor in unplaced_actors:  # one that is placed may be loading its libraries already
+                    controller._maybe_reuse_cached_actor(trial)
+        add_actors(controller)
+
+    return replaced(TuneController, "_maybe_add_actors", oldest_first)
+
+
 def surviving_memory_kills() -> AbstractContextManager[Any]:
     """Make a worker that Ray kills for its memory an ordinary lost worker. Tune would give up altogether."""
     from ray.air.execution._internal.actor_manager import RayActorManager

@@ -11,7 +11,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
 from lnray.cluster.live_metrics import GuardedCallback
-from lnray.cluster.private_ray import surviving_memory_kills
+from lnray.cluster.private_ray import serving_oldest_first, surviving_memory_kills
 from lnray.cluster.scoped_settings import environment
 from lnray.cluster.searcher import CarriedError, PackListener, PackSearcher
 from lnray.cluster.worker import PackTrainable
@@ -79,12 +79,12 @@ def _run_tuner(searcher: PackSearcher) -> None:
 
 @contextmanager
 def _tune_settings() -> Iterator[None]:
-    """Keep Tune quiet, and make it survive a worker that runs out of memory."""
+    """Keep Tune quiet and in order, and make it survive a worker that runs out of memory."""
     logger = logging.getLogger("ray")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with surviving_memory_kills(), environment(_QUIET_TUNE):
+        with surviving_memory_kills(), serving_oldest_first(), environment(_QUIET_TUNE):
             yield
     finally:
         logger.setLevel(level)

@@ -147,3 +147,25 @@ def test_a_worker_that_has_loaded_its_libraries_early_still_gets_its_threads(stu
     logs = [path.name for path in Path(lnray.env["RAY_TMPDIR"]).glob("ray/session_2*/logs/*")]
     assert "raylet.out" in logs
     assert "dashboard_agent.log" not in logs  # its imports would compete with the worker's
+
+
+CLOCKING = """
+import time
+import lnray
+
+class Clocking(lnray.Method):
+    def fit_tasks(self, learner, tasks):
+        tasks[0].record("began", time.monotonic())
+        return learner.fit(tasks, self)
+"""
+
+
+def test_packs_that_wait_for_a_worker_are_not_overtaken(study, lnray):
+    (study.folder / "clocking.py").write_text(CLOCKING)
+    grid = study.block | {"epsilon": 0.1, "method": "./clocking.py:Clocking", "seed": list(range(8))}
+    one_at_a_time = {"cpu": this_machine()["CPU"], "pack": 1}
+    sweep = write_sweep(study.folder / "line.yaml", {"grid": grid, "train": {"epochs": 1}, "resources": one_at_a_time})
+    lnray("run", sweep, "--out", study.out).finish()
+    began = {row.seed: json.loads(row.extra)["began"] for row in study.rows().itertuples()}
+    order = sorted(began, key=began.get)
+    assert order[3:] == [3, 4, 5, 6, 7]  # Ray may place any of the first three first
