@@ -60,7 +60,9 @@ def run(bench: Bench) -> Iterator[Row]:
     news = grid | {"dataset": {"name": "table", "path": "news.parquet"}}
     one_seed = news | {"epsilon": {"start": 0, "stop": 0.69, "step": 0.03}}
     yield bench.beside_earlier("`run`, 24 trials on 10,000 texts", seconds, {"grid": one_seed})
-    yield bench.beside_earlier("As 2 trials with 12 seeds", seconds, {"grid": news | {"seed": list(range(12))}})
+    yield bench.beside_earlier(
+        "The same, as 2 trials with 12 seeds", seconds, {"grid": news | {"seed": list(range(12))}}
+    )
 
     def seconds_without_cache(checkout: Path, sweep: dict[str, Any]) -> float:
         return seconds(checkout, sweep, LNRAY_DATA=str(bench.folder / uuid.uuid4().hex))
